@@ -1,9 +1,16 @@
 //! How kernels share work between threads without owning any.
 #![no_std]
 
+#[cfg(feature = "std")]
+extern crate std;
+
 mod chunks;
+#[cfg(feature = "std")]
+mod team;
 
 pub use chunks::for_each_chunk;
+#[cfg(feature = "std")]
+pub use team::Team;
 
 /// Something that runs numbered tasks, possibly on several threads.
 ///
