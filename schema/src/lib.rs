@@ -1,0 +1,32 @@
+//! Readers for ExecuTorch's file formats: `.pte` programs, `.ptd` data files and XNNPACK payloads.
+//!
+//! Each `parse` checks the header and verifies the whole flatbuffer, so the tables it returns can be read
+//! without further checks. What the indices in them *mean* is the runtime's to check.
+//!
+//! This crate serves pteron's own crates, and changes with them.
+#![no_std]
+
+extern crate alloc;
+
+mod data_file;
+mod error;
+mod foreign;
+mod payload;
+mod program_file;
+mod verify;
+
+#[rustfmt::skip]
+#[allow(unsafe_code, unsafe_op_in_unsafe_fn, unused_imports, missing_docs)]
+#[allow(clippy::all, clippy::pedantic, clippy::undocumented_unsafe_blocks)]
+mod generated {
+    pub mod data;
+    pub mod program;
+    pub mod xnnpack;
+}
+
+pub use data_file::{DataEntry, DataLayout, parse_data_file};
+pub use error::FormatError;
+pub use flatbuffers;
+pub use generated::{data::ptd, program::pte, xnnpack::xnn};
+pub use payload::XnnpackPayload;
+pub use program_file::ProgramFile;

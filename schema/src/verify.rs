@@ -1,0 +1,50 @@
+//! Bounds checks that the three formats share.
+
+use core::ops::Range;
+
+use flatbuffers::{Follow, InvalidFlatbuffer, Verifiable, VerifierOptions};
+
+use crate::FormatError;
+
+/// Verifies a flatbuffer and returns its root.
+///
+/// Tables may be shared, so a few bytes can describe a huge tree. The limits grow with the buffer, which keeps
+/// this check, and any walk over the result, linear in its size.
+pub(crate) fn root<'a, T: 'a + Follow<'a> + Verifiable>(buffer: &'a [u8]) -> Result<T::Inner, FormatError> {
+    let options = VerifierOptions {
+        max_depth: 16,
+        max_tables: buffer.len() / 2,
+        max_apparent_size: buffer.len().saturating_mul(16),
+        ignore_missing_null_terminator: false,
+    };
+    flatbuffers::root_with_opts::<T>(&options, buffer).map_err(|error| {
+        FormatError::Damaged(match error {
+            InvalidFlatbuffer::RangeOutOfBounds { .. }
+            | InvalidFlatbuffer::SignedOffsetOutOfBounds { .. } => "a table points past its end",
+            InvalidFlatbuffer::Utf8Error { .. } | InvalidFlatbuffer::MissingNullTerminator { .. } => {
+                "a name in it is not valid text"
+            }
+            _ => "its tables are inconsistent",
+        })
+    })
+}
+
+/// The `size` bytes at `base + offset`, if the file has them.
+pub(crate) fn range(file: &[u8], base: u64, offset: u64, size: u64) -> Result<Range<usize>, FormatError> {
+    let start = base.saturating_add(offset);
+    let end = start.saturating_add(size);
+    if size == 0 {
+        // An empty segment may sit past the last padding that was written.
+        Ok(0..0)
+    } else if end <= file.len() as u64 {
+        Ok(start as usize..end as usize)
+    } else {
+        Err(FormatError::Truncated { needed: end, present: file.len() })
+    }
+}
+
+/// A little-endian header field of `width` bytes.
+pub(crate) fn field(file: &[u8], offset: u64, width: u64) -> Result<u64, FormatError> {
+    let bytes = &file[range(file, 0, offset, width)?];
+    Ok(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+}
