@@ -1,0 +1,87 @@
+//! The traits through which a backend takes over a lowered submodule.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::any::Any;
+
+use crate::load::{self, Budget};
+use crate::{Args, Bytes, Context, Method, Options, Program, Result, ensure};
+
+/// Turns the payloads that one partitioner wrote into something that runs.
+pub trait Backend: Send + Sync {
+    /// The id that the exporter wrote: the name of the Python `BackendDetails` class.
+    fn id(&self) -> &str;
+
+    /// Prepares one lowered submodule, when its method is loaded. `processed` comes from the file: check it.
+    fn init(
+        &self,
+        cx: &mut InitContext,
+        processed: Bytes,
+        specs: &[CompileSpec],
+    ) -> Result<Box<dyn Delegate>>;
+}
+
+/// One lowered submodule, ready to run.
+pub trait Delegate: Any + Send {
+    /// How many of a call's arguments are inputs. The rest are outputs; the file does not say where they start.
+    fn input_count(&self) -> usize;
+
+    /// Reads the inputs, and resizes and writes the outputs.
+    fn execute(&mut self, cx: &mut Context, args: &mut Args) -> Result<()>;
+
+    /// What the delegate remembers between runs, for [`Method::snapshot`]. By default nothing.
+    fn save_state(&self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    /// Goes back to a state that [`save_state`](Self::save_state) gave.
+    fn restore_state(&mut self, state: &[u8]) -> Result<()> {
+        let _ = state;
+        Ok(())
+    }
+
+    /// Goes back to the state after loading.
+    fn reset(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A setting that was given to the partitioner at export.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CompileSpec {
+    /// The setting's name.
+    pub key: String,
+    /// Its value.
+    pub value: Bytes,
+}
+
+/// What a backend can use while it prepares a delegate.
+pub struct InitContext<'a> {
+    pub(crate) program: &'a Program,
+    pub(crate) options: &'a Options,
+    pub(crate) budget: &'a Budget,
+    pub(crate) depth: usize,
+}
+
+impl InitContext<'_> {
+    /// The options that the method is being loaded with.
+    pub fn options(&self) -> &Options {
+        self.options
+    }
+
+    /// The bytes stored under `key`, in the program or one of its data files.
+    pub fn named_data(&self, key: &str) -> Result<Bytes> {
+        Ok(self.program.data_entry(key)?.bytes.clone())
+    }
+
+    /// Loads a method of a program that is nested in this one, and that sees this one's named data.
+    pub fn load_nested(&mut self, program: Bytes, method: &str) -> Result<Method> {
+        let limit = self.options.limits.max_nesting;
+        ensure!(self.depth < limit, Limit, "programs are nested more than {limit} deep; raise `max_nesting`");
+        self.budget.charge_nested_program()?;
+        let program = &self.program.nested(program)?;
+        load::load(&mut InitContext { program, depth: self.depth + 1, ..*self }, method)
+    }
+}

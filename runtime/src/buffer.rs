@@ -1,0 +1,94 @@
+//! Aligned, zeroed memory whose allocation can fail.
+#![allow(unsafe_code)]
+
+use alloc::alloc::{Layout, alloc_zeroed, dealloc};
+use core::ops::{Deref, DerefMut};
+use core::ptr::NonNull;
+
+use crate::{Result, error};
+
+/// Zeroed bytes that start on a cache line.
+pub struct Buffer {
+    start: NonNull<u8>,
+    len: usize,
+    allocation: Option<(NonNull<u8>, Layout)>,
+}
+
+// SAFETY: a buffer owns its bytes, like a `Box<[u8]>`.
+unsafe impl Send for Buffer {}
+// SAFETY: as above; safe code cannot write through a shared reference.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// The alignment of a buffer that is not empty.
+    pub const ALIGN: usize = 64;
+
+    /// Allocates `len` zero bytes.
+    ///
+    /// It pads instead of asking for the alignment: the system allocator would then write the zeros itself,
+    /// where this way pages that are never used are never touched.
+    pub fn zeroed(len: usize) -> Result<Self> {
+        if len == 0 {
+            return Ok(Self::default());
+        }
+        let failed = || error!(Limit, "out of memory: could not allocate {len} bytes");
+        let layout = Layout::array::<u8>(len.saturating_add(Self::ALIGN)).map_err(|_| failed())?;
+        // SAFETY: the layout's size is not zero.
+        let padded = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(failed)?;
+        // SAFETY: the step is less than the padding.
+        let start = unsafe { padded.add(padded.addr().get().wrapping_neg() % Self::ALIGN) };
+        Ok(Self { start, len, allocation: Some((padded, layout)) })
+    }
+
+    /// An aligned copy of `bytes`.
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
+        let mut buffer = Self::zeroed(bytes.len())?;
+        buffer.copy_from_slice(bytes);
+        Ok(buffer)
+    }
+
+    /// The bytes, without borrowing them, for handing out disjoint parts.
+    #[inline]
+    pub(crate) fn raw(&self) -> *mut [u8] {
+        core::ptr::slice_from_raw_parts_mut(self.start.as_ptr(), self.len)
+    }
+}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Self { start: NonNull::dangling(), len: 0, allocation: None }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some((pointer, layout)) = self.allocation {
+            // SAFETY: `zeroed` allocated it with this layout.
+            unsafe { dealloc(pointer.as_ptr(), layout) }
+        }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the buffer owns `len` initialised bytes at `start`.
+        unsafe { &*self.raw() }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`, and `self` is borrowed exclusively.
+        unsafe { &mut *self.raw() }
+    }
+}
+
+impl crate::Source for Buffer {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+}

@@ -1,0 +1,103 @@
+//! What kernels and delegates can use while they run.
+
+use alloc::boxed::Box;
+use core::any::Any;
+use core::cell::{Cell, RefCell, RefMut};
+use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+
+use crate::{Buffer, Options, Parallel, Result, Tracer, bail, ensure, error};
+
+const SCRATCH_BUFFERS: usize = 24;
+
+/// The part of a context that lasts as long as its method.
+pub(crate) struct Resources {
+    scratch: [RefCell<Buffer>; SCRATCH_BUFFERS],
+    pub options: Options,
+    /// How many random seeds have been handed out.
+    pub draws: Cell<u64>,
+}
+
+impl Resources {
+    pub fn new(options: &Options) -> Self {
+        Self { scratch: Default::default(), options: options.clone(), draws: Cell::new(0) }
+    }
+}
+
+/// Threads, scratch memory and a place to keep things, for one kernel or delegate call.
+pub struct Context<'a> {
+    pub(crate) resources: &'a Resources,
+    pub(crate) cache: &'a mut Option<Box<dyn Any + Send>>,
+    pub(crate) tracer: Option<&'a mut (dyn Tracer + 'static)>,
+}
+
+impl<'a> Context<'a> {
+    /// The threads to share large work between.
+    #[inline]
+    pub fn threads(&self) -> &'a dyn Parallel {
+        &*self.resources.options.threads
+    }
+
+    /// Borrows `len` elements of scratch memory, aligned to 64 bytes, with unspecified contents.
+    ///
+    /// The method keeps the memory, so asking for as much again allocates nothing.
+    pub fn scratch<T: Pod>(&self, len: usize) -> Result<Scratch<'a, T>> {
+        let Some(mut buffer) = self.resources.scratch.iter().find_map(|cell| cell.try_borrow_mut().ok())
+        else {
+            bail!(Limit, "a kernel may hold at most {SCRATCH_BUFFERS} scratch buffers at once");
+        };
+        let bytes = len.saturating_mul(size_of::<T>());
+        if buffer.len() < bytes {
+            let limit = self.resources.options.limits.max_memory;
+            ensure!(bytes as u64 <= limit, Limit, "{bytes} bytes of scratch exceed the limit of {limit}");
+            *buffer = Buffer::default();
+            *buffer = Buffer::zeroed(bytes)?;
+        }
+        Ok(Scratch { buffer, bytes, element: PhantomData })
+    }
+
+    /// Something that this instruction keeps between runs, such as an FFT plan. `make` is called the first time.
+    pub fn cached<T: Any + Send>(&mut self, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
+        if !self.cache.as_ref().is_some_and(|kept| kept.is::<T>()) {
+            *self.cache = Some(Box::new(make()?));
+        }
+        self.cache.as_mut().and_then(|kept| kept.downcast_mut()).ok_or_else(|| error!("the cache is lost"))
+    }
+
+    /// A new, well-mixed seed for a random operator. The sequence depends only on [`Options::seed`].
+    pub fn next_seed(&mut self) -> u64 {
+        let draw = self.resources.draws.get().wrapping_add(1);
+        self.resources.draws.set(draw);
+        // The SplitMix64 generator.
+        let mut z = self.resources.options.seed.wrapping_add(draw.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        z = (z ^ z >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        z = (z ^ z >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+        z ^ z >> 31
+    }
+}
+
+/// Scratch memory from [`Context::scratch`]. Dropping it gives it back.
+pub struct Scratch<'a, T> {
+    buffer: RefMut<'a, Buffer>,
+    bytes: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod> Deref for Scratch<'_, T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // Only an empty buffer can be misaligned.
+        bytemuck::try_cast_slice(&self.buffer[..self.bytes]).unwrap_or_default()
+    }
+}
+
+impl<T: Pod> DerefMut for Scratch<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::try_cast_slice_mut(&mut self.buffer[..self.bytes]).unwrap_or_default()
+    }
+}

@@ -1,0 +1,115 @@
+//! Makes every step safe to hand exclusive references to.
+//!
+//! Two results that overlap are an error. An input that overlaps a result, as in `x.copy_(x)`, is valid: it is
+//! first copied aside.
+
+use alloc::vec::Vec;
+
+use crate::plan::{Access, Action, Arg, Operand, Place, Plan, Region, Slot, Step};
+use crate::{Result, ensure};
+
+/// Checks the plan's places, and stages the inputs that overlap their step's results.
+///
+/// Afterwards, in each kernel, delegate or routine step, a slot that is written is named only once, lies in an
+/// arena, and shares no byte with any other slot that the step names.
+pub(super) fn separate(plan: &mut Plan) -> Result<()> {
+    for slot in &mut plan.slots {
+        check_place(slot, &plan.regions)?;
+    }
+    let staging = plan.add_region(Region::Arena(0));
+    let mut staging_len = 0;
+    let old = core::mem::take(&mut plan.steps);
+    let (mut steps, mut moved) = (Vec::with_capacity(old.len()), Vec::with_capacity(old.len() + 1));
+    let mut written = Written::default();
+    for mut step in old {
+        moved.push(steps.len());
+        written.collect(&step, plan).map_err(|error| {
+            let (name, method) = (step.name(&plan.delegates), &plan.name);
+            error.within(format_args!("instruction {} ({name}) of `{method}`", step.instruction))
+        })?;
+        let is_read = |arg: &&mut Arg| arg.access == Access::Read && !matches!(step.action, Action::Move);
+        plan.regions[staging] = Region::Arena(0);
+        for arg in step.args.iter_mut().filter(is_read) {
+            if !arg.operand.slots().any(|slot| written.touches(slot, plan)) {
+                continue;
+            }
+            arg.operand = arg.operand.map_slots(|slot| {
+                if !written.touches(slot, plan) {
+                    return slot;
+                }
+                let (info, len) = (plan.slots[slot].info().clone(), plan.slots[slot].place.len);
+                let place = plan.extend_arena(staging, len.max(info.max_bytes()));
+                staging_len = place.end().max(staging_len);
+                let copy = plan.add_slot(Slot::new(info, place));
+                let args = [Arg::read(Operand::Tensor(slot)), Arg::write(Operand::Tensor(copy))].into();
+                steps.push(Step { action: Action::Move, args, instruction: step.instruction });
+                copy
+            });
+        }
+        steps.push(step);
+    }
+    moved.push(steps.len());
+    plan.regions[staging] = Region::Arena(staging_len);
+    plan.set_steps(steps, &moved);
+    Ok(())
+}
+
+fn check_place(slot: &mut Slot, regions: &[Region]) -> Result<()> {
+    let Place { region, offset, len } = slot.place;
+    let available = match regions.get(region) {
+        Some(Region::Arena(len)) => *len,
+        Some(Region::Constant(bytes)) => bytes.len(),
+        None => 0,
+    };
+    ensure!(
+        region < regions.len() && offset.checked_add(len).is_some_and(|end| end <= available),
+        InvalidFile,
+        "the memory plan {len} bytes at {offset} do not fit in arena {region}, of {available}"
+    );
+    ensure!(
+        offset.is_multiple_of(slot.dtype().align()),
+        InvalidFile,
+        "the memory plan puts a {} tensor at misaligned offset {offset}; export with the default alignment",
+        slot.dtype()
+    );
+    slot.shrink_to_place()
+}
+
+/// What one step writes, sorted for searching.
+#[derive(Default)]
+struct Written {
+    slots: Vec<usize>,
+    places: Vec<Place>,
+}
+
+impl Written {
+    fn collect(&mut self, step: &Step, plan: &Plan) -> Result<()> {
+        self.slots.clear();
+        self.slots.extend(step.slots().filter(|(_, access)| *access != Access::Read).map(|(slot, _)| slot));
+        self.slots.sort_unstable();
+        self.places.clear();
+        self.places
+            .extend(self.slots.iter().map(|&slot| plan.slots[slot].place).filter(|place| place.len > 0));
+        self.places.sort_unstable();
+        ensure!(
+            self.places.iter().all(|place| matches!(plan.regions[place.region], Region::Arena(_))),
+            InvalidFile,
+            "it writes to a constant"
+        );
+        ensure!(
+            self.slots.windows(2).all(|pair| pair[0] != pair[1])
+                && self.places.windows(2).all(|pair| !pair[0].overlaps(&pair[1])),
+            InvalidFile,
+            "the memory plan two results overlap"
+        );
+        Ok(())
+    }
+
+    fn touches(&self, slot: usize, plan: &Plan) -> bool {
+        let place = plan.slots[slot].place;
+        let after =
+            self.places.partition_point(|other| (other.region, other.offset) < (place.region, place.end()));
+        self.slots.binary_search(&slot).is_ok()
+            || self.places[..after].last().is_some_and(|p| p.overlaps(&place))
+    }
+}

@@ -1,0 +1,159 @@
+//! Links a plan, and takes its steps.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::any::Any;
+use core::cell::Cell;
+
+use super::memory::{IntList, Storage};
+use super::{Args, Memory, aliasing};
+use crate::context::Resources;
+use crate::load::Budget;
+use crate::plan::{Action, Operand, Plan, Region, Step};
+use crate::{Context, DType, Delegate, Event, Options, Result, Scalar, Tracer, Value, bail, error};
+
+struct LinkedStep {
+    step: Step,
+    /// The step's int lists whose items can change.
+    variable_lists: Box<[usize]>,
+    cache: Option<Box<dyn Any + Send>>,
+}
+
+pub(crate) struct Interpreter {
+    pub name: String,
+    pub memory: Memory,
+    pub delegates: Vec<(String, Box<dyn Delegate>)>,
+    pub resources: Resources,
+    steps: Vec<LinkedStep>,
+    /// The scalars that steps write, with the values that each run starts from. A loop resets its counter only
+    /// when it ends, so a failed run would otherwise spoil the next.
+    start_values: Vec<(usize, Option<Scalar>)>,
+}
+
+impl Interpreter {
+    /// Takes the plan's steps and values, and allocates its memory.
+    pub fn link(plan: &mut Plan, options: &Options, budget: &Budget) -> Result<Self> {
+        aliasing::separate(plan)?;
+        for region in &plan.regions {
+            if let Region::Arena(len) = region {
+                budget.charge_memory(*len)?;
+            }
+        }
+        let variable = plan.variable_scalars();
+        let constant_int = |&scalar: &usize| match plan.scalars[scalar] {
+            Some(whole @ (Scalar::Int(_) | Scalar::Bool(_))) if !variable[scalar] => Some(whole.to_i64()),
+            _ => None,
+        };
+        let varies: Vec<bool> =
+            plan.int_lists.iter().map(|list| list.iter().any(|s| constant_int(s).is_none())).collect();
+        let int_lists = plan.int_lists.drain(..).map(|scalars| IntList {
+            items: scalars.iter().map(|s| constant_int(s).unwrap_or(0)).collect(),
+            scalars,
+        });
+        let memory = Memory {
+            int_lists: int_lists.collect(),
+            regions: plan.regions.drain(..).map(Storage::allocate).collect::<Result<_>>()?,
+            slots: core::mem::take(&mut plan.slots),
+            scalars: plan.scalars.iter().copied().map(Cell::new).collect(),
+        };
+        let steps = plan.steps.drain(..).map(|step| {
+            let lists = step.args.iter().filter_map(|arg| match arg.operand {
+                Operand::Ints(list) if varies[list] => Some(list),
+                _ => None,
+            });
+            LinkedStep { variable_lists: lists.collect(), step, cache: None }
+        });
+        let start_values = plan.scalars.iter().copied().enumerate();
+        Ok(Self {
+            name: core::mem::take(&mut plan.name),
+            memory,
+            delegates: core::mem::take(&mut plan.delegates),
+            resources: Resources::new(options),
+            steps: steps.collect(),
+            start_values: start_values.filter(|(index, value)| variable[*index] && value.is_some()).collect(),
+        })
+    }
+
+    pub fn run(&mut self, mut tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<()> {
+        for &(index, value) in &self.start_values {
+            self.memory.set_scalar(index, value);
+        }
+        let limit = self.resources.options.limits.loop_fuel;
+        let (mut position, mut fuel) = (0, limit);
+        while position < self.steps.len() {
+            if let Some(tracer) = &mut tracer {
+                tracer.enter(self.steps[position].step.instruction);
+            }
+            let next = match self.take_step(position, tracer.as_deref_mut()) {
+                Ok(next) => next,
+                Err(error) => return Err(self.locate(error, position)),
+            };
+            if let Some(tracer) = &mut tracer {
+                let step = &self.steps[position].step;
+                tracer.exit(&Event { step, name: step.name(&self.delegates), memory: &self.memory });
+            }
+            if next <= position {
+                fuel = fuel.checked_sub((position + 1 - next) as u64).ok_or_else(|| {
+                    let error = error!(Limit, "loops repeated over {limit} instructions; raise `loop_fuel`");
+                    self.locate(error, position)
+                })?;
+            }
+            position = next;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn locate(&self, error: crate::Error, position: usize) -> crate::Error {
+        let step = &self.steps[position].step;
+        let name = step.name(&self.delegates);
+        error.within(format_args!("instruction {} ({name}) of `{}`", step.instruction, self.name))
+    }
+
+    /// Takes one step, and returns the position of the next.
+    #[inline]
+    fn take_step(&mut self, position: usize, tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<usize> {
+        let LinkedStep { step: Step { action, args, .. }, variable_lists, cache } = &mut self.steps[position];
+        let memory = &mut self.memory;
+        for &list in &*variable_lists {
+            memory.refresh(list)?;
+        }
+        let cx = &mut Context { resources: &self.resources, cache, tracer };
+        #[allow(unsafe_code)]
+        // SAFETY: `link` separated these steps and made this memory for them, and neither has changed since.
+        let borrow = |memory| unsafe { Args::new(memory, args) };
+        match action {
+            Action::Kernel(kernel) => (kernel.run)(cx, &mut borrow(memory))?,
+            Action::Delegate(index) => self.delegates[*index].1.execute(cx, &mut borrow(memory))?,
+            Action::Routine(routine) => routine.execute(cx, &mut borrow(memory))?,
+            Action::View => match (&args[0].operand, &args[1].operand, &args[2].operand) {
+                (Operand::Tensor(base), Operand::Ints(sizes), Operand::Tensor(view)) => {
+                    memory.view(*base, *sizes, *view)?;
+                }
+                _ => bail!("a view takes a tensor, its sizes and a tensor"),
+            },
+            Action::Move => match (&args[0].operand, &args[1].operand) {
+                (Operand::Tensor(source), Operand::Tensor(target)) => memory.copy(*source, *target)?,
+                (Operand::Scalar(source), Operand::Scalar(target)) => {
+                    memory.set_scalar(*target, memory.scalars[*source].get());
+                }
+                _ => bail!("only tensors and numbers can be moved"),
+            },
+            Action::JumpFalse(destination) => {
+                if !holds(memory.value(&args[0].operand))? {
+                    return Ok(*destination);
+                }
+            }
+        }
+        Ok(position + 1)
+    }
+}
+
+fn holds(condition: Value) -> Result<bool> {
+    match condition {
+        Value::Scalar(Scalar::Bool(value)) => Ok(value),
+        Value::Tensor(tensor) if tensor.dtype() == DType::Bool => Ok(!tensor.bytes().contains(&0)),
+        _ => bail!("the condition is {condition}, not a bool"),
+    }
+}

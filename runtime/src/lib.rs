@@ -1,0 +1,60 @@
+//! pteron's core: loads `.pte` programs, and interprets them over kernels and backends from a [`Registry`].
+//!
+//! It needs only `alloc`. Applications with `std` use the `pteron` crate, which adds memory mapping, threads
+//! and the standard operators and backends.
+#![no_std]
+
+extern crate alloc;
+
+mod backend;
+mod buffer;
+mod bytes;
+mod context;
+mod dtype;
+mod error;
+mod execute;
+mod group;
+mod kernel;
+mod load;
+mod meta;
+mod method;
+mod named_data;
+mod options;
+mod parameter;
+mod prim;
+mod program;
+mod registry;
+mod shape;
+mod state;
+mod tensor;
+mod trace;
+mod value;
+
+#[doc(hidden)]
+pub mod plan;
+#[doc(hidden)]
+pub mod ranges;
+
+pub use backend::{Backend, CompileSpec, Delegate, InitContext};
+#[doc(hidden)]
+pub use buffer::Buffer;
+pub use bytes::{Bytes, Source};
+pub use context::{Context, Scratch};
+pub use dtype::{DType, Element};
+pub use error::{Error, ErrorKind, Result};
+pub use execute::{Args, OptionalTensorList, TensorList, TensorListMut};
+pub use group::MethodGroup;
+pub use half::{bf16, f16};
+pub use kernel::{Kernel, KernelFn};
+pub use meta::{DelegateInfo, FileSizes, MethodMeta, TensorInfo, ValueInfo};
+pub use method::Method;
+pub use options::{Limits, Options};
+pub use parameter::{Ignored, InPlace, Param, ParamKind, Parameter, ScalarOut};
+pub use program::Program;
+pub use pteron_parallel::{Parallel, Serial};
+pub use registry::Registry;
+pub use shape::{DimOrder, MAX_RANK, Shape, element_count};
+pub use state::Snapshot;
+pub use tensor::{Sizes, Tensor, TensorMut};
+pub use trace::{Event, Origin, Tracer};
+pub use value::{Scalar, Value};

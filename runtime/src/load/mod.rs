@@ -1,0 +1,51 @@
+//! Turns a method of a file into a [`Plan`], checking everything that the interpreter will rely on.
+
+mod budget;
+mod instructions;
+mod placement;
+mod resolve;
+mod signature;
+mod tensors;
+mod values;
+
+use pteron_schema::flatbuffers::{Follow, Vector};
+
+pub(crate) use budget::Budget;
+pub(crate) use tensors::{external_key, is_unplanned};
+
+use crate::plan::{Plan, Region};
+use crate::{InitContext, Method, Result, error};
+
+pub(crate) fn load(cx: &mut InitContext, name: &str) -> Result<Method> {
+    let (program, options) = (cx.program, cx.options);
+    let (source, meta) = (program.find(name)?, program.meta(name)?);
+    let kernels = resolve::kernels(&meta, &options.registry)?;
+
+    let mut plan = Plan { name: name.into(), ..Plan::default() };
+    plan.regions = [0].iter().chain(meta.arena_sizes()).map(|&len| Region::Arena(len)).collect();
+    let values = values::decode(cx, source, &mut plan).map_err(|error| program.damaged(error))?;
+    plan.delegates = resolve::delegates(cx, &meta)?;
+    instructions::decode(source, &values, &kernels, cx.budget, &mut plan)
+        .and_then(|()| placement::settle(&mut plan))
+        .map_err(|error| program.damaged(error))?;
+    plan.state = crate::state::find(&plan);
+
+    if let Some(optimizer) = options.registry.optimizer.as_ref().filter(|_| options.optimize) {
+        optimizer.optimize(&mut plan, options)?;
+    }
+    log::debug!("`{name}`: {} instructions became {} steps", meta.instruction_count(), plan.steps.len());
+    let mut method = Method::link(plan, options, cx.budget).map_err(|error| program.damaged(error))?;
+    method.meta = meta;
+    Ok(method)
+}
+
+/// An element of a vector, by an index from the file.
+pub(crate) fn lookup<'a, T: Follow<'a> + 'a>(
+    items: Vector<'a, T>,
+    index: impl Into<i64>,
+    what: &str,
+) -> Result<T::Inner> {
+    let index = index.into();
+    let position = usize::try_from(index).ok().filter(|&position| position < items.len());
+    Ok(items.get(position.ok_or_else(|| error!(InvalidFile, "there is no {what} {index}"))?))
+}

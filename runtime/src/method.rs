@@ -1,0 +1,166 @@
+//! A loaded method: its inputs, runs and outputs.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use crate::execute::{Interpreter, Outputs};
+use crate::load::Budget;
+use crate::plan::{Operand, Plan};
+use crate::state::State;
+use crate::{Context, MethodMeta, Options, Result, Scalar, Tensor, Tracer, Value, ValueInfo, bail, ensure};
+
+/// One method of a program, with its own memory and state. Load one for each thread that runs it.
+pub struct Method {
+    pub(crate) interpreter: Interpreter,
+    pub(crate) state: State,
+    pub(crate) meta: MethodMeta,
+    inputs: Vec<Operand>,
+    /// Which inputs have been set since the last run, whose memory plan may have overwritten them.
+    is_set: Vec<bool>,
+    outputs: Vec<Operand>,
+    results: Outputs,
+}
+
+impl Method {
+    pub(crate) fn link(mut plan: Plan, options: &Options, budget: &Budget) -> Result<Self> {
+        let meta = MethodMeta::of_plan(&plan);
+        let mut interpreter = Interpreter::link(&mut plan, options, budget)?;
+        let state = State::new(plan.state, plan.initial);
+        state.initialise(&mut interpreter.memory);
+        let (is_set, results) = (alloc::vec![false; plan.inputs.len()], Outputs::new(plan.outputs.len()));
+        Ok(Self { interpreter, state, meta, inputs: plan.inputs, is_set, outputs: plan.outputs, results })
+    }
+
+    /// The method's signature and needs.
+    pub fn meta(&self) -> &MethodMeta {
+        &self.meta
+    }
+
+    /// Runs the method. The outputs are borrowed from it, and nothing is allocated after the first run.
+    ///
+    /// After an error the method can run again, though its state may hold part of the failed run's updates.
+    pub fn run(&mut self, inputs: &[Value]) -> Result<&[Value<'_>]> {
+        self.set_inputs(inputs)?;
+        self.execute()
+    }
+
+    /// Like [`run`](Self::run), and tells `tracer` of each step.
+    pub fn run_traced(
+        &mut self,
+        inputs: &[Value],
+        tracer: &mut (dyn Tracer + 'static),
+    ) -> Result<&[Value<'_>]> {
+        self.set_inputs(inputs)?;
+        self.execute_with(Some(tracer))
+    }
+
+    /// Checks one input and copies it in, for [`execute`](Self::execute). Any dim order is accepted.
+    pub fn set_input(&mut self, index: usize, value: Value) -> Result<()> {
+        let name = &self.meta.name;
+        let (Some(operand), Some(expected)) = (self.inputs.get(index), self.meta.inputs.get(index)) else {
+            bail!(InvalidInput, "`{name}` has no input {index}: it takes {}", self.inputs.len());
+        };
+        let memory = &mut self.interpreter.memory;
+        let input = Input { index, method: name };
+        match (operand, expected, value) {
+            (Operand::Tensor(slot), ValueInfo::Tensor(info), Value::Tensor(tensor)) => {
+                input.check_tensor(&tensor, info)?;
+                memory.tensor_mut(*slot).copy_from(&tensor)?;
+            }
+            (Operand::Scalar(scalar), ValueInfo::None, Value::Scalar(int @ Scalar::Int(_))) => {
+                memory.set_scalar(*scalar, Some(int));
+            }
+            (Operand::Scalar(scalar), ValueInfo::None, Value::None) => memory.set_scalar(*scalar, None),
+            (_, ValueInfo::Scalar(stored), Value::Scalar(given)) if same_scalar(*stored, given) => {}
+            (_, ValueInfo::Text(stored), Value::Text(given)) if stored == given => {}
+            (_, ValueInfo::Scalar(_), Value::Scalar(_)) | (_, ValueInfo::Text(_), Value::Text(_)) => bail!(
+                InvalidInput,
+                "{input} is {value}, but the export fixed it at {expected}; export again to change it"
+            ),
+            _ => bail!(InvalidInput, "{input} is {value}, but must be {expected}"),
+        }
+        self.is_set[index] = true;
+        Ok(())
+    }
+
+    /// Runs the method on inputs given by [`set_input`](Self::set_input). Each run needs all of them set again.
+    pub fn execute(&mut self) -> Result<&[Value<'_>]> {
+        self.execute_with(None)
+    }
+
+    /// Like [`execute`](Self::execute), for a delegate that runs a nested method: a trace follows it inside.
+    pub fn execute_nested(&mut self, cx: &mut Context) -> Result<&[Value<'_>]> {
+        self.execute_with(cx.tracer.as_deref_mut())
+    }
+
+    fn set_inputs(&mut self, inputs: &[Value]) -> Result<()> {
+        let (given, wanted) = (inputs.len(), self.inputs.len());
+        let plural = if wanted == 1 { "" } else { "s" };
+        ensure!(
+            given == wanted,
+            InvalidInput,
+            "`{}` takes {wanted} input{plural} ({}), but was given {given}",
+            self.meta.name,
+            crate::error::List(self.meta.inputs.iter())
+        );
+        inputs.iter().enumerate().try_for_each(|(index, value)| self.set_input(index, *value))
+    }
+
+    fn execute_with(&mut self, tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<&[Value<'_>]> {
+        if let Some(index) = self.is_set.iter().position(|set| !set) {
+            let input = Input { index, method: &self.meta.name };
+            bail!(InvalidInput, "{input} is not set; every run needs all its inputs set again");
+        }
+        self.is_set.fill(false);
+        self.interpreter.run(tracer)?;
+        let memory = &self.interpreter.memory;
+        Ok(self.results.fill(self.outputs.iter().map(|operand| memory.value(operand))))
+    }
+}
+
+impl fmt::Debug for Method {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Method({})", self.meta.name)
+    }
+}
+
+/// Names an input in errors.
+struct Input<'a> {
+    index: usize,
+    method: &'a str,
+}
+
+impl fmt::Display for Input<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "input {} of `{}`", self.index, self.method)
+    }
+}
+
+impl Input<'_> {
+    fn check_tensor(&self, tensor: &Tensor, info: &crate::TensorInfo) -> Result<()> {
+        let (dtype, shape, bounds) = (tensor.dtype(), tensor.shape(), info.shape());
+        ensure!(dtype == info.dtype, InvalidInput, "{self} is {dtype}, but must be {}", info.dtype);
+        ensure!(
+            shape.len() == bounds.len(),
+            InvalidInput,
+            "{self} has shape {shape:?}, of rank {}, but must have rank {}, as in {bounds:?}",
+            shape.len(),
+            bounds.len()
+        );
+        for (axis, (&size, &bound)) in shape.iter().zip(bounds).enumerate() {
+            let (fits, rule) =
+                if info.dynamic { (size <= bound, "may be at most") } else { (size == bound, "must be") };
+            ensure!(fits, InvalidInput, "{self} has shape {shape:?}, but axis {axis} {rule} {bound}");
+        }
+        Ok(())
+    }
+}
+
+/// The exporter specialises on scalar inputs. Floats get ExecuTorch's tolerance, since callers often hold f32.
+fn same_scalar(stored: Scalar, given: Scalar) -> bool {
+    match (stored, given) {
+        (Scalar::Double(a), Scalar::Double(b)) if a.is_finite() => (a - b).abs() <= 1e-4 + 1e-5 * a.abs(),
+        (Scalar::Double(a), Scalar::Double(b)) if a.is_nan() => b.is_nan(),
+        _ => stored == given,
+    }
+}

@@ -1,0 +1,47 @@
+//! What a method is loaded with.
+
+use alloc::sync::Arc;
+
+use crate::{Parallel, Registry, Serial};
+
+/// Caps on what one method may use. The defaults are above what real models need.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most bytes that a method's arenas may take, and the most that a kernel may ask for. 16 GiB.
+    pub max_memory: u64,
+    /// How deeply programs may be nested inside delegates. 8.
+    pub max_nesting: usize,
+    /// The most instructions that one run may repeat in loops. 100 million.
+    pub loop_fuel: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_memory: 16 << 30, max_nesting: 8, loop_fuel: 100_000_000 }
+    }
+}
+
+/// The kernels, backends, threads and limits that methods are loaded with. Cheap to clone.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// The kernels and backends that the method may name.
+    pub registry: Arc<Registry>,
+    /// The threads that kernels and delegates run on.
+    pub threads: Arc<dyn Parallel>,
+    /// Whether the registry's optimiser, if any, may rewrite the method. On by default.
+    pub optimize: bool,
+    /// Where random operators start. The same seed gives the same numbers.
+    pub seed: u64,
+    /// Caps on what the method may use.
+    pub limits: Limits,
+}
+
+impl Options {
+    /// Options for running on the calling thread alone.
+    pub fn new(registry: Registry) -> Self {
+        let (registry, threads) = (Arc::new(registry), Arc::new(Serial));
+        Self { registry, threads, optimize: true, seed: 0, limits: Limits::default() }
+    }
+}

@@ -1,0 +1,348 @@
+//! A decoded method, which optimisers may rewrite before it is linked.
+//!
+//! This module serves pteron's own crates and changes with them: it is not part of the stable API.
+//!
+//! Every tensor has one [`Place`] for good. Views are resolved and moves copy, so nothing is rebound while a
+//! method runs, and aliasing can be checked once.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use crate::{
+    Args, Buffer, Bytes, Context, DType, Delegate, DimOrder, Event, Kernel, Method, Options, Origin, Result,
+    Scalar, TensorInfo, bail, element_count, ensure,
+};
+
+/// Rewrites methods as they are loaded.
+pub trait Optimizer: Send + Sync {
+    /// Replaces steps by ones that give the same outputs and state.
+    fn optimize(&self, plan: &mut Plan, options: &Options) -> Result<()>;
+}
+
+/// A step that an optimiser made.
+pub trait Routine: Send {
+    /// What profiles and errors call it.
+    fn name(&self) -> &str;
+    /// Does the step's work.
+    fn execute(&mut self, cx: &mut Context, args: &mut Args) -> Result<()>;
+    /// The arithmetic operations that the execution in `event` stands for.
+    fn flops(&self, event: &Event) -> u64;
+}
+
+/// One method: its values, its memory and its steps.
+#[derive(Default)]
+pub struct Plan {
+    pub name: String,
+    pub regions: Vec<Region>,
+    pub slots: Vec<Slot>,
+    /// Each scalar's value at the start of a run. `None` is an input that may be None or a symbolic integer.
+    pub scalars: Vec<Option<Scalar>>,
+    /// Lists of indices into `scalars`.
+    pub int_lists: Vec<Box<[usize]>>,
+    pub steps: Vec<Step>,
+    /// Each delegate that is called, with its backend's id.
+    pub delegates: Vec<(String, Box<dyn Delegate>)>,
+    pub inputs: Vec<Operand>,
+    pub outputs: Vec<Operand>,
+    /// What planned tensors hold after loading; the rest is zero.
+    pub initial: Vec<(Place, Bytes)>,
+    /// The bytes that carry over from one run to the next.
+    pub state: Vec<Place>,
+}
+
+/// A block of memory. The first regions are the file's arenas, under their own numbers.
+#[derive(Clone)]
+pub enum Region {
+    /// This many writable bytes.
+    Arena(usize),
+    Constant(Bytes),
+}
+
+/// A range of bytes in a region.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub region: usize,
+    pub offset: usize,
+    pub len: usize,
+}
+
+impl Place {
+    pub fn end(&self) -> usize {
+        self.offset.saturating_add(self.len)
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.region == other.region && self.offset.max(other.offset) < self.end().min(other.end())
+    }
+}
+
+/// A tensor: its type, its place and its present shape.
+#[derive(Clone)]
+pub struct Slot {
+    info: TensorInfo,
+    shape: Box<[usize]>,
+    byte_len: usize,
+    pub place: Place,
+    pub origin: Option<Origin>,
+}
+
+impl Slot {
+    /// A tensor whose shape starts at its bounds.
+    pub fn new(info: TensorInfo, place: Place) -> Self {
+        Self { shape: info.shape.clone().into(), byte_len: info.max_bytes(), info, place, origin: None }
+    }
+
+    pub fn info(&self) -> &TensorInfo {
+        &self.info
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.info.dtype
+    }
+
+    #[inline]
+    pub fn order(&self) -> DimOrder {
+        self.info.dim_order
+    }
+
+    #[inline]
+    pub fn is_dynamic(&self) -> bool {
+        self.info.dynamic
+    }
+
+    #[inline]
+    pub fn bounds(&self) -> &[usize] {
+        &self.info.shape
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    #[inline]
+    pub(crate) fn byte_len(&self) -> usize {
+        self.byte_len
+    }
+
+    #[inline]
+    pub(crate) fn resize(&mut self, shape: &[usize]) -> Result<()> {
+        if self.shape.len() == shape.len() && self.shape.iter().zip(shape).all(|(a, b)| a == b) {
+            return Ok(());
+        }
+        self.change_shape(shape)
+    }
+
+    /// Only a method's inputs are held to each axis's bound; any other tensor just has to fit its place.
+    fn change_shape(&mut self, shape: &[usize]) -> Result<()> {
+        let bounds = self.bounds();
+        ensure!(
+            self.is_dynamic() && shape.len() == bounds.len(),
+            "the result has shape {shape:?}, but the program planned {bounds:?}"
+        );
+        match element_count(shape).and_then(|count| count.checked_mul(self.dtype().size())) {
+            Some(len) if len <= self.place.len => self.byte_len = len,
+            _ => bail!("the result has shape {shape:?}, but the program planned at most {bounds:?}"),
+        }
+        self.shape.copy_from_slice(shape);
+        Ok(())
+    }
+
+    /// Empties a view whose bounds exceed what it looks at. Its view step will give it a shape.
+    pub(crate) fn shrink_to_place(&mut self) -> Result<()> {
+        if self.byte_len > self.place.len {
+            let fixable = self.is_dynamic() && !self.shape.is_empty();
+            ensure!(fixable, InvalidFile, "a tensor of shape {:?} is larger than its storage", self.shape);
+            self.shape.fill(0);
+            self.byte_len = 0;
+        }
+        Ok(())
+    }
+}
+
+/// A value, as steps refer to it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Operand {
+    None,
+    /// An index into [`Plan::scalars`].
+    Scalar(usize),
+    Text(Arc<str>),
+    /// An index into [`Plan::int_lists`].
+    Ints(usize),
+    Doubles(Arc<[f64]>),
+    Bools(Arc<[bool]>),
+    /// An index into [`Plan::slots`].
+    Tensor(usize),
+    Tensors(Arc<[Option<usize>]>),
+}
+
+impl Operand {
+    /// The slots that the operand names.
+    pub fn slots(&self) -> impl Iterator<Item = usize> + '_ {
+        let (one, many) = match self {
+            Self::Tensor(slot) => (Some(*slot), &[][..]),
+            Self::Tensors(slots) => (None, &slots[..]),
+            _ => (None, &[][..]),
+        };
+        one.into_iter().chain(many.iter().flatten().copied())
+    }
+
+    /// The operand with each slot replaced.
+    pub fn map_slots(&self, mut replace: impl FnMut(usize) -> usize) -> Self {
+        match self {
+            Self::Tensor(slot) => Self::Tensor(replace(*slot)),
+            Self::Tensors(slots) => Self::Tensors(slots.iter().map(|slot| slot.map(&mut replace)).collect()),
+            other => other.clone(),
+        }
+    }
+
+    /// What to call the operand in an error.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::None => "None",
+            Self::Scalar(_) => "a number",
+            Self::Text(_) => "a string",
+            Self::Ints(_) => "a list of integers",
+            Self::Doubles(_) => "a list of floats",
+            Self::Bools(_) => "a list of bools",
+            Self::Tensor(_) => "a tensor",
+            Self::Tensors(_) => "a list of tensors",
+        }
+    }
+}
+
+/// What a step does with an argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Writes all of it, without reading.
+    Write,
+    /// Reads it, and writes some of it.
+    Update,
+}
+
+#[derive(Clone, Debug)]
+pub struct Arg {
+    pub operand: Operand,
+    pub access: Access,
+}
+
+impl Arg {
+    pub fn read(operand: Operand) -> Self {
+        Self { operand, access: Access::Read }
+    }
+
+    pub fn write(operand: Operand) -> Self {
+        Self { operand, access: Access::Write }
+    }
+}
+
+pub enum Action {
+    Kernel(Kernel),
+    /// Calls this entry of [`Plan::delegates`].
+    Delegate(usize),
+    Routine(Box<dyn Routine>),
+    /// (base, sizes, view): gives a shape to `view`, whose place is the base's. All three count as read.
+    View,
+    /// (source, target): copies a value. The two may overlap.
+    Move,
+    /// (condition): goes to this step unless the condition holds.
+    JumpFalse(usize),
+}
+
+pub struct Step {
+    pub action: Action,
+    pub args: Vec<Arg>,
+    /// The instruction of the file that this step does, or is part of.
+    pub instruction: usize,
+}
+
+impl Step {
+    /// The slots that the step uses, with what it does to each.
+    pub fn slots(&self) -> impl Iterator<Item = (usize, Access)> + '_ {
+        self.args.iter().flat_map(|arg| arg.operand.slots().map(|slot| (slot, arg.access)))
+    }
+
+    /// What profiles and errors call the step.
+    pub fn name<'a>(&'a self, delegates: &'a [(String, Box<dyn Delegate>)]) -> &'a str {
+        match &self.action {
+            Action::Kernel(kernel) => kernel.name(),
+            Action::Delegate(index) => &delegates[*index].0,
+            Action::Routine(routine) => routine.name(),
+            Action::View => "view",
+            Action::Move => "move",
+            Action::JumpFalse(_) => "jump",
+        }
+    }
+}
+
+impl Plan {
+    pub fn add_region(&mut self, region: Region) -> usize {
+        self.regions.push(region);
+        self.regions.len() - 1
+    }
+
+    pub fn add_slot(&mut self, slot: Slot) -> usize {
+        self.slots.push(slot);
+        self.slots.len() - 1
+    }
+
+    pub fn add_scalar(&mut self, value: Option<Scalar>) -> usize {
+        self.scalars.push(value);
+        self.scalars.len() - 1
+    }
+
+    pub fn add_int_list(&mut self, scalars: Box<[usize]>) -> Operand {
+        self.int_lists.push(scalars);
+        Operand::Ints(self.int_lists.len() - 1)
+    }
+
+    /// A place for a constant, which is read where it is unless it is misaligned.
+    pub fn add_constant(&mut self, mut bytes: Bytes, dtype: DType) -> Result<Place> {
+        if !bytes.is_empty() && !bytes.as_ptr().addr().is_multiple_of(dtype.align()) {
+            bytes = Bytes::new(Buffer::copy_of(&bytes)?);
+        }
+        let len = bytes.len();
+        Ok(Place { region: self.add_region(Region::Constant(bytes)), offset: 0, len })
+    }
+
+    /// Lengthens an arena by `len` bytes, and returns them.
+    pub fn extend_arena(&mut self, region: usize, len: usize) -> Place {
+        let mut offset = 0;
+        if let Region::Arena(size) = &mut self.regions[region] {
+            offset = size.saturating_add(Buffer::ALIGN - 1) & !(Buffer::ALIGN - 1);
+            *size = offset.saturating_add(len);
+        }
+        Place { region, offset, len }
+    }
+
+    /// For each scalar, whether a step or the caller can change it.
+    pub fn variable_scalars(&self) -> Vec<bool> {
+        let mut variable: Vec<bool> = self.scalars.iter().map(Option::is_none).collect();
+        for arg in self.steps.iter().flat_map(|step| &step.args) {
+            if let (Operand::Scalar(index), Access::Write | Access::Update) = (&arg.operand, arg.access) {
+                variable[*index] = true;
+            }
+        }
+        variable
+    }
+
+    /// Replaces the steps. `moved[i]` is the new position of old step `i`, for each that is jumped to; the end
+    /// counts as a step.
+    pub fn set_steps(&mut self, steps: Vec<Step>, moved: &[usize]) {
+        self.steps = steps;
+        for step in &mut self.steps {
+            if let Action::JumpFalse(destination) = &mut step.action {
+                *destination = moved[*destination];
+            }
+        }
+    }
+
+    /// Allocates the plan's memory and makes it runnable.
+    pub fn link(self, options: &Options) -> Result<Method> {
+        Method::link(self, options, &crate::load::Budget::new(options))
+    }
+}

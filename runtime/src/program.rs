@@ -1,0 +1,143 @@
+//! A verified `.pte` file.
+
+use alloc::sync::Arc;
+use core::fmt;
+
+use pteron_schema::{ProgramFile, pte};
+
+use crate::error::List;
+use crate::load::{self, Budget};
+use crate::named_data::{NamedData, NamedEntry};
+use crate::{Bytes, FileSizes, InitContext, Method, MethodGroup, MethodMeta, Options, Result, error};
+
+/// A verified program. It is immutable, cheap to clone, and can be shared between threads.
+#[derive(Clone)]
+pub struct Program {
+    file: Arc<ProgramFile<Bytes>>,
+    name: Arc<str>,
+    data: Arc<NamedData>,
+    /// The program that this one is nested in, whose named data it sees.
+    outer: Option<Arc<Program>>,
+}
+
+impl Program {
+    /// Verifies a `.pte` file. Its weights are read in place, so `bytes` is kept.
+    pub fn new(bytes: impl Into<Bytes>) -> Result<Self> {
+        Self::named(bytes, "the program")
+    }
+
+    /// Like [`new`](Self::new), with the name by which errors refer to the file.
+    pub fn named(bytes: impl Into<Bytes>, name: &str) -> Result<Self> {
+        let file = ProgramFile::parse(bytes.into()).map_err(|why| error!(InvalidFile, "{name} {why}"))?;
+        let mut program = Self { file: Arc::new(file), name: name.into(), data: Arc::default(), outer: None };
+        let mut data = NamedData::default();
+        for entry in program.root().named_data().unwrap_or_default() {
+            let bytes = program.segment(entry.segment()).map_err(|error| program.damaged(error))?;
+            let inserted =
+                data.insert(entry.key().unwrap_or_default().into(), NamedEntry { bytes, layout: None });
+            inserted.map_err(|_| program.damaged(error!(InvalidFile, "two weights have the same name")))?;
+        }
+        program.data = Arc::new(data);
+        Ok(program)
+    }
+
+    /// Adds the weights in a `.ptd` file. `name` is what errors call it.
+    pub fn with_data(mut self, bytes: impl Into<Bytes>, name: &str) -> Result<Self> {
+        Arc::make_mut(&mut self.data).add_file(&bytes.into(), name)?;
+        Ok(self)
+    }
+
+    /// The names of the methods, in the file's order.
+    pub fn method_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.methods().map(|method| method.name().unwrap_or_default())
+    }
+
+    /// A method's signature and needs. It takes no kernel, backend or data file, and allocates no arena.
+    pub fn meta(&self, method: &str) -> Result<MethodMeta> {
+        MethodMeta::read(self, self.find(method)?).map_err(|error| self.damaged(error))
+    }
+
+    /// Verifies a method, resolves its operators, initialises its delegates and allocates its memory.
+    pub fn method(&self, name: &str, options: &Options) -> Result<Method> {
+        let budget = &Budget::new(options);
+        load::load(&mut InitContext { program: self, options, budget, depth: 0 }, name)
+    }
+
+    /// Loads methods that share their mutable buffers.
+    pub fn method_group(&self, names: &[&str], options: &Options) -> Result<MethodGroup> {
+        MethodGroup::load(self, names, options)
+    }
+
+    /// The keys of the named data in the file, and in the data files added so far.
+    pub fn data_keys(&self) -> impl Iterator<Item = &str> {
+        self.data.keys()
+    }
+
+    /// What takes the file's bytes.
+    pub fn file_sizes(&self) -> FileSizes {
+        FileSizes::measure(self)
+    }
+
+    pub(crate) fn file(&self) -> &ProgramFile<Bytes> {
+        &self.file
+    }
+
+    #[allow(unsafe_code)]
+    pub(crate) fn root(&self) -> pte::Program<'_> {
+        // SAFETY: a `Bytes` always gives the same slice.
+        unsafe { self.file.root() }
+    }
+
+    pub(crate) fn methods(&self) -> impl Iterator<Item = pte::Method<'_>> + Clone {
+        self.root().methods().unwrap_or_default().iter()
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<pte::Method<'_>> {
+        self.methods().find(|method| method.name() == Some(name)).ok_or_else(|| {
+            error!(NotFound, "{} has no method `{name}` (it has: {})", self.name, List(self.method_names()))
+        })
+    }
+
+    pub(crate) fn segment(&self, index: u32) -> Result<Bytes> {
+        let range = self.file.segments().get(index as usize);
+        let bytes = range.and_then(|range| self.file.bytes().slice(range.clone()));
+        bytes.ok_or_else(|| error!(InvalidFile, "there is no segment {index}"))
+    }
+
+    /// A handle on bytes that are stored inside the flatbuffer.
+    pub(crate) fn inline(&self, bytes: Option<pteron_schema::flatbuffers::Vector<u8>>) -> Bytes {
+        self.file.bytes().part(bytes.unwrap_or_default().bytes()).unwrap_or_default()
+    }
+
+    pub(crate) fn data_entry(&self, key: &str) -> Result<&NamedEntry> {
+        match (self.data.get(key), &self.outer) {
+            (Some(entry), _) => Ok(entry),
+            (None, Some(outer)) => outer.data_entry(key),
+            (None, None) => Err(error!(
+                NotFound,
+                "weight \"{key}\" is stored outside {}; pass its .ptd file with --data (in code, `with_data`)",
+                self.name
+            )),
+        }
+    }
+
+    pub(crate) fn nested(&self, bytes: Bytes) -> Result<Self> {
+        Ok(Self { outer: Some(Arc::new(self.clone())), ..Self::named(bytes, "the nested program")? })
+    }
+
+    /// Names the file, and the cure, in an error about its contents.
+    pub(crate) fn damaged(&self, error: crate::Error) -> crate::Error {
+        match error.kind() {
+            crate::ErrorKind::InvalidFile => {
+                error!(InvalidFile, "{} is damaged: {error}; download or export it again", self.name)
+            }
+            _ => error,
+        }
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Program({}: {})", self.name, List(self.method_names()))
+    }
+}

@@ -1,0 +1,73 @@
+//! The kernels and backends that programs may name.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use crate::plan::Optimizer;
+use crate::{Backend, Kernel, prim};
+
+/// An explicit list of kernels and backends. What is never added is never linked.
+///
+/// Of two with the same name, the one added later wins.
+pub struct Registry {
+    kernels: Vec<Kernel>,
+    backends: Vec<Box<dyn Backend>>,
+    pub(crate) optimizer: Option<Box<dyn Optimizer>>,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Registry {
+    /// A registry with only the prim operators, which do the arithmetic of shapes and loops.
+    pub fn new() -> Self {
+        Self { kernels: prim::KERNELS.into(), backends: Vec::new(), optimizer: None }
+    }
+
+    /// Adds a kernel made by [`kernel!`](crate::kernel).
+    pub fn add_kernel(&mut self, kernel: Kernel) -> &mut Self {
+        self.add_kernels([kernel])
+    }
+
+    /// Adds several kernels.
+    pub fn add_kernels(&mut self, kernels: impl IntoIterator<Item = Kernel>) -> &mut Self {
+        self.kernels.extend(kernels);
+        self
+    }
+
+    /// Adds a backend.
+    pub fn add_backend(&mut self, backend: impl Backend + 'static) -> &mut Self {
+        self.backends.retain(|other| other.id() != backend.id());
+        self.backends.push(Box::new(backend));
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn set_optimizer(&mut self, optimizer: impl Optimizer + 'static) -> &mut Self {
+        self.optimizer = Some(Box::new(optimizer));
+        self
+    }
+
+    /// The kernel with this name, such as `aten::add.out`.
+    pub fn kernel(&self, name: &str) -> Option<&Kernel> {
+        self.kernels.iter().rev().find(|kernel| kernel.name() == name)
+    }
+
+    /// The backend with this id.
+    pub fn backend(&self, id: &str) -> Option<&dyn Backend> {
+        self.backends().find(|backend| backend.id() == id)
+    }
+
+    /// The kernels, in the order they were added.
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> + Clone {
+        self.kernels.iter()
+    }
+
+    /// The backends, in the order they were added.
+    pub fn backends(&self) -> impl Iterator<Item = &dyn Backend> + Clone {
+        self.backends.iter().map(|backend| &**backend)
+    }
+}

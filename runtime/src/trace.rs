@@ -1,0 +1,74 @@
+//! Watching a method run, step by step.
+
+use crate::execute::Memory;
+use crate::plan::{Access, Action, Step};
+use crate::{DimOrder, Tensor};
+
+/// Is told of every step that [`Method::run_traced`](crate::Method::run_traced) takes.
+///
+/// The steps inside a delegate come between that delegate's `enter` and `exit`.
+pub trait Tracer {
+    /// A step that belongs to this instruction is about to start.
+    fn enter(&mut self, instruction: usize);
+    /// The step that was entered last has succeeded.
+    fn exit(&mut self, event: &Event);
+}
+
+/// Which of the file's values a tensor holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The value's index in its method, or its id in a delegate's payload.
+    pub value: usize,
+    /// For a value in a payload, the instruction that calls the delegate.
+    pub inside: Option<usize>,
+    /// Axis `i` of the tensor is axis `axes[i]` of that value.
+    pub axes: DimOrder,
+}
+
+impl Origin {
+    #[doc(hidden)]
+    pub fn new(value: usize, inside: Option<usize>) -> Self {
+        Self { value, inside, axes: DimOrder::CONTIGUOUS }
+    }
+}
+
+/// A step that has just run.
+pub struct Event<'a> {
+    pub(crate) step: &'a Step,
+    pub(crate) name: &'a str,
+    pub(crate) memory: &'a Memory,
+}
+
+impl<'a> Event<'a> {
+    /// The operator, backend or fused routine.
+    pub fn name(&self) -> &'a str {
+        self.name
+    }
+
+    /// The instruction of the file that the step does, or is part of.
+    pub fn instruction(&self) -> usize {
+        self.step.instruction
+    }
+
+    /// The tensors that the step read.
+    pub fn inputs(&self) -> impl Iterator<Item = Tensor<'a>> {
+        let memory = self.memory;
+        self.step.slots().filter(|(_, access)| *access != Access::Write).map(|(slot, _)| memory.tensor(slot))
+    }
+
+    /// The tensors that the step wrote, each with the value that it holds, if the file has that value.
+    pub fn outputs(&self) -> impl Iterator<Item = (Tensor<'a>, Option<Origin>)> {
+        let memory = self.memory;
+        let written = self.step.slots().filter(|(_, access)| *access != Access::Read);
+        written.map(|(slot, _)| (memory.tensor(slot), memory.slot(slot).origin))
+    }
+
+    /// The arithmetic operations that the step stands for, or 0 if they are not counted.
+    pub fn flops(&self) -> u64 {
+        match &self.step.action {
+            Action::Routine(routine) => routine.flops(self),
+            _ => 0,
+        }
+    }
+}
