@@ -40,8 +40,8 @@ pub struct Options {
 
 impl Options {
     /// Options for running on the calling thread alone.
-    pub fn new(registry: Registry) -> Self {
-        let (registry, threads) = (Arc::new(registry), Arc::new(Serial));
+    pub fn new(registry: impl Into<Arc<Registry>>) -> Self {
+        let (registry, threads) = (registry.into(), Arc::new(Serial));
         Self { registry, threads, optimize: true, seed: 0, limits: Limits::default() }
     }
 }

@@ -1,0 +1,33 @@
+//! Runs the `.pte` programs that PyTorch's ExecuTorch exporter writes.
+//!
+//! ```no_run
+//! use pteron::{Program, Tensor};
+//!
+//! # fn main() -> pteron::Result<()> {
+//! # let pixels = vec![0.0f32; 3 * 224 * 224];
+//! let program = Program::open("mobilenet.pte")?;
+//! let mut forward = program.method("forward")?;
+//! let outputs = forward.run(&[Tensor::new(&pixels, [1, 3, 224, 224])?.into()])?;
+//! let logits: &[f32] = outputs[0].as_slice()?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A [`Program`] is shared between threads. Each [`Method`] has its own memory and state. To add a [`Backend`]
+//! or a [`kernel!`], extend [`standard_registry`] and pass it in the [`Options`].
+
+mod file;
+mod options;
+mod program;
+mod registry;
+
+pub use options::Options;
+pub use program::Program;
+pub use pteron_runtime::{
+    Args, Backend, Bytes, CompileSpec, Context, DType, Delegate, DelegateInfo, DimOrder, Element, Error,
+    ErrorKind, Event, FileSizes, Ignored, InPlace, InitContext, Kernel, Limits, MAX_RANK, Method,
+    MethodGroup, MethodMeta, OptionalTensorList, Origin, Parallel, Param, ParamKind, Parameter, Registry,
+    Result, Scalar, ScalarOut, Scratch, Shape, Sizes, Snapshot, Source, Tensor, TensorInfo, TensorList,
+    TensorListMut, TensorMut, Tracer, Value, ValueInfo, bail, bf16, ensure, error, f16, kernel,
+};
+pub use registry::standard_registry;

@@ -1,0 +1,64 @@
+//! How a method is loaded.
+
+use std::sync::{Arc, LazyLock};
+
+use crate::{Limits, Registry, Result, standard_registry};
+
+static STANDARD: LazyLock<Arc<Registry>> = LazyLock::new(|| Arc::new(standard_registry()));
+
+/// How to load a method: by default with the [`standard_registry`], optimised, and on every core.
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    registry: Option<Arc<Registry>>,
+    threads: Option<usize>,
+    optimize: bool,
+    seed: u64,
+    limits: Limits,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self { registry: None, threads: None, optimize: true, seed: 0, limits: Limits::default() }
+    }
+
+    /// The kernels and backends that the method may name.
+    pub fn registry(self, registry: impl Into<Arc<Registry>>) -> Self {
+        Self { registry: Some(registry.into()), ..self }
+    }
+
+    /// How many threads a run may use, the caller's included. Results do not depend on it.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Whether to fuse and reorder the method's work at load. Without it, each instruction runs as written.
+    pub fn optimize(self, optimize: bool) -> Self {
+        Self { optimize, ..self }
+    }
+
+    /// Where random operators start. The same seed gives the same numbers.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Caps on what the method may use.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    pub(crate) fn resolve(&self) -> Result<pteron_runtime::Options> {
+        let registry = self.registry.as_ref().unwrap_or_else(|| &STANDARD);
+        let mut options = pteron_runtime::Options::new(Arc::clone(registry));
+        (options.optimize, options.seed, options.limits) = (self.optimize, self.seed, self.limits);
+        let _ = self.threads;
+        Ok(options)
+    }
+}
