@@ -1,0 +1,74 @@
+//! Reads and writes whole files, with errors that name them.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+use pteron::{Bytes, Result, bail, ensure, error};
+
+/// The most that is read from a pipe or a device, which may never end.
+const MAX_STREAM: u64 = 1 << 30;
+
+/// The file's extension, in lower case.
+#[allow(dead_code)]
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+pub fn read(path: &Path) -> Result<Bytes> {
+    let name = path.display();
+    let failed = |why: io::Error| match why.kind() {
+        io::ErrorKind::NotFound => error!(Io, "{name} does not exist; check the path"),
+        _ => error!(Io, "cannot read {name}: {why}"),
+    };
+    let metadata = fs::metadata(path).map_err(failed)?;
+    ensure!(!metadata.is_dir(), Io, "{name} is a folder; name a file in it");
+    if metadata.is_file() {
+        return Ok(fs::read(path).map_err(failed)?.into());
+    }
+    let mut bytes = Vec::new();
+    let len =
+        File::open(path).and_then(|file| file.take(MAX_STREAM).read_to_end(&mut bytes)).map_err(failed)?;
+    ensure!((len as u64) < MAX_STREAM, Limit, "{name} streams more than 1 GiB; save it to a file first");
+    Ok(bytes.into())
+}
+
+/// Writes a file that appears whole or not at all.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    match replace(path, bytes) {
+        Err(why) if why.kind() == io::ErrorKind::NotFound => {
+            bail!(Io, "cannot write {}: its folder does not exist", path.display())
+        }
+        Err(why) if why.kind() != io::ErrorKind::BrokenPipe => {
+            bail!(Io, "cannot write {}: {}", path.display(), why.kind())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        // A pipe or a device is written to, never replaced.
+        return File::options().write(true).open(path)?.write_all(bytes);
+    }
+    // A link keeps pointing at its file.
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    if let Some(metadata) = existing {
+        file.as_file().set_permissions(metadata.permissions())?;
+    }
+    file.write_all(bytes)?;
+    file.persist(&path)?;
+    Ok(())
+}
+
+/// Prints to stdout. A reader that has gone away, as `head` does, is not an error.
+pub fn print(text: impl std::fmt::Display) -> Result<()> {
+    let mut stdout = BufWriter::new(io::stdout().lock());
+    match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
+        Err(why) if why.kind() != io::ErrorKind::BrokenPipe => bail!(Io, "cannot write the output: {why}"),
+        _ => Ok(()),
+    }
+}

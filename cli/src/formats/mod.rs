@@ -1,0 +1,3 @@
+//! The file formats that tensors come in and go out in.
+
+pub mod safetensors;

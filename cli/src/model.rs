@@ -1,0 +1,73 @@
+//! The options that say which method to load, and how.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use pteron::{Limits, Method, MethodMeta, Options, Program, Result, bail};
+
+/// A program and its data files.
+#[derive(clap::Args)]
+pub struct ProgramArgs {
+    /// The .pte file
+    pub model: PathBuf,
+    /// A .ptd file with weights that are stored outside the model (repeatable)
+    #[arg(long, value_name = "FILE.ptd")]
+    pub data: Vec<PathBuf>,
+}
+
+impl ProgramArgs {
+    pub fn open(&self) -> Result<Program> {
+        self.data.iter().try_fold(Program::open(&self.model)?, Program::with_data)
+    }
+}
+
+/// One method of a program, and the options that it is loaded with.
+#[derive(clap::Args)]
+pub struct MethodArgs {
+    #[command(flatten)]
+    pub program: ProgramArgs,
+    /// The method [default: forward, or the only one]
+    #[arg(long, value_name = "NAME")]
+    method: Option<String>,
+    /// How many threads to use; results do not depend on it [default: every core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Run each instruction as written, without fusing or reordering at load
+    #[arg(long)]
+    pub no_optimize: bool,
+    /// Where random numbers start
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+}
+
+impl MethodArgs {
+    pub fn options(&self) -> Options {
+        let options = Options::new().optimize(!self.no_optimize).seed(self.seed).limits(Limits::default());
+        self.threads.into_iter().fold(options, |options, threads| options.threads(threads.get()))
+    }
+
+    pub fn name<'a>(&'a self, program: &'a Program) -> Result<&'a str> {
+        let names: Vec<&str> = program.method_names().collect();
+        match (&self.method, &names[..]) {
+            (Some(name), _) => Ok(name),
+            (None, [only]) => Ok(only),
+            (None, _) if names.is_empty() || names.contains(&"forward") => Ok("forward"),
+            (None, _) => bail!(
+                NotFound,
+                "{} has no method `forward`; choose one with --method (it has: {})",
+                self.program.model.display(),
+                names.join(", ")
+            ),
+        }
+    }
+
+    pub fn meta(&self) -> Result<MethodMeta> {
+        let program = self.program.open()?;
+        program.meta(self.name(&program)?)
+    }
+
+    pub fn load(&self) -> Result<Method> {
+        let program = self.program.open()?;
+        program.method_with(self.name(&program)?, &self.options())
+    }
+}
