@@ -1,2 +1,51 @@
 //! SIMD arithmetic on slices. This crate knows no tensor and owns no thread.
+//!
+//! Every kernel takes an [`Isa`], or holds one with its packed weights, and a
+//! [`Parallel`](pteron_parallel::Parallel). What holds for all of them:
+//!
+//! - Only packing allocates. A kernel that needs room takes `scratch`, whose contents do not matter, and has a
+//!   `scratch_len` function. Packed weights are immutable, and serve any batch and image size.
+//! - Results are bit-identical for any number of threads.
+//! - Sizes may be zero. Lengths are checked on entry, and a mismatch panics: validate shapes from a file first.
+//! - Slices need no alignment, but those that start on 64 bytes are faster.
 #![no_std]
+
+extern crate alloc;
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+mod buffer;
+mod conv;
+mod elementwise;
+mod epilogue;
+mod gemm;
+mod isa;
+mod permute;
+mod pool;
+mod reduce;
+mod resize;
+mod rows;
+mod shape;
+mod simd;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod window;
+
+pub use buffer::OutOfMemory;
+pub use conv::transposed::ConvTranspose2d;
+pub use conv::{Conv2d, ConvShape};
+pub use elementwise::binary::{Binary, binary, binary_in_place};
+pub use elementwise::convert::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
+pub use elementwise::unary::{Unary, unary, unary_in_place};
+pub use epilogue::Epilogue;
+pub use gemm::linear::Linear;
+pub use gemm::matmul::MatMul;
+pub use isa::Isa;
+pub use permute::{copy_strided, permute};
+pub use pool::{Pool, pool};
+pub use reduce::{mean, sum};
+pub use resize::resize_bilinear;
+pub use rows::{Norm, layer_norm, log_softmax, rms_norm, softmax};
+pub use shape::{MAX_RANK, Strided};
+pub use window::Window;

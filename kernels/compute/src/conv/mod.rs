@@ -1,0 +1,222 @@
+//! Convolution on NHWC images: the choice of algorithm.
+#![allow(unsafe_code)]
+
+mod depthwise;
+mod implicit;
+pub(crate) mod transposed;
+
+use pteron_parallel::Parallel;
+
+use self::depthwise::Depthwise;
+use self::implicit::Implicit;
+use crate::epilogue::Target;
+use crate::gemm::Product;
+use crate::gemm::panels::Weights;
+use crate::gemm::tile::Rows;
+use crate::shape::volume;
+use crate::{Epilogue, Isa, OutOfMemory, Strided, Window};
+
+/// What a convolution is, apart from its weights and the size of its input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ConvShape {
+    /// How the filter moves.
+    pub window: Window,
+    /// The number of groups, which divides both numbers of channels.
+    pub groups: usize,
+    /// The input channels of all groups together.
+    pub inputs: usize,
+    /// The output channels of all groups together.
+    pub outputs: usize,
+}
+
+impl ConvShape {
+    /// Whether the window is valid and the groups divide the channels.
+    pub fn is_valid(&self) -> bool {
+        let divides = |channels: usize| channels.checked_rem(self.groups) == Some(0);
+        self.window.is_valid() && divides(self.inputs) && divides(self.outputs)
+    }
+
+    /// The axes of the filter: `[outputs, kernel height, kernel width, inputs / groups]`.
+    ///
+    /// # Panics
+    /// If the shape is not valid.
+    pub fn filter_shape(&self) -> [usize; 4] {
+        assert!(self.is_valid(), "the convolution's shape is not valid");
+        [self.outputs, self.window.kernel[0], self.window.kernel[1], self.inputs / self.groups]
+    }
+}
+
+/// A convolution, with its weights packed.
+#[derive(Debug)]
+pub struct Conv2d {
+    shape: ConvShape,
+    algorithm: Algorithm,
+}
+
+#[derive(Debug)]
+enum Algorithm {
+    Dense(Weights),
+    Depthwise(Depthwise),
+}
+
+/// A batch of input images.
+#[derive(Clone, Copy)]
+struct Images {
+    data: *const f32,
+    batch: usize,
+    size: [usize; 2],
+    /// For the batch, the rows, the pixels and the channels.
+    strides: [usize; 4],
+}
+
+impl Images {
+    #[track_caller]
+    fn nhwc(data: &[f32], [batch, height, width]: [usize; 3], channels: usize) -> Self {
+        let shape = [batch, height, width, channels];
+        assert_eq!(data.len(), volume(&shape), "the input does not match its shape");
+        Self {
+            data: data.as_ptr(),
+            batch,
+            size: [height, width],
+            strides: Strided::dense(data, shape).strides,
+        }
+    }
+
+    #[inline(always)]
+    fn pixel(&self, image: usize, y: usize, x: usize) -> *const f32 {
+        self.data.wrapping_add(image * self.strides[0] + y * self.strides[1] + x * self.strides[2])
+    }
+}
+
+impl Conv2d {
+    /// Packs a filter whose axes are those of [`ConvShape::filter_shape`], with any strides. So PyTorch's
+    /// `[O, I, kh, kw]` has the strides `[I kh kw, kw, 1, kh kw]`, and a depthwise `[1, kh, kw, C]` has
+    /// `[1, kw C, C, 0]`.
+    ///
+    /// # Errors
+    /// If there is no memory for the packed weights.
+    ///
+    /// # Panics
+    /// If the shape is not valid, or `filter` or `bias` does not match it.
+    pub fn new(
+        isa: Isa,
+        shape: ConvShape,
+        filter: Strided<'_, 4>,
+        bias: Option<&[f32]>,
+        threads: &dyn Parallel,
+    ) -> Result<Self, OutOfMemory> {
+        let [outputs, height, width, inputs] = shape.filter_shape();
+        let algorithm = if shape.groups > 1 && inputs == 1 {
+            Algorithm::Depthwise(Depthwise::new(isa, &shape, filter, bias)?)
+        } else {
+            let (outputs, [output, y, x, input]) = (outputs / shape.groups, filter.strides);
+            let filter =
+                Strided { data: filter.data, strides: [outputs.saturating_mul(output), output, y, x, input] };
+            Algorithm::Dense(Weights::new(
+                isa,
+                filter,
+                [shape.groups, outputs, height, width, inputs],
+                bias,
+                threads,
+            )?)
+        };
+        Ok(Self { shape, algorithm })
+    }
+
+    /// What it was made with.
+    pub fn shape(&self) -> &ConvShape {
+        &self.shape
+    }
+
+    /// The memory that the packed weights take.
+    pub fn bytes(&self) -> usize {
+        match &self.algorithm {
+            Algorithm::Dense(weights) => weights.bytes(),
+            Algorithm::Depthwise(depthwise) => depthwise.bytes(),
+        }
+    }
+
+    /// Whether [`run_nchw`](Self::run_nchw) may be called: for all but depthwise convolutions.
+    pub fn reads_nchw(&self) -> bool {
+        matches!(self.algorithm, Algorithm::Dense(_))
+    }
+
+    /// The scratch, in floats, for inputs of up to `[batch, height, width]` in either layout; saturates.
+    pub fn scratch_len(&self, [_, height, width]: [usize; 3], threads: usize) -> usize {
+        let Some(size) = self.shape.window.output_size([height, width]) else { return 0 };
+        match &self.algorithm {
+            Algorithm::Dense(_) => implicit::scratch_len(&self.shape, size, threads),
+            Algorithm::Depthwise(depthwise) => depthwise.scratch_len([height, width], threads),
+        }
+    }
+
+    /// Convolves NHWC images of `size = [batch, height, width]` into NHWC images of [`Window::output_size`].
+    ///
+    /// # Panics
+    /// If the window does not fit, a length does not match, or the scratch is too short.
+    pub fn run(
+        &self,
+        input: &[f32],
+        size: [usize; 3],
+        epilogue: Epilogue<'_>,
+        output: &mut [f32],
+        scratch: &mut [f32],
+        threads: &dyn Parallel,
+    ) {
+        self.convolve(Images::nhwc(input, size, self.shape.inputs), epilogue, output, scratch, threads);
+    }
+
+    /// As [`run`](Self::run), for NCHW input. The output is NHWC all the same.
+    ///
+    /// # Panics
+    /// Also unless [`reads_nchw`](Self::reads_nchw).
+    pub fn run_nchw(
+        &self,
+        input: &[f32],
+        size: [usize; 3],
+        epilogue: Epilogue<'_>,
+        output: &mut [f32],
+        scratch: &mut [f32],
+        threads: &dyn Parallel,
+    ) {
+        assert!(self.reads_nchw(), "a depthwise convolution needs NHWC input");
+        let images = Images::nhwc(input, size, self.shape.inputs);
+        let strides = [images.strides[0], size[2], 1, volume(&size[1..])];
+        self.convolve(Images { strides, ..images }, epilogue, output, scratch, threads);
+    }
+
+    fn convolve(
+        &self,
+        images: Images,
+        epilogue: Epilogue<'_>,
+        output: &mut [f32],
+        scratch: &mut [f32],
+        threads: &dyn Parallel,
+    ) {
+        let (shape, size) = (&self.shape, self.shape.window.fit(images.size));
+        let pixels = volume(&[images.batch, size[0], size[1]]);
+        let target = Target::new(output, pixels, shape.outputs, epilogue);
+        if output.is_empty() {
+            return;
+        }
+        // SAFETY: the input and the target were checked against the shape.
+        unsafe {
+            match &self.algorithm {
+                Algorithm::Depthwise(depthwise) => depthwise.run(images, target, scratch, threads),
+                Algorithm::Dense(weights)
+                    if self.is_pointwise() && images.strides[2..] == [shape.inputs, 1] =>
+                {
+                    let rows = Rows::matrix(images.data, pixels, shape.inputs, shape.inputs);
+                    Product::with_weights(rows, weights, 0, target).spread(threads);
+                }
+                Algorithm::Dense(weights) => {
+                    Implicit { shape, weights, images, size, target }.run(scratch, threads)
+                }
+            }
+        }
+    }
+
+    fn is_pointwise(&self) -> bool {
+        self.shape.groups == 1 && self.shape.window.is_pointwise()
+    }
+}

@@ -1,0 +1,147 @@
+//! Transposed convolution: each tap is a matrix product that adds into every stride-th output pixel.
+
+use pteron_parallel::Parallel;
+
+use super::{ConvShape, Images};
+use crate::epilogue::Target;
+use crate::gemm::Product;
+use crate::gemm::panels::Weights;
+use crate::gemm::tile::Rows;
+use crate::shape::volume;
+use crate::tasks::{Shared, for_ranges};
+use crate::window::inside;
+use crate::{Binary, Epilogue, Isa, OutOfMemory, Strided, Window, binary_in_place, unary_in_place};
+
+/// The output pixels of a task's smallest piece, so that one long row is shared too.
+const PIECE: usize = 512;
+
+/// A transposed convolution, with its weights packed. It needs no scratch.
+///
+/// Tap `t` of input `i` adds to output `i × stride + t × dilation - pad_before`.
+#[derive(Debug)]
+pub struct ConvTranspose2d {
+    shape: ConvShape,
+    weights: Weights,
+}
+
+impl ConvTranspose2d {
+    /// Packs a filter whose axes are `[groups, outputs / groups, kernel height, kernel width, inputs / groups]`,
+    /// with any strides. So PyTorch's `[G I, O, kh, kw]` has the strides `[I O kh kw, kh kw, kw, 1, O kh kw]`.
+    ///
+    /// # Errors
+    /// If there is no memory for the packed weights.
+    ///
+    /// # Panics
+    /// If the shape is not valid, or `filter` or `bias` does not match it.
+    pub fn new(
+        isa: Isa,
+        shape: ConvShape,
+        filter: Strided<'_, 5>,
+        bias: Option<&[f32]>,
+        threads: &dyn Parallel,
+    ) -> Result<Self, OutOfMemory> {
+        let [outputs, height, width, inputs] = shape.filter_shape();
+        let sizes = [shape.groups, outputs / shape.groups, height, width, inputs];
+        Ok(Self { shape, weights: Weights::new(isa, filter, sizes, bias, threads)? })
+    }
+
+    /// What it was made with.
+    pub fn shape(&self) -> &ConvShape {
+        &self.shape
+    }
+
+    /// The memory that the packed weights take.
+    pub fn bytes(&self) -> usize {
+        self.weights.bytes()
+    }
+
+    /// Turns NHWC images of `size = [batch, height, width]` into NHWC images of [`Window::transposed_size`].
+    ///
+    /// # Panics
+    /// If there is no such size, or a length does not match.
+    pub fn run(
+        &self,
+        input: &[f32],
+        size: [usize; 3],
+        extra: [usize; 2],
+        epilogue: Epilogue<'_>,
+        output: &mut [f32],
+        threads: &dyn Parallel,
+    ) {
+        let ConvShape { mut window, inputs, outputs, .. } = self.shape;
+        let mut images = Images::nhwc(input, size, inputs);
+        let [mut height, mut width] =
+            window.transposed_size(images.size, extra).expect("the output has no size");
+        let target = Target::new(output, volume(&[size[0], height, width]), outputs, epilogue);
+        if output.is_empty() {
+            return;
+        }
+        // A single column is the same memory as a single row, which makes for taller products.
+        if [size[2], width, window.kernel[1], window.pad_before[1]] == [1, 1, 1, 0] {
+            (window, images) = (window.turned(), Images::nhwc(input, [size[0], 1, size[1]], inputs));
+            (height, width) = (1, height);
+        }
+        let (pieces, arrays) = (width.div_ceil(PIECE), Shared::new((images, target.output)));
+        let work = volume(&[width.min(PIECE), outputs, self.weights.depth / volume(&window.stride) + 8]);
+        for_ranges(threads, size[0] * height * pieces, work, &|range, _| {
+            for index in range {
+                let ((images, output), row, x) = (arrays.get(), index / pieces, index % pieces * PIECE);
+                let (start, count) = ((row * width + x) * outputs, PIECE.min(width - x));
+                // SAFETY: pieces are disjoint parts of the output.
+                let piece = unsafe { core::slice::from_raw_parts_mut(output.add(start), count * outputs) };
+                self.piece(&window, &images, [row / height, row % height, x], piece);
+                let (isa, shape, serial) =
+                    (self.weights.panels.isa, &[piece.len()], &pteron_parallel::Serial);
+                if let Some(residual) = epilogue.residual {
+                    let residual = (&residual[start..][..piece.len()], &shape[..]);
+                    binary_in_place(isa, Binary::Add, (piece, shape), residual, epilogue.activation, serial);
+                } else if let Some(activation) = epilogue.activation {
+                    unary_in_place(isa, activation, piece, serial);
+                }
+            }
+        });
+    }
+
+    /// Computes the pixels of one row from `x` on.
+    fn piece(&self, window: &Window, images: &Images, [image, y, x]: [usize; 3], output: &mut [f32]) {
+        let ConvShape { groups, inputs, outputs, .. } = self.shape;
+        let (down, across, weights) = (window.slide(0), window.slide(1), &self.weights);
+        let (depth, columns) = (inputs / groups, outputs / groups);
+        for (group, part) in output[..outputs].chunks_exact_mut(columns).enumerate() {
+            // SAFETY: a group's bias holds its columns.
+            part.copy_from_slice(unsafe { core::slice::from_raw_parts(weights.bias(group), columns) });
+        }
+        (outputs..output.len()).step_by(outputs).for_each(|pixel| output.copy_within(..outputs, pixel));
+        for tap_y in 0..down.kernel {
+            let Some(reach) = (y + down.pad).checked_sub(tap_y * down.dilation) else { break };
+            if reach % down.stride != 0 || reach / down.stride >= images.size[0] {
+                continue;
+            }
+            for tap_x in 0..across.kernel {
+                let real = inside(
+                    tap_x * across.dilation,
+                    across.stride,
+                    images.size[1],
+                    across.pad + x,
+                    output.len() / outputs,
+                );
+                for group in (0..groups).take_while(|_| !real.is_empty()) {
+                    let input =
+                        images.pixel(image, reach / down.stride, real.start).wrapping_add(group * depth);
+                    let to = output[(across.input(real.start, tap_x) - x) * outputs + group * columns..]
+                        .as_mut_ptr();
+                    let target = Target::raw(to, across.stride.wrapping_mul(outputs), None);
+                    let product = Product::with_weights(
+                        Rows::matrix(input, real.len(), depth, inputs),
+                        weights,
+                        group,
+                        target,
+                    );
+                    let skip = (tap_y * across.kernel + tap_x) * depth;
+                    // SAFETY: the `real` pixels lie in the image, and those they add to in `output`.
+                    unsafe { Product { accumulate: true, skip, ..product }.run_all() }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Functions of one float.
+#![allow(unsafe_code)]
+
+use pteron_parallel::Parallel;
+
+use crate::Isa;
+use crate::simd::{MAX_LANES, Vector, dispatch, math, outline};
+use crate::tasks::{ELEMENT_WORK, Shared, for_ranges};
+
+/// A function of one float. All of them let NaN through.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Unary {
+    /// `min(max(x, min), max)`. Neither bound may be NaN.
+    Clamp {
+        /// The lower bound.
+        min: f32,
+        /// The upper bound, which wins if it is the smaller.
+        max: f32,
+    },
+    /// `|x|`.
+    Abs,
+    /// `-x`.
+    Neg,
+    /// `x²`.
+    Square,
+    /// `√x`.
+    Sqrt,
+    /// `1 / √x`.
+    Rsqrt,
+    /// `1 / x`.
+    Reciprocal,
+    /// Rounds down.
+    Floor,
+    /// Rounds up.
+    Ceil,
+    /// `eˣ`.
+    Exp,
+    /// The natural logarithm.
+    Log,
+    /// `1 / (1 + e⁻ˣ)`.
+    Sigmoid,
+    /// The hyperbolic tangent.
+    Tanh,
+    /// The error function.
+    Erf,
+    /// `x (1 + erf(x / √2)) / 2`.
+    Gelu,
+    /// The tanh approximation of GELU.
+    GeluTanh,
+    /// `x sigmoid(x)`.
+    Silu,
+    /// `x clamp(x + 3, 0, 6) / 6`.
+    HardSwish,
+    /// `clamp(x + 3, 0, 6) / 6`.
+    HardSigmoid,
+    /// `x < 0 ? x slope : x`.
+    LeakyRelu {
+        /// The factor of negative inputs.
+        slope: f32,
+    },
+    /// `x < 0 ? alpha (eˣ - 1) : x`.
+    Elu {
+        /// The magnitude of the limit at minus infinity.
+        alpha: f32,
+    },
+    /// The sine.
+    Sin,
+    /// The cosine.
+    Cos,
+}
+
+impl Unary {
+    /// `max(x, 0)`.
+    pub const RELU: Self = Self::Clamp { min: 0.0, max: f32::INFINITY };
+
+    /// The cost of an element, in multiply-adds.
+    pub(crate) fn work(self) -> usize {
+        use Unary::*;
+        match self {
+            Exp | Log | Sigmoid | Tanh | Erf | Gelu | GeluTanh | Silu | Elu { .. } | Sin | Cos => {
+                3 * ELEMENT_WORK
+            }
+            _ => ELEMENT_WORK,
+        }
+    }
+
+    /// Applies the function in place to `rows` runs of `columns` floats, `stride` apart.
+    ///
+    /// # Safety
+    /// The runs must be readable and writable.
+    pub(crate) unsafe fn apply(self, isa: Isa, data: *mut f32, rows: usize, columns: usize, stride: usize) {
+        let (rows, columns) = if columns == stride { (1, rows * columns) } else { (rows, columns) };
+        // SAFETY: the caller's contract.
+        unsafe { map(isa, self, &Block { from: data, to: data, rows, columns, stride }) }
+    }
+}
+
+/// Computes `output[i] = function(input[i])`.
+///
+/// # Panics
+/// If the lengths differ.
+pub fn unary(isa: Isa, function: Unary, input: &[f32], output: &mut [f32], threads: &dyn Parallel) {
+    assert_eq!(input.len(), output.len(), "input and output differ in length");
+    // SAFETY: both hold that many floats.
+    unsafe { spread(isa, function, input.as_ptr(), output.as_mut_ptr(), input.len(), threads) }
+}
+
+/// Computes `data[i] = function(data[i])`.
+pub fn unary_in_place(isa: Isa, function: Unary, data: &mut [f32], threads: &dyn Parallel) {
+    let start = data.as_mut_ptr();
+    // SAFETY: it holds that many floats, and each is read before it is written.
+    unsafe { spread(isa, function, start, start, data.len(), threads) }
+}
+
+unsafe fn spread(
+    isa: Isa,
+    function: Unary,
+    from: *const f32,
+    to: *mut f32,
+    len: usize,
+    threads: &dyn Parallel,
+) {
+    let ends = Shared::new((from, to));
+    for_ranges(threads, len.div_ceil(MAX_LANES), MAX_LANES * function.work(), &|lines, _| {
+        let ((from, to), start) = (ends.get(), lines.start * MAX_LANES);
+        let columns = len.min(lines.end * MAX_LANES) - start;
+        // SAFETY: the ranges are disjoint and lie in both arrays.
+        unsafe {
+            map(
+                isa,
+                function,
+                &Block { from: from.add(start), to: to.add(start), rows: 1, columns, stride: 0 },
+            )
+        }
+    });
+}
+
+#[derive(Clone, Copy)]
+struct Block {
+    from: *const f32,
+    to: *mut f32,
+    rows: usize,
+    columns: usize,
+    stride: usize,
+}
+
+unsafe fn map(isa: Isa, function: Unary, block: &Block) {
+    // SAFETY: the caller vouches for the block.
+    dispatch!(isa, V => unsafe { choose::<V>(function, block) })
+}
+
+#[inline(always)]
+unsafe fn choose<V: Vector>(function: Unary, block: &Block) {
+    macro_rules! each {
+        ($x:ident => $y:expr) => {
+            // SAFETY: the caller vouches for the block.
+            outline!(V, unsafe {
+                map_with(
+                    *block,
+                    #[inline(always)]
+                    move |$x: V| $y,
+                )
+            })
+        };
+    }
+    match function {
+        Unary::Clamp { min, max } => each!(x => x.at_least(V::splat(min)).at_most(V::splat(max))),
+        Unary::Abs => each!(x => x.abs()),
+        Unary::Neg => each!(x => x.negate()),
+        Unary::Square => each!(x => x * x),
+        Unary::Sqrt => each!(x => x.sqrt()),
+        Unary::Rsqrt => each!(x => V::splat(1.0) / x.sqrt()),
+        Unary::Reciprocal => each!(x => V::splat(1.0) / x),
+        Unary::Floor => each!(x => x.floor()),
+        Unary::Ceil => each!(x => x.negate().floor().negate()),
+        Unary::Exp => each!(x => math::exp(x)),
+        Unary::Log => each!(x => math::log(x)),
+        Unary::Sigmoid => each!(x => math::sigmoid(x)),
+        Unary::Tanh => each!(x => math::tanh(x)),
+        Unary::Erf => each!(x => math::erf(x)),
+        Unary::Gelu => each!(x => math::gelu(x)),
+        Unary::GeluTanh => each!(x => math::gelu_tanh(x)),
+        Unary::Silu => each!(x => x * math::sigmoid(x)),
+        Unary::HardSwish => each!(x => x * math::hard_sigmoid(x)),
+        Unary::HardSigmoid => each!(x => math::hard_sigmoid(x)),
+        Unary::LeakyRelu { slope } => each!(x => x.if_less(V::zero(), x * V::splat(slope), x)),
+        Unary::Elu { alpha } => each!(x => math::elu(x, V::splat(alpha))),
+        Unary::Sin => each!(x => math::sine::<V, false>(x)),
+        Unary::Cos => each!(x => math::sine::<V, true>(x)),
+    }
+}
+
+#[inline(always)]
+unsafe fn map_with<V: Vector>(block: Block, function: impl Fn(V) -> V) {
+    let (whole, rest) = (block.columns / V::LANES, block.columns % V::LANES);
+    for row in 0..block.rows {
+        // SAFETY: every access lies in the row.
+        unsafe {
+            let (mut from, mut to) = (block.from.add(row * block.stride), block.to.add(row * block.stride));
+            for _ in 0..whole {
+                function(V::load(from)).store(to);
+                (from, to) = (from.add(V::LANES), to.add(V::LANES));
+            }
+            if rest > 0 {
+                function(V::load_first(from, rest)).store_first(to, rest);
+            }
+        }
+    }
+}

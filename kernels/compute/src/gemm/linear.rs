@@ -1,0 +1,89 @@
+//! A product with constant weights.
+
+use pteron_parallel::Parallel;
+
+use super::Product;
+use super::panels::Weights;
+use super::tile::Rows;
+use crate::epilogue::Target;
+use crate::shape::extent;
+use crate::{Epilogue, Isa, OutOfMemory, Strided};
+
+/// A fully connected layer, with its weights packed. It needs no scratch.
+#[derive(Debug)]
+pub struct Linear(Weights);
+
+impl Linear {
+    /// Packs `weights` of shape `[outputs, inputs]`. Weights stored as `[inputs, outputs]` have the strides
+    /// `[1, outputs]`.
+    ///
+    /// # Errors
+    /// If there is no memory for the packed weights.
+    ///
+    /// # Panics
+    /// If `weights` or `bias` does not match the shape.
+    pub fn new(
+        isa: Isa,
+        weights: Strided<'_, 2>,
+        [outputs, inputs]: [usize; 2],
+        bias: Option<&[f32]>,
+        threads: &dyn Parallel,
+    ) -> Result<Self, OutOfMemory> {
+        let filter =
+            Strided { data: weights.data, strides: [0, weights.strides[0], 0, 0, weights.strides[1]] };
+        Weights::new(isa, filter, [1, outputs, 1, 1, inputs], bias, threads).map(Self)
+    }
+
+    /// The length of an input row.
+    pub fn inputs(&self) -> usize {
+        self.0.depth
+    }
+
+    /// The length of an output row.
+    pub fn outputs(&self) -> usize {
+        self.0.panels.columns
+    }
+
+    /// The memory that the packed weights take.
+    pub fn bytes(&self) -> usize {
+        self.0.bytes()
+    }
+
+    /// Computes `rows` dense rows of output from as many of input.
+    ///
+    /// # Panics
+    /// If a length does not match.
+    pub fn run(
+        &self,
+        input: &[f32],
+        rows: usize,
+        epilogue: Epilogue<'_>,
+        output: &mut [f32],
+        threads: &dyn Parallel,
+    ) {
+        assert_eq!(input.len(), rows.saturating_mul(self.inputs()), "the input does not match its shape");
+        self.run_strided(input, rows, self.inputs(), epilogue, output, threads);
+    }
+
+    /// As [`run`](Self::run), for input rows that start `row_stride` floats apart.
+    ///
+    /// # Panics
+    /// If a length does not match.
+    pub fn run_strided(
+        &self,
+        input: &[f32],
+        rows: usize,
+        row_stride: usize,
+        epilogue: Epilogue<'_>,
+        output: &mut [f32],
+        threads: &dyn Parallel,
+    ) {
+        assert!(extent(&[rows, self.inputs()], &[row_stride, 1]) <= input.len(), "the input is too short");
+        let target = Target::new(output, rows, self.outputs(), epilogue);
+        if !output.is_empty() {
+            let rows = Rows::matrix(input.as_ptr(), rows, self.inputs(), row_stride);
+            // SAFETY: the lengths were checked.
+            unsafe { Product::with_weights(rows, &self.0, 0, target).spread(threads) }
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Matrix products: blocking for the caches, and the cut into tasks.
+#![allow(unsafe_code)]
+
+pub(crate) mod linear;
+pub(crate) mod matmul;
+pub(crate) mod panels;
+pub(crate) mod tile;
+
+use core::ops::Range;
+use core::ptr::null;
+
+use pteron_parallel::Parallel;
+
+use self::panels::{Panels, Weights};
+use self::tile::{Rows, Strip, ZEROS};
+use crate::epilogue::{Finish, Target};
+use crate::shape::volume;
+use crate::simd::dispatch;
+use crate::tasks::{self, Shared, share, task_count};
+
+/// The most depth in one pass, so that a panel's part stays near the core while the rows go by.
+const DEPTH: usize = 512;
+/// The floats of the left-hand side that stay in the second-level cache while the panels go by.
+const LEFT_BLOCK: usize = 72 << 10;
+/// Weights of up to this many floats stay in cache anyway, so short blocks of rows cost nothing.
+const SMALL_WEIGHTS: usize = 16 << 10;
+/// Rows that every tile height divides.
+pub(crate) const ROW_UNIT: usize = 24;
+
+/// `target = rows × weights + bias`.
+#[derive(Clone, Copy)]
+pub(crate) struct Product {
+    pub rows: Rows,
+    /// The rows' segments repeat this many times, `pass_stride` apart.
+    pub passes: usize,
+    pub pass_stride: usize,
+    pub panels: Panels,
+    pub weights: *const f32,
+    /// The rows of a panel; the product may use fewer.
+    pub panel_depth: usize,
+    /// The rows of a panel before those that are used.
+    pub skip: usize,
+    /// Null for none.
+    pub bias: *const f32,
+    /// Whether to start from the output rather than the bias.
+    pub accumulate: bool,
+    pub target: Target,
+}
+
+impl Product {
+    pub(crate) fn new(rows: Rows, panels: Panels, weights: *const f32, target: Target) -> Self {
+        let panel_depth = rows.segments * rows.len;
+        Self {
+            rows,
+            passes: 1,
+            pass_stride: 0,
+            panels,
+            weights,
+            panel_depth,
+            skip: 0,
+            bias: null(),
+            accumulate: false,
+            target,
+        }
+    }
+
+    pub(crate) fn with_weights(rows: Rows, weights: &Weights, group: usize, target: Target) -> Self {
+        let product = Self::new(rows, weights.panels, weights.data(group), target);
+        Self { bias: weights.bias(group), panel_depth: weights.depth, ..product }
+    }
+
+    /// Computes everything, on several threads if it is large.
+    ///
+    /// # Safety
+    /// Every pointer must be valid for the rows, columns and depth described.
+    pub(crate) unsafe fn spread(&self, threads: &dyn Parallel) {
+        let (rows, panels) = (self.rows.count, self.panels);
+        // Few rows are bound by reading the weights, which takes as long as several rows' arithmetic.
+        let tasks = task_count(threads, volume(&[rows.max(4), panels.width(), self.panel_depth + 8]));
+        let units = rows.div_ceil(6);
+        // A task reads all of the operand that is not cut: cut the larger, but keep the pieces worth their reads.
+        let down = if rows >= panels.columns { tasks.min(rows / ROW_UNIT) } else { 1 };
+        let down = if down < tasks { (down / threads.threads() * threads.threads()).max(1) } else { down };
+        let across = (tasks / down).min(panels.count);
+        let this = Shared::new(self);
+        tasks::run(threads, true, down * across, &|index, _| {
+            let part = share(units, down, index / across);
+            // SAFETY: the caller's contract; tasks have disjoint parts of the output.
+            unsafe {
+                this.get()
+                    .run(part.start * 6..rows.min(part.end * 6), share(panels.count, across, index % across))
+            }
+        });
+    }
+
+    /// Computes everything on this thread.
+    ///
+    /// # Safety
+    /// As [`spread`](Self::spread).
+    pub(crate) unsafe fn run_all(&self) {
+        // SAFETY: the caller's contract.
+        unsafe { self.run(0..self.rows.count, 0..self.panels.count) }
+    }
+
+    /// Computes some rows of some panels.
+    ///
+    /// # Safety
+    /// As [`spread`](Self::spread).
+    pub(crate) unsafe fn run(&self, rows: Range<usize>, panels: Range<usize>) {
+        let Rows { segments, len, .. } = self.rows;
+        // A pass takes part of one long segment, or several short ones.
+        let run = len.div_ceil(len.div_ceil(DEPTH).max(1)).max(1);
+        let run = if run < len { run.next_multiple_of(16) } else { run };
+        let together = if run < len { 1 } else { (DEPTH / run).min(segments) };
+        let depth = self.passes * segments * len;
+        let most = if depth * self.panels.columns <= SMALL_WEIGHTS {
+            2 * ROW_UNIT
+        } else {
+            LEFT_BLOCK / (run * together)
+        };
+        let block = rows.len().div_ceil(rows.len().div_ceil(most).max(1)).next_multiple_of(ROW_UNIT);
+        for first in rows.clone().step_by(block.max(1)) {
+            let (block, mut done) = (self.rows.slice(first..rows.end.min(first + block)), 0);
+            for pass in 0..self.passes {
+                for segment in (0..segments).step_by(together) {
+                    for k in (0..len.max(1)).step_by(run) {
+                        let offset = pass * self.pass_stride + segment * block.segment_stride + k;
+                        let (segments, len) = (together.min(segments - segment), run.min(len - k));
+                        let part = Rows { start: block.start.wrapping_add(offset), segments, len, ..block };
+                        let end = done + segments * len;
+                        // SAFETY: the caller's contract.
+                        unsafe { self.sweep(part, first, panels.clone(), done..end, end == depth) };
+                        done = end;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Multiplies a block of rows by the part `depths` of each panel.
+    unsafe fn sweep(
+        &self,
+        rows: Rows,
+        first_row: usize,
+        panels: Range<usize>,
+        depths: Range<usize>,
+        last: bool,
+    ) {
+        let weights_at = |index: usize, depth: usize| {
+            let panel = self.panels.get(index);
+            self.weights.wrapping_add(panel.first * self.panel_depth + (self.skip + depth) * panel.width)
+        };
+        for index in panels.clone() {
+            let panel = self.panels.get(index);
+            let target = self.target.at(first_row, panel.first);
+            let (initial, initial_stride) = match self.bias {
+                _ if self.accumulate || depths.start > 0 => (target.output.cast_const(), target.stride),
+                bias if bias.is_null() => (ZEROS.as_ptr(), 0),
+                bias => (bias.wrapping_add(panel.first), 0),
+            };
+            let strip = Strip {
+                rows,
+                panel,
+                weights: weights_at(index, depths.start),
+                initial,
+                initial_stride,
+                output: target.output,
+                output_stride: target.stride,
+                residual: if last { target.residual } else { null() },
+                finish: if last { target.finish } else { Finish::Nothing },
+                upcoming: match index + 1 {
+                    next if next < panels.end => weights_at(next, depths.start),
+                    _ if !last => weights_at(panels.start, depths.end),
+                    next => weights_at(if next < self.panels.count { next } else { 0 }, 0),
+                },
+            };
+            // SAFETY: the strip lies within the product, for which the caller vouches.
+            unsafe {
+                dispatch!(self.panels.isa, V => strip.run::<V>());
+                if last {
+                    target.activate_late(self.panels.isa, rows.count, panel.columns);
+                }
+            }
+        }
+    }
+}

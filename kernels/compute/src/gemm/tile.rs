@@ -1,0 +1,231 @@
+//! The register tile: the one inner loop of every matrix product, convolution and attention.
+//!
+//! The left-hand side is read where it lies, one broadcast float at a time. Each output is a single chain of
+//! multiply-adds in order of depth, so its value depends on no tile size or blocking.
+
+use super::panels::Panel;
+use crate::epilogue::Finish;
+use crate::simd::{MAX_LANES, Vector, outline, prefetch};
+
+/// Rows of the left-hand side. Along the depth, each is `segments` runs of `len` floats.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows {
+    pub start: *const f32,
+    /// The distance between rows, unless there are `offsets`.
+    pub stride: usize,
+    /// Null, or where each row begins.
+    pub offsets: *const usize,
+    pub count: usize,
+    pub segments: usize,
+    pub segment_stride: usize,
+    pub len: usize,
+}
+
+impl Rows {
+    /// A plain matrix.
+    pub(crate) fn matrix(start: *const f32, count: usize, len: usize, stride: usize) -> Self {
+        Self { start, stride, offsets: core::ptr::null(), count, segments: 1, segment_stride: 0, len }
+    }
+
+    pub(crate) fn slice(mut self, rows: core::ops::Range<usize>) -> Self {
+        if self.offsets.is_null() {
+            self.start = self.start.wrapping_add(rows.start * self.stride);
+        } else {
+            self.offsets = self.offsets.wrapping_add(rows.start);
+        }
+        Self { count: rows.len(), ..self }
+    }
+}
+
+/// Some rows times one panel. All pointers are at the panel's first column.
+#[derive(Clone, Copy)]
+pub(crate) struct Strip {
+    pub rows: Rows,
+    pub panel: Panel,
+    pub weights: *const f32,
+    /// What sums start from: a bias, with a stride of 0, or the output so far.
+    pub initial: *const f32,
+    pub initial_stride: usize,
+    pub output: *mut f32,
+    pub output_stride: usize,
+    /// Null, or an addend laid out like the output.
+    pub residual: *const f32,
+    pub finish: Finish,
+    /// The weights of the next strip, fetched little by little during this one.
+    pub upcoming: *const f32,
+}
+
+/// Initial sums for any panel.
+pub(crate) static ZEROS: [f32; 4 * MAX_LANES] = [0.0; 4 * MAX_LANES];
+
+/// The rows of the tallest tile that is `vectors` wide.
+#[inline(always)]
+const fn tallest(many_registers: bool, vectors: usize) -> usize {
+    match (many_registers, vectors) {
+        (true, 4) | (false, 2) => 6,
+        (false, 3) => 4,
+        (false, 4) => 0,
+        // More would not leave a general register for each row's address.
+        _ => 8,
+    }
+}
+
+impl Strip {
+    /// # Safety
+    /// Every pointer must be valid for the rows, columns and depth described.
+    #[inline(always)]
+    pub(crate) unsafe fn run<V: Vector>(&self) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self.panel.vectors {
+                1 => self.cut::<V, 1>(),
+                2 => self.cut::<V, 2>(),
+                3 => self.cut::<V, 3>(),
+                _ => self.cut::<V, 4>(),
+            }
+        }
+    }
+
+    /// Cuts the rows into tiles. A short rest is evened out with the tile before it, to hide FMA latency.
+    #[inline(always)]
+    unsafe fn cut<V: Vector, const W: usize>(&self) {
+        let (tall, rows) = (tallest(V::MANY_REGISTERS, W).max(1), self.rows.count);
+        let (mut whole, mut rest) = (rows / tall, [rows % tall, 0]);
+        if whole > 0 && (1..tall / 2 + 1).contains(&rest[0]) {
+            (whole, rest) = (whole - 1, [(tall + rest[0]).div_ceil(2), (tall + rest[0]) / 2]);
+        } else if rest[0] == 7 {
+            rest = [4, 3];
+        }
+        // All tiles together walk once over a panel as large as this one.
+        let step = (2 * W * V::LANES).div_ceil(rows.div_ceil(tall).max(2));
+        let (mut row, mut ahead) = (0, Ahead { address: self.upcoming, step });
+        for (height, count) in [(tall, whole), (rest[0], 1), (rest[1], 1)] {
+            macro_rules! by_height {
+                ($($height:literal)+) => {
+                    $(if const { $height <= tallest(V::MANY_REGISTERS, W) } && height == $height && count > 0 {
+                        // SAFETY: these rows are among the strip's.
+                        ahead = outline!(V, unsafe { self.tiles::<V, $height, W>(row, count, ahead) });
+                    })+
+                };
+            }
+            by_height!(1 2 3 4 5 6 8);
+            row += height * count;
+        }
+    }
+
+    /// Computes `count` tiles of `H` rows and `W` vectors, from row `first` on.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn tiles<V: Vector, const H: usize, const W: usize>(
+        &self,
+        first: usize,
+        count: usize,
+        mut ahead: Ahead,
+    ) -> Ahead {
+        let last_lanes = self.panel.columns - (W - 1) * V::LANES;
+        let lanes = |vector: usize| if vector == W - 1 { last_lanes } else { V::LANES };
+        for tile in 0..count {
+            let (row, rows) = (first + tile * H, &self.rows);
+            let mut sums = [[V::zero(); W]; H];
+            // SAFETY: the caller of `run` vouches for every row, and `lanes` keeps within the columns.
+            unsafe {
+                let mut initial = self.initial.add(row * self.initial_stride);
+                for sums in &mut sums {
+                    for w in 0..W {
+                        sums[w] = V::load_first(initial.add(w * V::LANES), lanes(w));
+                    }
+                    initial = initial.wrapping_add(self.initial_stride);
+                }
+
+                let mut left = [rows.start; H];
+                for h in 0..H {
+                    let offset = if rows.offsets.is_null() {
+                        (row + h) * rows.stride
+                    } else {
+                        *rows.offsets.add(row + h)
+                    };
+                    left[h] = rows.start.wrapping_add(offset);
+                }
+                let mut right = self.weights;
+                for segment in 0..rows.segments {
+                    let mut k = segment * rows.segment_stride;
+                    for _ in 0..rows.len / 4 {
+                        ahead.fetch(W * V::LANES);
+                        step(&mut sums, &left, k, &mut right);
+                        step(&mut sums, &left, k + 1, &mut right);
+                        ahead.fetch(W * V::LANES);
+                        step(&mut sums, &left, k + 2, &mut right);
+                        step(&mut sums, &left, k + 3, &mut right);
+                        k += 4;
+                    }
+                    for k in k..k + rows.len % 4 {
+                        step(&mut sums, &left, k, &mut right);
+                    }
+                }
+
+                let (stride, at) = (self.output_stride, row * self.output_stride);
+                if !self.residual.is_null() {
+                    let mut residual = self.residual.add(at);
+                    for sums in &mut sums {
+                        for w in 0..W {
+                            sums[w] = sums[w] + V::load_first(residual.add(w * V::LANES), lanes(w));
+                        }
+                        residual = residual.wrapping_add(stride);
+                    }
+                }
+                self.finish.apply(sums.as_flattened_mut());
+                let mut output = self.output.add(at);
+                for sums in &sums {
+                    for w in 0..W {
+                        sums[w].store_first(output.add(w * V::LANES), lanes(w));
+                    }
+                    output = output.wrapping_add(stride);
+                }
+            }
+        }
+        ahead
+    }
+}
+
+/// A prefetch that creeps through memory.
+#[derive(Clone, Copy)]
+struct Ahead {
+    address: *const f32,
+    step: usize,
+}
+
+impl Ahead {
+    /// Advances by a step, which is at most `reach` floats.
+    #[inline(always)]
+    fn fetch(&mut self, reach: usize) {
+        for line in 0..reach.div_ceil(MAX_LANES) {
+            prefetch(self.address.wrapping_add(line * MAX_LANES));
+        }
+        self.address = self.address.wrapping_add(self.step);
+    }
+}
+
+/// Adds the outer product at depth `k` to the sums.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn step<V: Vector, const H: usize, const W: usize>(
+    sums: &mut [[V; W]; H],
+    left: &[*const f32; H],
+    k: usize,
+    right: &mut *const f32,
+) {
+    let mut weights = [V::zero(); W];
+    // SAFETY: `k` is within the rows, and `right` within the panel.
+    unsafe {
+        for w in 0..W {
+            weights[w] = V::load(right.add(w * V::LANES));
+        }
+        *right = right.add(W * V::LANES);
+        for h in 0..H {
+            let x = V::splat(*left[h].add(k));
+            for w in 0..W {
+                sums[h][w] = weights[w].mul_add(x, sums[h][w]);
+            }
+        }
+    }
+}

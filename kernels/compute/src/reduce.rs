@@ -1,0 +1,84 @@
+//! Sums and means over one axis.
+
+use pteron_parallel::Parallel;
+
+use crate::Isa;
+use crate::rows::{each_vector, row_sum};
+use crate::shape::volume;
+use crate::simd::{Vector, dispatch};
+use crate::tasks::{ELEMENT_WORK, for_rows};
+
+/// Terms that one chain adds before it joins the total, which keeps the error of long sums small.
+const RUN: usize = 64;
+
+/// Sums `input`, of shape `[outer, axis, inner]`, over its middle axis.
+///
+/// # Panics
+/// If a length does not match the shape.
+pub fn sum(isa: Isa, input: &[f32], shape: [usize; 3], output: &mut [f32], threads: &dyn Parallel) {
+    reduce(isa, input, shape, 1.0, output, threads);
+}
+
+/// Averages `input`, of shape `[outer, axis, inner]`, over its middle axis. An empty axis gives NaN.
+///
+/// # Panics
+/// If a length does not match the shape.
+pub fn mean(isa: Isa, input: &[f32], shape: [usize; 3], output: &mut [f32], threads: &dyn Parallel) {
+    reduce(isa, input, shape, shape[1] as f32, output, threads);
+}
+
+fn reduce(
+    isa: Isa,
+    input: &[f32],
+    shape: [usize; 3],
+    divisor: f32,
+    output: &mut [f32],
+    threads: &dyn Parallel,
+) {
+    let [outer, axis, inner] = shape;
+    assert!(input.len() == volume(&shape) && output.len() == volume(&[outer, inner]), "lengths do not match");
+    if axis == 0 {
+        return output.fill(0.0 / divisor);
+    }
+    for_rows(threads, output, 1, axis * ELEMENT_WORK / 2, &|first, mut output| {
+        if inner == 1 {
+            let rows = input[first * axis..].chunks_exact(axis);
+            return dispatch!(isa, V => for (y, row) in output.iter_mut().zip(rows) {
+                *y = long_sum::<V>(row) / divisor;
+            });
+        }
+        let (mut matrix, mut column) = (first / inner, first % inner);
+        while let Some(part) = output.split_off_mut(..output.len().min(inner - column))
+            && !part.is_empty()
+        {
+            let input = &input[matrix * axis * inner + column..];
+            dispatch!(isa, V => sum_columns::<V>(input, axis, inner, divisor, part));
+            (matrix, column) = (matrix + 1, 0);
+        }
+    });
+}
+
+#[inline(always)]
+fn long_sum<V: Vector>(row: &[f32]) -> f32 {
+    let mut sum = 0.0;
+    for run in row.chunks(RUN * 4 * V::LANES) {
+        sum += f64::from(row_sum::<V>(run));
+    }
+    sum as f32
+}
+
+#[inline(always)]
+fn sum_columns<V: Vector>(input: &[f32], rows: usize, stride: usize, divisor: f32, output: &mut [f32]) {
+    output.fill(0.0);
+    for first in (0..rows).step_by(RUN) {
+        let end = rows.min(first + RUN);
+        let divisor = V::splat(if end == rows { divisor } else { 1.0 });
+        each_vector!(V, output.len(), part => {
+            let (mut even, mut odd) = (V::zero(), V::zero());
+            for row in first..end {
+                (even, odd) = (odd, even + V::read(&input[row * stride + part().start..][..part().len()]));
+            }
+            ((V::read(&output[part()]) + (even + odd)) / divisor).write(&mut output[part()]);
+        });
+    }
+}

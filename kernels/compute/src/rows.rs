@@ -1,0 +1,195 @@
+//! Softmax and normalisation over the rows of a matrix.
+
+use pteron_parallel::Parallel;
+
+use crate::Isa;
+use crate::simd::{Vector, dispatch, math};
+use crate::tasks::{ELEMENT_WORK, for_rows};
+
+/// Computes the softmax of each run of `columns` floats. A row of minus infinities gives NaN.
+///
+/// # Panics
+/// If the lengths differ or are not whole rows.
+pub fn softmax(isa: Isa, input: &[f32], columns: usize, output: &mut [f32], threads: &dyn Parallel) {
+    each_row(input, columns, output, threads, &|x, y| dispatch!(isa, V => softmax_row::<V>(x, y, false)));
+}
+
+/// Computes the logarithm of the softmax of each run of `columns` floats.
+///
+/// # Panics
+/// As [`softmax`].
+pub fn log_softmax(isa: Isa, input: &[f32], columns: usize, output: &mut [f32], threads: &dyn Parallel) {
+    each_row(input, columns, output, threads, &|x, y| dispatch!(isa, V => softmax_row::<V>(x, y, true)));
+}
+
+/// The parameters of [`layer_norm`] and [`rms_norm`].
+#[derive(Clone, Copy, Debug)]
+pub struct Norm<'a> {
+    /// The length of a row.
+    pub columns: usize,
+    /// Added to the variance.
+    pub epsilon: f32,
+    /// A factor for each column.
+    pub gamma: Option<&'a [f32]>,
+    /// An addend for each column.
+    pub beta: Option<&'a [f32]>,
+}
+
+/// Computes `(x - mean) / √(variance + epsilon) × gamma + beta` over each row.
+///
+/// # Panics
+/// If the lengths differ or are not whole rows, or `gamma` or `beta` is not one row.
+pub fn layer_norm(isa: Isa, norm: Norm<'_>, input: &[f32], output: &mut [f32], threads: &dyn Parallel) {
+    normalise(isa, norm, true, input, output, threads);
+}
+
+/// Computes `x / √(mean(x²) + epsilon) × gamma + beta` over each row.
+///
+/// # Panics
+/// As [`layer_norm`].
+pub fn rms_norm(isa: Isa, norm: Norm<'_>, input: &[f32], output: &mut [f32], threads: &dyn Parallel) {
+    normalise(isa, norm, false, input, output, threads);
+}
+
+fn normalise(
+    isa: Isa,
+    norm: Norm<'_>,
+    centre: bool,
+    input: &[f32],
+    output: &mut [f32],
+    threads: &dyn Parallel,
+) {
+    let fits = |row: Option<&[f32]>| row.is_none_or(|row| row.len() == norm.columns);
+    assert!(fits(norm.gamma) && fits(norm.beta), "gamma or beta is not one row");
+    each_row(
+        input,
+        norm.columns,
+        output,
+        threads,
+        &|x, y| dispatch!(isa, V => norm_row::<V>(norm, centre, x, y)),
+    );
+}
+
+type RowKernel<'a> = &'a (dyn Fn(&[f32], &mut [f32]) + Sync);
+
+fn each_row(
+    input: &[f32],
+    columns: usize,
+    output: &mut [f32],
+    threads: &dyn Parallel,
+    kernel: RowKernel<'_>,
+) {
+    assert!(
+        input.len() == output.len() && input.len().is_multiple_of(columns),
+        "lengths are not the same rows"
+    );
+    for_rows(threads, output, columns, 2 * ELEMENT_WORK, &|first, output| {
+        let rows = input[first * columns..].chunks_exact(columns);
+        rows.zip(output.chunks_exact_mut(columns)).for_each(|(x, y)| kernel(x, y));
+    });
+}
+
+/// Folds a row into a vector with four independent chains. Lanes past the end read as `fill`.
+#[inline(always)]
+pub(crate) fn fold<V: Vector>(row: &[f32], start: V, fill: V, step: impl Fn(V, V) -> V) -> [V; 4] {
+    let mut chains = [start; 4];
+    let mut blocks = row.chunks_exact(4 * V::LANES);
+    for block in &mut blocks {
+        for (index, chain) in chains.iter_mut().enumerate() {
+            *chain = step(*chain, V::read(&block[index * V::LANES..]));
+        }
+    }
+    for part in blocks.remainder().chunks(V::LANES) {
+        chains[0] = step(chains[0], V::read_or(part, fill));
+    }
+    chains
+}
+
+#[inline(always)]
+pub(crate) fn total<V: Vector>([a, b, c, d]: [V; 4]) -> f32 {
+    ((a + b) + (c + d)).sum()
+}
+
+#[inline(always)]
+pub(crate) fn row_sum<V: Vector>(row: &[f32]) -> f32 {
+    total(fold(
+        row,
+        V::zero(),
+        V::zero(),
+        #[inline(always)]
+        |sum, x| sum + x,
+    ))
+}
+
+/// The largest of a row. A NaN may or may not win.
+#[inline(always)]
+pub(crate) fn row_max<V: Vector>(row: &[f32]) -> f32 {
+    let least = V::splat(f32::NEG_INFINITY);
+    let [a, b, c, d] = fold(
+        row,
+        least,
+        least,
+        #[inline(always)]
+        |max, x| max.at_least(x),
+    );
+    a.at_least(b).at_least(c.at_least(d)).largest()
+}
+
+/// Evaluates `body` for each vector of a row of `len`, with `part` the range of its lanes.
+macro_rules! each_vector {
+    ($vector:ident, $len:expr, $part:ident => $body:expr) => {{
+        let (len, mut start) = ($len, 0);
+        while len - start >= $vector::LANES {
+            let $part = || start..start + $vector::LANES;
+            $body;
+            start += $vector::LANES;
+        }
+        if start < len {
+            let $part = || start..len;
+            $body;
+        }
+    }};
+}
+pub(crate) use each_vector;
+
+#[inline(always)]
+fn softmax_row<V: Vector>(x: &[f32], y: &mut [f32], log: bool) {
+    let (max, mut sum, y) = (V::splat(row_max::<V>(x)), V::zero(), &mut y[..x.len()]);
+    each_vector!(V, x.len(), part => {
+        let e = math::exp_of_negative(V::read(&x[part()]) - max);
+        e.write(&mut y[part()]);
+        sum = sum + e.keep_first(part().len(), V::zero());
+    });
+    if log {
+        let log_sum = V::splat(libm::logf(sum.sum()));
+        each_vector!(V, x.len(), part => (V::read(&x[part()]) - max - log_sum).write(&mut y[part()]));
+    } else {
+        let scale = V::splat(1.0 / sum.sum());
+        each_vector!(V, x.len(), part => (V::read(&y[part()]) * scale).write(&mut y[part()]));
+    }
+}
+
+#[inline(always)]
+fn norm_row<V: Vector>(norm: Norm<'_>, centre: bool, x: &[f32], y: &mut [f32]) {
+    let (len, y) = (x.len(), &mut y[..x.len()]);
+    let mean = V::splat(if centre { row_sum::<V>(x) / len as f32 } else { 0.0 });
+    let squares = total(fold(
+        x,
+        V::zero(),
+        mean,
+        #[inline(always)]
+        |sum, x| (x - mean).mul_add(x - mean, sum),
+    ));
+    let scale = V::splat(1.0) / V::splat(squares / len as f32 + norm.epsilon).sqrt();
+    let (gamma, beta) = (norm.gamma.map(|row| &row[..len]), norm.beta.map(|row| &row[..len]));
+    each_vector!(V, len, part => {
+        let mut value = (V::read(&x[part()]) - mean) * scale;
+        if let Some(gamma) = gamma {
+            value = value * V::read(&gamma[part()]);
+        }
+        if let Some(beta) = beta {
+            value = value + V::read(&beta[part()]);
+        }
+        value.write(&mut y[part()]);
+    });
+}

@@ -1,0 +1,78 @@
+//! Sixteen lanes with AVX-512.
+
+use core::arch::x86_64::*;
+
+use super::Vector;
+use super::avx2::Avx2;
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Avx512(__m512);
+
+operators!(Avx512: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
+operators!(Avx512: BitAnd bitand _mm512_and_ps, BitOr bitor _mm512_or_ps, BitXor bitxor _mm512_xor_ps);
+
+#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
+#[inline(never)]
+fn enter<R>(kernel: impl FnOnce() -> R) -> R {
+    kernel()
+}
+
+/// A mask of the first `count <= 16` lanes.
+#[inline(always)]
+fn first(count: usize) -> __mmask16 {
+    ((1u32 << count) - 1) as __mmask16
+}
+
+impl Vector for Avx512 {
+    const LANES: usize = 16;
+    const MANY_REGISTERS: bool = true;
+    const SQUARE: usize = Avx2::SQUARE;
+
+    methods! {
+        fn splat(value: f32) -> Self = Self(_mm512_set1_ps(value));
+        fn mul_add(self, factor: Self, addend: Self) -> Self = Self(_mm512_fmadd_ps(self.0, factor.0, addend.0));
+        // With a NaN, these instructions return their second operand.
+        fn at_least(self, bound: Self) -> Self = Self(_mm512_max_ps(bound.0, self.0));
+        fn at_most(self, bound: Self) -> Self = Self(_mm512_min_ps(bound.0, self.0));
+        fn sqrt(self) -> Self = Self(_mm512_sqrt_ps(self.0));
+        fn floor(self) -> Self =
+            Self(_mm512_roundscale_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(self.0));
+        fn shift_left_23(self) -> Self =
+            Self(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0))));
+        fn shift_right_23(self) -> Self =
+            Self(_mm512_castsi512_ps(_mm512_srli_epi32::<23>(_mm512_castps_si512(self.0))));
+        fn if_less(self, other: Self, yes: Self, no: Self) -> Self =
+            Self(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0), no.0, yes.0));
+        fn if_equal(self, other: Self, yes: Self, no: Self) -> Self =
+            Self(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_EQ_OQ>(self.0, other.0), no.0, yes.0));
+        fn sum(self) -> f32 =
+            (Avx2(_mm512_castps512_ps256(self.0)) + Avx2(_mm512_extractf32x8_ps::<1>(self.0))).sum();
+        fn largest(self) -> f32 =
+            Avx2(_mm512_castps512_ps256(self.0)).at_least(Avx2(_mm512_extractf32x8_ps::<1>(self.0))).largest();
+    }
+
+    #[inline(always)]
+    fn enter<R>(kernel: impl FnOnce() -> R) -> R {
+        // SAFETY: the type is used only where the CPU has its instructions.
+        unsafe { enter(kernel) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first(from: *const f32, count: usize) -> Self {
+        // SAFETY: masked lanes are not accessed.
+        unsafe { Self(_mm512_maskz_loadu_ps(first(count), from)) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize) {
+        // SAFETY: masked lanes are not accessed.
+        unsafe { _mm512_mask_storeu_ps(to, first(count), self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn transpose(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
+        // SAFETY: the caller's contract; AVX-512 implies AVX2.
+        unsafe { Avx2::transpose(from, from_stride, to, to_stride) }
+    }
+}

@@ -1,0 +1,304 @@
+//! A thin vector type for each instruction set, so that every kernel is written once.
+//!
+//! A kernel is an `#[inline(always)]` function generic over [`Vector`], entered through [`dispatch!`]. That is
+//! the only place that names a vector type, and it does so only for an [`Isa`](crate::Isa) that has it: on this
+//! rests the safety of the trait's safe methods.
+#![allow(unsafe_code)]
+
+use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
+
+/// Implements operators by intrinsics.
+#[allow(unused_macros)]
+macro_rules! operators {
+    ($vector:ty: $($operator:ident $method:ident $intrinsic:ident),+) => {$(
+        impl core::ops::$operator for $vector {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                // SAFETY: the type is used only where the CPU has its instructions.
+                Self(unsafe { $intrinsic(self.0, other.0) })
+            }
+        }
+    )+};
+}
+
+/// Implements methods that touch no memory by intrinsics.
+#[allow(unused_macros)]
+macro_rules! methods {
+    ($(fn $name:ident($($parameters:tt)*) -> $result:ty = $body:expr;)+) => {$(
+        #[inline(always)]
+        fn $name($($parameters)*) -> $result {
+            // SAFETY: the type is used only where the CPU has its instructions.
+            unsafe { $body }
+        }
+    )+};
+}
+
+pub(crate) mod array;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx512;
+pub(crate) mod math;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+pub(crate) mod neon;
+
+/// The most lanes of any vector, and the floats in a cache line.
+pub(crate) const MAX_LANES: usize = 16;
+
+/// A register of floats. The bit operators act on their representation.
+pub(crate) trait Vector:
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+{
+    const LANES: usize;
+    /// Whether there are 32 registers rather than 16.
+    const MANY_REGISTERS: bool;
+    /// The side of the square that [`transpose`](Self::transpose) turns.
+    const SQUARE: usize;
+
+    /// Runs `kernel`, which must be `#[inline(always)]`, as a function of its own with these instructions.
+    fn enter<R>(kernel: impl FnOnce() -> R) -> R;
+
+    fn splat(value: f32) -> Self;
+    /// `self * factor + addend`, fused where the hardware can.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// The larger of the two; NaN if `self` is. A NaN `bound` gives either.
+    fn at_least(self, bound: Self) -> Self;
+    /// The smaller of the two; NaN if `self` is. A NaN `bound` gives either.
+    fn at_most(self, bound: Self) -> Self;
+    fn sqrt(self) -> Self;
+    fn floor(self) -> Self;
+    /// Moves the low bits of each lane into the exponent field.
+    fn shift_left_23(self) -> Self;
+    /// Moves the sign and exponent fields into the low bits.
+    fn shift_right_23(self) -> Self;
+    /// `if self < other { yes } else { no }`.
+    fn if_less(self, other: Self, yes: Self, no: Self) -> Self;
+    /// `if self == other { yes } else { no }`.
+    fn if_equal(self, other: Self, yes: Self, no: Self) -> Self;
+    fn sum(self) -> f32;
+    /// The largest lane. A NaN may or may not win.
+    fn largest(self) -> f32;
+
+    /// # Safety
+    /// `LANES` floats must be readable.
+    #[inline(always)]
+    unsafe fn load(from: *const f32) -> Self {
+        // SAFETY: a vector is `LANES` floats.
+        unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    /// # Safety
+    /// `LANES` floats must be writable.
+    #[inline(always)]
+    unsafe fn store(self, to: *mut f32) {
+        // SAFETY: a vector is `LANES` floats.
+        unsafe { to.cast::<Self>().write_unaligned(self) }
+    }
+
+    /// Loads the first `count <= LANES` lanes and zeroes the others.
+    ///
+    /// # Safety
+    /// `count` floats must be readable.
+    #[inline(always)]
+    unsafe fn load_first(from: *const f32, count: usize) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { if count == Self::LANES { Self::load(from) } else { load_few(from, count) } }
+    }
+
+    /// Stores the first `count <= LANES` lanes.
+    ///
+    /// # Safety
+    /// `count` floats must be writable.
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize) {
+        // SAFETY: the caller's contract.
+        unsafe { if count == Self::LANES { self.store(to) } else { store_few(self, to, count) } }
+    }
+
+    /// Transposes a square of `SQUARE` rows, which need no alignment, keeping every bit.
+    ///
+    /// # Safety
+    /// Both squares must be accessible, and must not overlap.
+    #[inline(always)]
+    unsafe fn transpose(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
+        for row in 0..Self::SQUARE {
+            for column in 0..Self::SQUARE {
+                // SAFETY: both elements lie in the squares.
+                unsafe {
+                    let value = from.add(column * from_stride + row).cast::<u32>().read_unaligned();
+                    to.add(row * to_stride + column).cast::<u32>().write_unaligned(value);
+                }
+            }
+        }
+    }
+
+    /// Loads as much of `from` as fits; missing lanes are zero.
+    #[inline(always)]
+    fn read(from: &[f32]) -> Self {
+        // SAFETY: the count is within the slice.
+        unsafe { Self::load_first(from.as_ptr(), from.len().min(Self::LANES)) }
+    }
+
+    /// Loads as much of `from` as fits; missing lanes are `fill`.
+    #[inline(always)]
+    fn read_or(from: &[f32], fill: Self) -> Self {
+        Self::read(from).keep_first(from.len(), fill)
+    }
+
+    /// Stores as many lanes as fit.
+    #[inline(always)]
+    fn write(self, to: &mut [f32]) {
+        // SAFETY: the count is within the slice.
+        unsafe { self.store_first(to.as_mut_ptr(), to.len().min(Self::LANES)) }
+    }
+
+    /// Replaces the lanes from `count` on by `fill`.
+    #[inline(always)]
+    fn keep_first(self, count: usize, fill: Self) -> Self {
+        const INDICES: [f32; MAX_LANES] =
+            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+        Self::read(&INDICES).if_less(Self::splat(count.min(MAX_LANES) as u8 as f32), self, fill)
+    }
+
+    #[inline(always)]
+    fn zero() -> Self {
+        Self::splat(0.0)
+    }
+
+    #[inline(always)]
+    fn from_bits(bits: u32) -> Self {
+        Self::splat(f32::from_bits(bits))
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        self & Self::from_bits(0x7fff_ffff)
+    }
+
+    #[inline(always)]
+    fn negate(self) -> Self {
+        self ^ Self::splat(-0.0)
+    }
+
+    /// The larger of the two; NaN if either is.
+    #[inline(always)]
+    fn maximum(self, other: Self) -> Self {
+        other.if_equal(other, self.at_least(other), other)
+    }
+
+    /// The smaller of the two; NaN if either is.
+    #[inline(always)]
+    fn minimum(self, other: Self) -> Self {
+        other.if_equal(other, self.at_most(other), other)
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn load_few<V: Vector>(from: *const f32, count: usize) -> V {
+    let mut lanes = [0.0; MAX_LANES];
+    // SAFETY: `count` floats are readable, and fewer than `MAX_LANES`.
+    unsafe {
+        from.copy_to_nonoverlapping(lanes.as_mut_ptr(), count);
+        V::load(lanes.as_ptr())
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn store_few<V: Vector>(vector: V, to: *mut f32, count: usize) {
+    // SAFETY: `count` floats are writable, and fewer than the vector holds.
+    unsafe { to.copy_from_nonoverlapping((&raw const vector).cast(), count) }
+}
+
+/// Asks for the line at `address`, which may be invalid, to be brought into the second-level cache.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(all(target_arch = "aarch64", not(miri)))]
+    // SAFETY: a prefetch never faults and changes no state.
+    unsafe {
+        core::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
+/// Evaluates `body` with `V` naming the vector type of `isa`.
+macro_rules! with_vector {
+    ($isa:expr, $vector:ident => $body:expr) => {
+        match $isa {
+            #[cfg(target_arch = "x86_64")]
+            isa if isa.has_avx512() => {
+                type $vector = $crate::simd::avx512::Avx512;
+                $body
+            }
+            #[cfg(target_arch = "x86_64")]
+            isa if isa.has_avx2() => {
+                type $vector = $crate::simd::avx2::Avx2;
+                $body
+            }
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            isa if isa.has_neon() => {
+                type $vector = $crate::simd::neon::Neon;
+                $body
+            }
+            #[cfg(test)]
+            $crate::Isa::EMULATED => {
+                type $vector = $crate::simd::array::Emulated;
+                $body
+            }
+            _ => {
+                type $vector = $crate::simd::array::Portable;
+                $body
+            }
+        }
+    };
+}
+
+/// Runs `body`, compiled once for each instruction set, with `V` naming the vector type of `isa`.
+macro_rules! dispatch {
+    ($isa:expr, $vector:ident => $body:expr) => {
+        $crate::simd::with_vector!($isa, $vector => {
+            <$vector as $crate::simd::Vector>::enter(#[inline(always)] || $body)
+        })
+    };
+}
+
+/// Runs `body` as a function of its own, which keeps register allocation local and builds fast.
+macro_rules! outline {
+    ($vector:ident, $body:expr) => {
+        $vector::enter(
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+
+/// Repeats `body` for each `index` under a constant `count <= 20`, where the compiler might keep a loop and so
+/// move an array of vectors out of the registers.
+macro_rules! unroll {
+    ($index:ident < $count:expr => $body:block) => {
+        $crate::simd::unroll!(@ $index, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19)
+    };
+    (@ $index:ident, $count:expr, $body:block, $($value:literal)+) => {{
+        $(if $value < $count {
+            let $index: usize = $value;
+            $body
+        })+
+    }};
+}
+
+pub(crate) use {dispatch, outline, unroll, with_vector};

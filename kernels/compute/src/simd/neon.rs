@@ -1,0 +1,73 @@
+//! Four lanes with NEON.
+
+use core::arch::aarch64::{vreinterpretq_f32_u32 as floats, vreinterpretq_u32_f32 as bits, *};
+
+use super::Vector;
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Neon(float32x4_t);
+
+operators!(Neon: Add add vaddq_f32, Sub sub vsubq_f32, Mul mul vmulq_f32, Div div vdivq_f32);
+operators!(Neon: BitAnd bitand and, BitOr bitor or, BitXor bitxor xor);
+
+#[inline]
+#[target_feature(enable = "neon")]
+fn and(a: float32x4_t, b: float32x4_t) -> float32x4_t {
+    floats(vandq_u32(bits(a), bits(b)))
+}
+
+#[inline]
+#[target_feature(enable = "neon")]
+fn or(a: float32x4_t, b: float32x4_t) -> float32x4_t {
+    floats(vorrq_u32(bits(a), bits(b)))
+}
+
+#[inline]
+#[target_feature(enable = "neon")]
+fn xor(a: float32x4_t, b: float32x4_t) -> float32x4_t {
+    floats(veorq_u32(bits(a), bits(b)))
+}
+
+impl Vector for Neon {
+    const LANES: usize = 4;
+    const MANY_REGISTERS: bool = true;
+    const SQUARE: usize = 4;
+
+    methods! {
+        fn splat(value: f32) -> Self = Self(vdupq_n_f32(value));
+        fn mul_add(self, factor: Self, addend: Self) -> Self = Self(vfmaq_f32(addend.0, self.0, factor.0));
+        fn at_least(self, bound: Self) -> Self = Self(vmaxq_f32(self.0, bound.0));
+        fn at_most(self, bound: Self) -> Self = Self(vminq_f32(self.0, bound.0));
+        fn maximum(self, other: Self) -> Self = Self(vmaxq_f32(self.0, other.0));
+        fn minimum(self, other: Self) -> Self = Self(vminq_f32(self.0, other.0));
+        fn sqrt(self) -> Self = Self(vsqrtq_f32(self.0));
+        fn floor(self) -> Self = Self(vrndmq_f32(self.0));
+        fn shift_left_23(self) -> Self = Self(floats(vshlq_n_u32::<23>(bits(self.0))));
+        fn shift_right_23(self) -> Self = Self(floats(vshrq_n_u32::<23>(bits(self.0))));
+        fn if_less(self, other: Self, yes: Self, no: Self) -> Self =
+            Self(vbslq_f32(vcltq_f32(self.0, other.0), yes.0, no.0));
+        fn if_equal(self, other: Self, yes: Self, no: Self) -> Self =
+            Self(vbslq_f32(vceqq_f32(self.0, other.0), yes.0, no.0));
+        fn sum(self) -> f32 = vaddvq_f32(self.0);
+        fn largest(self) -> f32 = vmaxvq_f32(self.0);
+    }
+
+    #[inline(never)]
+    fn enter<R>(kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
+    #[inline(always)]
+    unsafe fn transpose(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
+        // SAFETY: every access lies in the squares.
+        unsafe {
+            let row = |r: usize| Self::load(from.add(r * from_stride)).0;
+            let (even, odd) = (vzipq_f32(row(0), row(2)), vzipq_f32(row(1), row(3)));
+            let (low, high) = (vzipq_f32(even.0, odd.0), vzipq_f32(even.1, odd.1));
+            for (r, row) in [low.0, low.1, high.0, high.1].into_iter().enumerate() {
+                Self(row).store(to.add(r * to_stride));
+            }
+        }
+    }
+}

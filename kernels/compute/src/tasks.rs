@@ -1,0 +1,80 @@
+//! Cuts work into tasks.
+#![allow(unsafe_code)]
+
+use core::ops::Range;
+
+use pteron_parallel::Parallel;
+
+/// Tasks for each thread: enough for a fast worker to relieve a slow one.
+const TASKS_PER_THREAD: usize = 4;
+/// Multiply-adds that are worth handing to another thread: about two microseconds.
+const TASK_WORK: usize = 1 << 17;
+/// The multiply-adds that take as long as streaming one element through a simple loop.
+pub(crate) const ELEMENT_WORK: usize = 12;
+
+/// How many tasks to make of `work` multiply-adds; 1 means run it inline.
+pub(crate) fn task_count(threads: &dyn Parallel, work: usize) -> usize {
+    let (threads, worthwhile) = (threads.threads(), work / TASK_WORK);
+    match threads {
+        1 => 1,
+        _ if worthwhile < threads => worthwhile.max(1),
+        _ => (worthwhile / threads).min(TASKS_PER_THREAD) * threads,
+    }
+}
+
+/// Part `index` of `0..len` cut into `parts` nearly equal ranges, with the longer ones spread evenly.
+#[inline]
+pub(crate) fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
+    if parts == 1 {
+        return 0..len;
+    }
+    let bound =
+        |index: usize| len / parts * index + ((len % parts) as u64 * index as u64 / parts as u64) as usize;
+    bound(index)..bound(index + 1)
+}
+
+/// Calls `task(index, worker)` for each index: on the threads if `spread`, else inline.
+pub(crate) fn run(threads: &dyn Parallel, spread: bool, count: usize, task: &(dyn Fn(usize, usize) + Sync)) {
+    if spread && count > 1 { threads.run(count, task) } else { (0..count).for_each(|index| task(index, 0)) }
+}
+
+/// Calls `task(range, worker)` on ranges that cover `0..len`, where an item costs `work` multiply-adds.
+pub(crate) fn for_ranges(
+    threads: &dyn Parallel,
+    len: usize,
+    work: usize,
+    task: &(dyn Fn(Range<usize>, usize) + Sync),
+) {
+    let parts = task_count(threads, len.saturating_mul(work)).min(len);
+    run(threads, true, parts, &|index, worker| task(share(len, parts, index), worker));
+}
+
+/// Calls `task(first_row, rows)` on runs of whole rows of `data`, where an element costs `work` multiply-adds.
+pub(crate) fn for_rows<T: Send>(
+    threads: &dyn Parallel,
+    data: &mut [T],
+    row_len: usize,
+    work: usize,
+    task: &(dyn Fn(usize, &mut [T]) + Sync),
+) {
+    let Some(rows) = data.len().checked_div(row_len) else { return };
+    let each = rows.div_ceil(task_count(threads, data.len().saturating_mul(work)));
+    pteron_parallel::for_each_chunk(threads, data, each * row_len, &|index, rows| task(index * each, rows));
+}
+
+/// Lets tasks capture raw pointers.
+pub(crate) struct Shared<T>(T);
+
+// SAFETY: using a raw pointer is unsafe anyway, and each use says why tasks do not conflict.
+unsafe impl<T> Sync for Shared<T> {}
+
+impl<T: Copy> Shared<T> {
+    pub(crate) fn new(pointers: T) -> Self {
+        Self(pointers)
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self) -> T {
+        self.0
+    }
+}

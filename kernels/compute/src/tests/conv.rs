@@ -1,0 +1,195 @@
+use super::*;
+use crate::{Conv2d, ConvShape, ConvTranspose2d, Strided, Window};
+
+pub(super) fn random_window(random: &mut Random) -> Window {
+    let mut pair = |choices: &[usize]| [random.pick(choices), random.pick(choices)];
+    Window {
+        kernel: pair(&[1, 2, 3, 3, 5]),
+        stride: pair(&[1, 1, 2, 3]),
+        dilation: pair(&[1, 1, 1, 2, 7]),
+        pad_before: pair(&[0, 1, 2, 4]),
+        pad_after: pair(&[0, 1, 3]),
+    }
+}
+
+pub(super) fn square(kernel: usize, stride: usize, pad: usize) -> Window {
+    Window { stride: [stride; 2], pad_before: [pad; 2], pad_after: [pad; 2], ..Window::new([kernel; 2]) }
+}
+
+/// A convolution with random weights in one of the layouts that files use.
+pub(super) struct Layer {
+    pub shape: ConvShape,
+    filter: Vec<f32>,
+    strides: [usize; 4],
+    bias: Option<Vec<f32>>,
+}
+
+impl Layer {
+    /// The channels are those of one group.
+    pub(super) fn new(
+        random: &mut Random,
+        window: Window,
+        groups: usize,
+        inputs: usize,
+        outputs: usize,
+    ) -> Self {
+        let shape = ConvShape { window, groups, inputs: groups * inputs, outputs: groups * outputs };
+        let [o, h, w, i] = shape.filter_shape();
+        let strides =
+            random.pick(&[[h * w * i, w * i, i, 1], [i * h * w, w, 1, h * w], [1, w * i * o, i * o, o]]);
+        let bias = (random.below(3) > 0).then(|| random.floats(o));
+        Self { shape, filter: random.floats(o * h * w * i), strides, bias }
+    }
+
+    pub(super) fn pack(&self, isa: Isa, threads: &dyn Parallel) -> Conv2d {
+        let filter = Strided { data: &self.filter, strides: self.strides };
+        Conv2d::new(isa, self.shape, filter, self.bias.as_deref(), threads).unwrap()
+    }
+
+    /// `source(axis, output, tap)` says which input a tap reads.
+    fn gather(
+        &self,
+        input: &[f32],
+        [batch, height, width]: [usize; 3],
+        size: [usize; 2],
+        source: impl Fn(usize, usize, usize) -> Option<usize>,
+    ) -> Vec<f64> {
+        let [outputs, kernel_height, kernel_width, inputs] = self.shape.filter_shape();
+        let value = |[image, y, x, output]: [usize; 4]| {
+            let mut sum = self.bias.as_ref().map_or(0.0, |bias| f64::from(bias[output]));
+            for (tap_y, y) in
+                (0..kernel_height).filter_map(|tap| Some((tap, source(0, y, tap).filter(|&y| y < height)?)))
+            {
+                for (tap_x, x) in
+                    (0..kernel_width).filter_map(|tap| Some((tap, source(1, x, tap).filter(|&x| x < width)?)))
+                {
+                    let pixel = ((image * height + y) * width + x) * self.shape.inputs;
+                    let pixel = &input[pixel + output / (outputs / self.shape.groups) * inputs..];
+                    let weight = |i| f64::from(self.filter[offset([output, tap_y, tap_x, i], self.strides)]);
+                    sum += (0..inputs).map(|i| f64::from(pixel[i]) * weight(i)).sum::<f64>();
+                }
+            }
+            sum
+        };
+        indices([batch, size[0], size[1], outputs]).map(value).collect()
+    }
+
+    pub(super) fn reference(&self, input: &[f32], size: [usize; 3]) -> Vec<f64> {
+        let w = self.shape.window;
+        self.gather(input, size, w.output_size([size[1], size[2]]).unwrap(), |axis, output, tap| {
+            (output * w.stride[axis] + tap * w.dilation[axis]).checked_sub(w.pad_before[axis])
+        })
+    }
+
+    fn check(&self, random: &mut Random, size @ [batch, height, width]: [usize; 3]) {
+        if self.shape.window.output_size([height, width]).is_none() {
+            return;
+        }
+        let channels = self.shape.inputs;
+        let input = random.floats(batch * height * width * channels);
+        let planar = indices([batch, channels, height * width])
+            .map(|[n, c, p]| input[(n * height * width + p) * channels + c]);
+        let (planar, sums) =
+            ((random.below(3) == 0).then(|| planar.collect::<Vec<_>>()), self.reference(&input, size));
+        let (ending, bound) =
+            (Ending::random(random, sums.len()), size.map(|size| size + random.pick(&[0, 0, 1, 40])));
+        check(&(self.shape, size), &ending.apply(sums), 2e-5, &|isa, output, threads| {
+            let conv = self.pack(isa, threads);
+            let scratch = &mut dirty(conv.scratch_len(bound, threads.threads()));
+            match &planar {
+                Some(planar) if conv.reads_nchw() => {
+                    conv.run_nchw(planar, size, ending.epilogue(), output, scratch, threads)
+                }
+                _ => conv.run(&input, size, ending.epilogue(), output, scratch, threads),
+            }
+        });
+    }
+}
+
+#[test]
+fn random_convolutions() {
+    let random = &mut Random(9);
+    for _ in 0..400 {
+        let (window, groups) = (random_window(random), random.pick(&[1, 1, 1, 2, 5]));
+        let (inputs, outputs) = (random.pick(&[0, 1, 1, 3, 8, 17]), random.pick(&[0, 1, 1, 3, 9, 20, 33]));
+        let size =
+            [random.pick(&[0, 1, 1, 1, 1, 2]), random.pick(&[0, 1, 5, 9, 16]), random.pick(&[1, 4, 11, 17])];
+        Layer::new(random, window, groups, inputs, outputs).check(random, size);
+    }
+}
+
+#[test]
+fn dense_convolutions_of_several_blocks() {
+    let random = &mut Random(10);
+    let line = Window { kernel: [1, 3], pad_before: [0, 1], pad_after: [0, 1], ..square(1, 1, 0) };
+    for (window, inputs, outputs, size) in [
+        (square(7, 2, 3), 3, 16, [1, 75, 70]),
+        (square(3, 2, 1), 3, 8, [2, 40, 41]),
+        (square(3, 2, 1), 200, 70, [1, 7, 7]),
+        (square(3, 1, 0), 5, 7, [1, 40, 40]),
+        (square(1, 1, 0), 20, 24, [2, 19, 19]),
+        (square(1, 2, 0), 20, 24, [1, 19, 19]),
+        (line, 9, 10, [1, 1, 2100]),
+        (line.turned(), 9, 10, [1, 2100, 1]),
+    ] {
+        (0..3).for_each(|_| Layer::new(random, window, 1, inputs, outputs).check(random, size));
+    }
+}
+
+#[test]
+fn depthwise_convolutions_of_every_block_width() {
+    let random = &mut Random(11);
+    for [kernel, stride, width] in indices([3, 2, 34]) {
+        let (kernel, stride) = (3 + 2 * kernel, 1 + stride);
+        let mut window = square(kernel, stride, kernel / 2);
+        window.pad_before[1] -= random.pick(&[0, 0, 1]);
+        let (channels, height) = (random.pick(&[8, 16, 19, 70]), random.pick(&[1, 4]));
+        Layer::new(random, window, channels, 1, 1).check(random, [1, height, width]);
+    }
+    let column = Window { pad_before: [2, 0], pad_after: [2, 0], ..Window::new([5, 1]) };
+    Layer::new(random, column, 18, 1, 1).check(random, [2, 901, 1]);
+    Layer::new(random, square(3, 1, 1), 20, 1, 2).check(random, [2, 30, 30]);
+}
+
+#[test]
+fn transposed_convolutions() {
+    let random = &mut Random(12);
+    for case in 0..200 {
+        let (w, size) = match case {
+            0 => (Window { stride: [2, 1], pad_before: [1, 0], ..Window::new([4, 1]) }, [2, 600, 1]),
+            1 => (square(4, 2, 1), [1, 3, 300]),
+            _ => (
+                random_window(random),
+                [random.pick(&[1, 2]), random.pick(&[1, 3, 6]), random.pick(&[1, 4, 9])],
+            ),
+        };
+        let extra = [random.below(2), random.below(2) * case.min(1)];
+        let Some(output_size) = w.transposed_size([size[1], size[2]], extra) else { continue };
+        let (groups, inputs, outputs) =
+            (random.pick(&[1, 1, 3]), random.pick(&[1, 5, 16]), random.pick(&[1, 6, 19]));
+        let (layer, input) = (
+            Layer::new(random, w, groups, inputs, outputs),
+            random.floats(size.iter().product::<usize>() * groups * inputs),
+        );
+        let sums = layer.gather(&input, size, output_size, |axis, output, tap| {
+            let reach = (output + w.pad_before[axis]).checked_sub(tap * w.dilation[axis])?;
+            (reach % w.stride[axis] == 0).then_some(reach / w.stride[axis])
+        });
+        let (ending, [o, y, x, i]) = (Ending::random(random, sums.len()), layer.strides);
+        check(&(layer.shape, size, extra), &ending.apply(sums), 1e-5, &|isa, output, threads| {
+            let filter = Strided { data: &layer.filter, strides: [outputs * o, o, y, x, i] };
+            let conv =
+                ConvTranspose2d::new(isa, layer.shape, filter, layer.bias.as_deref(), threads).unwrap();
+            conv.run(&input, size, extra, ending.epilogue(), output, threads);
+        });
+    }
+}
+
+#[test]
+fn absurd_windows_have_no_output() {
+    assert_eq!(square(3, 2, 1).output_size([224, 7]), Some([112, 4]));
+    assert_eq!(square(4, 2, 1).transposed_size([5, 1], [1, 0]), Some([11, 2]));
+    for window in [square(0, 1, 0), square(1, 0, 0), square(9, 1, 0), square(usize::MAX, 1, usize::MAX)] {
+        assert_eq!(window.output_size([8, 8]), None);
+    }
+}
