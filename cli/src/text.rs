@@ -9,3 +9,34 @@ pub fn median(values: &mut [f64]) -> f64 {
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied().unwrap_or(0.0)
 }
+
+/// A size in the unit that suits it. Units are powers of 1024.
+pub fn size(bytes: u64) -> String {
+    let unit = (bytes.max(1).ilog(1024) as usize).min(4);
+    match unit {
+        0 => format!("{bytes} B"),
+        _ => {
+            format!("{:.1} {}", bytes as f64 / 1024f64.powi(unit as i32), ["KB", "MB", "GB", "TB"][unit - 1])
+        }
+    }
+}
+
+/// "1 step", "2 steps".
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Lines up rows in columns. The first `numeric` columns are aligned to the right.
+pub fn table<const N: usize>(numeric: usize, rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(|cell| printable(&cell))).collect();
+    // One very long cell should not push every other row aside.
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60);
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
+            if column < numeric { format!("  {cell:>width$}") } else { format!("  {cell:<width$}") }
+        });
+        format!("{}\n", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
+}

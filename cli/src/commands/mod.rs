@@ -1,4 +1,7 @@
 //! One module for each subcommand.
 
 pub mod bench;
+pub mod inspect;
+pub mod ops;
+pub mod profile;
 pub mod run;

@@ -1,0 +1,147 @@
+//! Times each step of a method over many runs.
+
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use pteron::{Event, Tensor, Tracer};
+
+/// A loop could otherwise fill the memory with its steps.
+pub const MAX_STEPS: usize = 1 << 20;
+
+/// One step at one position of a run. Each turn of a loop is a step of its own.
+pub struct Step {
+    /// The instructions of the enclosing delegates, then the step's own.
+    pub path: Vec<usize>,
+    pub name: String,
+    pub inputs: Vec<Vec<usize>>,
+    pub outputs: Vec<Vec<usize>>,
+    pub flops: u64,
+    /// Milliseconds in each run that took the step, less those of the steps inside it.
+    pub samples: Vec<f64>,
+}
+
+impl Step {
+    fn matches(&self, event: &Event) -> bool {
+        fn same<'a>(shapes: &[Vec<usize>], mut tensors: impl Iterator<Item = Tensor<'a>>) -> bool {
+            shapes.iter().all(|shape| tensors.next().is_some_and(|tensor| tensor.shape() == shape))
+        }
+        self.path.last() == Some(&event.instruction())
+            && self.name == event.name()
+            && same(&self.inputs, event.inputs())
+            && same(&self.outputs, event.outputs().map(|(tensor, _)| tensor))
+    }
+
+    /// Such as `[1,8] [8,4] -> [1,4]`.
+    pub fn shapes(&self) -> String {
+        let side = |shapes: &[Vec<usize>]| {
+            let mut text = String::new();
+            shapes
+                .iter()
+                .take(4)
+                .for_each(|shape| _ = write!(text, "{} ", format!("{shape:?}").replace(' ', "")));
+            text + if shapes.len() > 4 { "... " } else { "" }
+        };
+        format!("{}-> {}", side(&self.inputs), side(&self.outputs)).trim_end().into()
+    }
+}
+
+/// When a step ran, on a clock that stops while the timeline does its own work.
+#[derive(Clone)]
+pub struct Span {
+    /// Indices into [`Timeline::positions`] and the list there.
+    pub step: (usize, usize),
+    pub start: Duration,
+    pub duration: Duration,
+}
+
+struct Open {
+    position: usize,
+    instruction: usize,
+    start: Duration,
+    inner: Duration,
+}
+
+pub struct Timeline {
+    /// For each position in a run, the steps seen there: several if state changes the path or the shapes.
+    pub positions: Vec<Vec<Step>>,
+    pub runs: usize,
+    /// The spans of the fastest run, and its time.
+    pub fastest: Option<(Vec<Span>, Duration)>,
+    pub overflowed: bool,
+    spans: Vec<Span>,
+    open: Vec<Open>,
+    next: usize,
+    clock: Duration,
+    resumed: Instant,
+}
+
+impl Timeline {
+    pub fn new() -> Self {
+        Self {
+            positions: Vec::new(),
+            runs: 0,
+            fastest: None,
+            overflowed: false,
+            spans: Vec::new(),
+            open: Vec::new(),
+            next: 0,
+            clock: Duration::ZERO,
+            resumed: Instant::now(),
+        }
+    }
+
+    pub fn start_run(&mut self) {
+        self.spans.clear();
+        (self.next, self.clock, self.resumed) = (0, Duration::ZERO, Instant::now());
+    }
+
+    pub fn end_run(&mut self) {
+        self.runs += 1;
+        if self.fastest.as_ref().is_none_or(|(_, time)| self.clock < *time) {
+            self.fastest = Some((self.spans.clone(), self.clock));
+        }
+    }
+
+    fn record(&mut self, open: &Open, duration: Duration, event: &Event) {
+        if self.positions.len() <= open.position {
+            self.positions.resize_with(open.position + 1, Vec::new);
+        }
+        let steps = &mut self.positions[open.position];
+        let index = steps.iter().position(|step| step.matches(event)).unwrap_or_else(|| {
+            steps.push(Step {
+                path: self.open.iter().map(|outer| outer.instruction).chain([event.instruction()]).collect(),
+                name: event.name().into(),
+                inputs: event.inputs().map(|tensor| tensor.shape().into()).collect(),
+                outputs: event.outputs().map(|(tensor, _)| tensor.shape().into()).collect(),
+                flops: event.flops(),
+                samples: Vec::new(),
+            });
+            steps.len() - 1
+        });
+        steps[index].samples.push((duration - open.inner).as_secs_f64() * 1e3);
+        self.spans.push(Span { step: (open.position, index), start: open.start, duration });
+    }
+}
+
+impl Tracer for Timeline {
+    fn enter(&mut self, instruction: usize) {
+        self.clock += self.resumed.elapsed();
+        self.open.push(Open { position: self.next, instruction, start: self.clock, inner: Duration::ZERO });
+        self.next += 1;
+        self.resumed = Instant::now();
+    }
+
+    fn exit(&mut self, event: &Event) {
+        self.clock += self.resumed.elapsed();
+        let Some(open) = self.open.pop() else { return };
+        let duration = self.clock - open.start;
+        if let Some(outer) = self.open.last_mut() {
+            outer.inner += duration;
+        }
+        self.overflowed |= open.position >= MAX_STEPS;
+        if !self.overflowed {
+            self.record(&open, duration, event);
+        }
+        self.resumed = Instant::now();
+    }
+}
