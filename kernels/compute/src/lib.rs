@@ -14,6 +14,7 @@ extern crate alloc;
 #[cfg(any(feature = "std", test))]
 extern crate std;
 
+mod attention;
 mod buffer;
 mod conv;
 mod elementwise;
@@ -32,7 +33,9 @@ mod tasks;
 mod tests;
 mod window;
 
+pub use attention::{Attention, AttentionInputs};
 pub use buffer::OutOfMemory;
+pub use conv::inverted::InvertedResidual;
 pub use conv::transposed::ConvTranspose2d;
 pub use conv::{Conv2d, ConvShape};
 pub use elementwise::binary::{Binary, binary, binary_in_place};

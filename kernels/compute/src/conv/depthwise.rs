@@ -27,18 +27,27 @@ pub(super) struct Depthwise {
     buffer: Buffer,
 }
 
-/// Part of one output row.
+/// The input rows of one image. Row `y` lies in slot `y % rows`.
+#[derive(Clone, Copy)]
+pub(super) struct Ring {
+    pub start: *const f32,
+    pub rows: usize,
+}
+
+/// One output row.
 #[derive(Clone, Copy)]
 pub(super) struct Line {
-    /// The input row under the first of `taps`.
-    pub input: *const f32,
-    /// The distance between the input rows under neighbouring taps.
-    pub tap_stride: usize,
+    ring: *const f32,
+    ring_len: usize,
+    /// Where in the ring the row under the first of `taps` is.
+    first_row: usize,
+    /// The distance between the rows under neighbouring taps.
+    tap_stride: usize,
     /// The vertical taps that lie on the input.
-    pub taps: [usize; 2],
-    pub input_width: usize,
+    taps: [usize; 2],
+    input_width: usize,
     /// At the row's first pixel.
-    pub target: Target,
+    target: Target,
 }
 
 impl Depthwise {
@@ -135,16 +144,10 @@ impl Depthwise {
             let (input, target) = arrays.get();
             for index in range {
                 let (row, x) = (index / pieces, index % pieces * PIECE);
-                let image = input.wrapping_add(row / height * size[0] * row_len);
-                let line = Line::new(
-                    &window,
-                    row % height,
-                    size,
-                    self.channels,
-                    image,
-                    0,
-                    target.at(row * width, 0),
-                );
+                let image =
+                    Ring { start: input.wrapping_add(row / height * size[0] * row_len), rows: size[0] };
+                let line =
+                    Line::new(&window, row % height, size, self.channels, image, target.at(row * width, 0));
                 // SAFETY: the caller's contract; pieces are disjoint.
                 unsafe { self.line(&window, &line, x..width.min(x + PIECE)) }
             }
@@ -166,22 +169,33 @@ impl Depthwise {
 }
 
 impl Line {
-    /// Output row `y` of an input of `size`, whose rows from `first_row` on are at `rows`.
+    /// Output row `y` of an input of `size`.
     pub(super) fn new(
         window: &Window,
         y: usize,
         size: [usize; 2],
         channels: usize,
-        rows: *const f32,
-        first_row: usize,
+        ring: Ring,
         target: Target,
     ) -> Self {
         let (down, row_len) = (window.slide(0), size[1] * channels);
         let taps = down.taps(y, size[0]);
-        let input =
-            rows.wrapping_add(down.input(y, taps.start).wrapping_sub(first_row).wrapping_mul(row_len));
-        let tap_stride = down.dilation.wrapping_mul(row_len);
-        Self { input, tap_stride, taps: [taps.start, taps.end], input_width: size[1], target }
+        Self {
+            ring: ring.start,
+            ring_len: ring.rows * row_len,
+            first_row: down.input(y, taps.start) % ring.rows.max(1) * row_len,
+            tap_stride: down.dilation.min(size[0]) * row_len,
+            taps: [taps.start, taps.end],
+            input_width: size[1],
+            target,
+        }
+    }
+
+    /// Where the row under the next tap is.
+    #[inline(always)]
+    fn after(&self, row: usize) -> usize {
+        let next = row + self.tap_stride;
+        if next >= self.ring_len { next - self.ring_len } else { next }
     }
 }
 
@@ -240,14 +254,15 @@ impl Kernel<'_> {
                 unsafe {
                     let mut sums = [V::load(self.weights.add(channel)); N];
                     let mut weights = self.weights.add((1 + line.taps[0] * K) * channels + channel);
-                    let mut row = line.input.wrapping_add(first.wrapping_mul(channels).wrapping_add(channel));
+                    let corner = line.ring.wrapping_add(first.wrapping_mul(channels).wrapping_add(channel));
+                    let mut row = line.first_row;
                     for _ in line.taps[0]..line.taps[1] {
                         let mut taps = [V::zero(); K];
                         for tap in &mut taps {
                             *tap = V::load(weights);
                             weights = weights.wrapping_add(channels);
                         }
-                        let mut input = row;
+                        let mut input = corner.wrapping_add(row);
                         unroll!(column < span => {
                             let inner = column >= K / 2 && column < span - K / 2;
                             if inner || first.wrapping_add(column) < line.input_width {
@@ -262,7 +277,7 @@ impl Kernel<'_> {
                             input = input.wrapping_add(channels);
                         });
                         let _ = input;
-                        row = row.wrapping_add(line.tap_stride);
+                        row = line.after(row);
                     }
                     line.target.store(x * channels + channel, sums, V::LANES);
                 }
@@ -304,11 +319,10 @@ impl Kernel<'_> {
             for (index, sum) in sums.iter_mut().enumerate() {
                 *sum = V::load_first(self.weights.add(channel + index * V::LANES), lanes);
             }
+            let mut row = line.first_row;
             for y in line.taps[0]..line.taps[1] {
                 for tap in taps.clone() {
-                    let input = line
-                        .input
-                        .add((y - line.taps[0]) * line.tap_stride + across.input(x, tap) * channels);
+                    let input = line.ring.add(row + across.input(x, tap) * channels);
                     let weights = self.weights.add((1 + y * across.kernel + tap) * channels);
                     for (index, sum) in sums.iter_mut().enumerate() {
                         let at = channel + index * V::LANES;
@@ -316,6 +330,7 @@ impl Kernel<'_> {
                             .mul_add(V::load_first(weights.add(at), lanes), *sum);
                     }
                 }
+                row = line.after(row);
             }
             Target { stride: V::LANES, ..line.target }.store(x * channels + channel, sums, lanes);
         }

@@ -7,11 +7,11 @@ use core::ops::Range;
 
 use pteron_parallel::Parallel;
 
-use super::{ConvShape, Images};
+use super::{ConvShape, Dense, Images};
 use crate::buffer::{Scratch, whole_lines};
-use crate::epilogue::Target;
+
 use crate::gemm::Product;
-use crate::gemm::panels::Weights;
+
 use crate::gemm::tile::Rows;
 use crate::permute::Plane;
 use crate::shape::volume;
@@ -67,19 +67,10 @@ pub(super) fn scratch_len(shape: &ConvShape, size: [usize; 2], threads: usize) -
     Scratch::len(0, patches.max().unwrap_or(0).saturating_add(TABLE), threads)
 }
 
-pub(super) struct Implicit<'a> {
-    pub shape: &'a ConvShape,
-    pub weights: &'a Weights,
-    pub images: Images,
-    /// Of the output.
-    pub size: [usize; 2],
-    pub target: Target,
-}
-
-impl Implicit<'_> {
+impl Dense<'_> {
     /// # Safety
     /// The images and the target must match the shape.
-    pub(super) unsafe fn run(&self, scratch: &mut [f32], threads: &dyn Parallel) {
+    pub(super) unsafe fn run_direct(&self, scratch: &mut [f32], threads: &dyn Parallel) {
         let ([height, width], panels, groups) = (self.size, self.weights.panels, self.shape.groups);
         // A block is whole rows or part of one row, so its outputs are consecutive.
         let pixels = block_pixels(self.shape);

@@ -3,12 +3,14 @@
 
 mod depthwise;
 mod implicit;
+pub(crate) mod inverted;
 pub(crate) mod transposed;
+pub(crate) mod winograd;
 
 use pteron_parallel::Parallel;
 
 use self::depthwise::Depthwise;
-use self::implicit::Implicit;
+
 use crate::epilogue::Target;
 use crate::gemm::Product;
 use crate::gemm::panels::Weights;
@@ -57,6 +59,16 @@ pub struct Conv2d {
 enum Algorithm {
     Dense(Weights),
     Depthwise(Depthwise),
+}
+
+/// One run of a convolution that is not depthwise.
+struct Dense<'a> {
+    shape: &'a ConvShape,
+    weights: &'a Weights,
+    images: Images,
+    /// Of the output.
+    size: [usize; 2],
+    target: Target,
 }
 
 /// A batch of input images.
@@ -142,10 +154,11 @@ impl Conv2d {
     }
 
     /// The scratch, in floats, for inputs of up to `[batch, height, width]` in either layout; saturates.
-    pub fn scratch_len(&self, [_, height, width]: [usize; 3], threads: usize) -> usize {
+    pub fn scratch_len(&self, [batch, height, width]: [usize; 3], threads: usize) -> usize {
         let Some(size) = self.shape.window.output_size([height, width]) else { return 0 };
         match &self.algorithm {
-            Algorithm::Dense(_) => implicit::scratch_len(&self.shape, size, threads),
+            Algorithm::Dense(weights) => implicit::scratch_len(&self.shape, size, threads)
+                .max(winograd::scratch_len(&self.shape, &weights.panels, batch, size, threads)),
             Algorithm::Depthwise(depthwise) => depthwise.scratch_len([height, width], threads),
         }
     }
@@ -210,7 +223,11 @@ impl Conv2d {
                     Product::with_weights(rows, weights, 0, target).spread(threads);
                 }
                 Algorithm::Dense(weights) => {
-                    Implicit { shape, weights, images, size, target }.run(scratch, threads)
+                    let conv = Dense { shape, weights, images, size, target };
+                    match winograd::choose(shape, &weights.panels, size) {
+                        Some(side) if images.strides[3] == 1 => winograd::run(&conv, side, scratch, threads),
+                        _ => conv.run_direct(scratch, threads),
+                    }
                 }
             }
         }

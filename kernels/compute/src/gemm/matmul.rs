@@ -105,6 +105,9 @@ impl MatMul<'_> {
                 unsafe {
                     if m.min(n) == 1 && a_inner[1] == 1 && b_inner[0] == 1 {
                         dispatch!(isa, V => block.dots::<V>(isa));
+                    } else if m == 1 && a_inner[1] == 1 && b_inner[1] == 1 {
+                        dispatch!(isa, V => weighted_rows::<V>(block.a, block.b, b_inner[0], [k, block.sizes[2]], &block.target));
+                        block.target.activate_late(isa, 1, block.sizes[2]);
                     } else {
                         block.multiply(isa, scratch.of(worker), scratch.of(worker).add(self.packed_len()));
                     }
@@ -209,4 +212,41 @@ pub(crate) unsafe fn dot<V: Vector>(a: *const f32, b: *const f32, len: usize) ->
         }
     }
     crate::rows::total(sums)
+}
+
+/// Stores one row: the sum of `rows` dense rows of `columns`, `stride` apart, each times its weight.
+///
+/// # Safety
+/// The weights and the rows must be readable, and the target's first row writable.
+#[inline(always)]
+pub(crate) unsafe fn weighted_rows<V: Vector>(
+    weights: *const f32,
+    matrix: *const f32,
+    stride: usize,
+    [rows, columns]: [usize; 2],
+    target: &Target,
+) {
+    let (wide, target) = (columns - columns % (8 * V::LANES), Target { stride: V::LANES, ..*target });
+    // SAFETY: the lanes keep within the columns.
+    unsafe {
+        for column in (0..wide).step_by(8 * V::LANES) {
+            let mut sums = [V::zero(); 8];
+            for row in 0..rows {
+                let (weight, row) = (V::splat(*weights.add(row)), matrix.add(row * stride + column));
+                for (index, sum) in sums.iter_mut().enumerate() {
+                    *sum = V::load(row.add(index * V::LANES)).mul_add(weight, *sum);
+                }
+            }
+            target.store(column, sums, V::LANES);
+        }
+        for column in (wide..columns).step_by(V::LANES) {
+            // With one vector of columns, four chains over the rows hide the latency instead.
+            let (lanes, [mut a, mut b, mut c, mut d]) = (V::LANES.min(columns - column), [V::zero(); 4]);
+            for row in 0..rows {
+                let value = V::load_first(matrix.add(row * stride + column), lanes);
+                [a, b, c, d] = [b, c, d, value.mul_add(V::splat(*weights.add(row)), a)];
+            }
+            target.store(column, [(a + b) + (c + d)], lanes);
+        }
+    }
 }

@@ -168,6 +168,7 @@ impl Product {
                 output_stride: target.stride,
                 residual: if last { target.residual } else { null() },
                 finish: if last { target.finish } else { Finish::Nothing },
+                upcoming_width: panel.width,
                 upcoming: match index + 1 {
                     next if next < panels.end => weights_at(next, depths.start),
                     _ if !last => weights_at(panels.start, depths.end),

@@ -53,6 +53,8 @@ pub(crate) struct Strip {
     pub finish: Finish,
     /// The weights of the next strip, fetched little by little during this one.
     pub upcoming: *const f32,
+    /// How many floats of them to fetch for each step in depth.
+    pub upcoming_width: usize,
 }
 
 /// Initial sums for any panel.
@@ -96,8 +98,8 @@ impl Strip {
         } else if rest[0] == 7 {
             rest = [4, 3];
         }
-        // All tiles together walk once over a panel as large as this one.
-        let step = (2 * W * V::LANES).div_ceil(rows.div_ceil(tall).max(2));
+        // A tile fetches at every other step in depth, and all tiles together walk over the weights once.
+        let step = (2 * self.upcoming_width).div_ceil(rows.div_ceil(tall).max(1)).min(W * V::LANES);
         let (mut row, mut ahead) = (0, Ahead { address: self.upcoming, step });
         for (height, count) in [(tall, whole), (rest[0], 1), (rest[1], 1)] {
             macro_rules! by_height {

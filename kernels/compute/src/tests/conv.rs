@@ -93,16 +93,23 @@ impl Layer {
             ((random.below(3) == 0).then(|| planar.collect::<Vec<_>>()), self.reference(&input, size));
         let (ending, bound) =
             (Ending::random(random, sums.len()), size.map(|size| size + random.pick(&[0, 0, 1, 40])));
-        check(&(self.shape, size), &ending.apply(sums), 2e-5, &|isa, output, threads| {
-            let conv = self.pack(isa, threads);
-            let scratch = &mut dirty(conv.scratch_len(bound, threads.threads()));
-            match &planar {
-                Some(planar) if conv.reads_nchw() => {
-                    conv.run_nchw(planar, size, ending.epilogue(), output, scratch, threads)
+        // The error scales with the sums, which a clamp may hide.
+        let (scale, expected) = (magnitude(&sums), ending.apply(sums));
+        check(
+            &(self.shape, size),
+            &expected,
+            5e-6 * scale / magnitude(&expected),
+            &|isa, output, threads| {
+                let conv = self.pack(isa, threads);
+                let scratch = &mut dirty(conv.scratch_len(bound, threads.threads()));
+                match &planar {
+                    Some(planar) if conv.reads_nchw() => {
+                        conv.run_nchw(planar, size, ending.epilogue(), output, scratch, threads)
+                    }
+                    _ => conv.run(&input, size, ending.epilogue(), output, scratch, threads),
                 }
-                _ => conv.run(&input, size, ending.epilogue(), output, scratch, threads),
-            }
-        });
+            },
+        );
     }
 }
 
@@ -191,5 +198,66 @@ fn absurd_windows_have_no_output() {
     assert_eq!(square(4, 2, 1).transposed_size([5, 1], [1, 0]), Some([11, 2]));
     for window in [square(0, 1, 0), square(1, 0, 0), square(9, 1, 0), square(usize::MAX, 1, usize::MAX)] {
         assert_eq!(window.output_size([8, 8]), None);
+    }
+}
+
+#[test]
+fn winograd_with_both_tiles() {
+    let random = &mut Random(15);
+    let sizes = [[1, 6, 6], [3, 2, 14], [1, 7, 7], [2, 14, 13], [1, 38, 41]];
+    let mut sides = Vec::new();
+    for (size, [inputs, outputs]) in
+        sizes.into_iter().flat_map(|size| [[19, 21], [64, 40], [150, 70]].map(|c| (size, c)))
+    {
+        let pad = if size[1] > 7 { random.pick(&[0, 1, 1, 2]) } else { 1 };
+        let layer = Layer::new(random, square(3, 1, pad), 1, inputs, outputs);
+        let panels = crate::gemm::panels::Panels::new(Isa::detect(), outputs);
+        sides.push(crate::conv::winograd::choose(
+            &layer.shape,
+            &panels,
+            layer.shape.window.fit([size[1], size[2]]),
+        ));
+        (0..2).for_each(|_| layer.check(random, size));
+    }
+    assert!(sides.contains(&Some(4)) && sides.contains(&Some(6)));
+}
+
+#[test]
+fn a_fused_block_equals_its_parts() {
+    let random = &mut Random(16);
+    for case in 0..120 {
+        let usual = square(random.pick(&[3, 5]), random.pick(&[1, 2]), 1);
+        let window = if case % 3 == 0 { random_window(random) } else { usual };
+        let size = [random.pick(&[1, 2]), random.pick(&[1, 9, 30]), random.pick(&[1, 7, 20, 55])];
+        let Some([height, width]) = window.output_size([size[1], size[2]]) else { continue };
+        let (middle, has) =
+            (random.pick(&[3, 24, 41]), random.pick(&[[true, true], [true, false], [false, true]]));
+        let [inputs, outputs] = has.map(|has| if has { random.pick(&[5, 16]) } else { middle });
+        let expand = Layer::new(random, square(1, 1, 0), 1, inputs, middle);
+        let depthwise = Layer::new(random, window, middle, 1, 1);
+        let project = Layer::new(random, square(1, 1, 0), 1, middle, outputs);
+        let activations = [0; 2].map(|_| random.pick(&[None, Some(Unary::RELU), Some(Unary::Silu)]));
+        let activate = |values, stage: usize| -> Vec<f32> {
+            Ending(None, activations[stage]).apply(values).into_iter().map(|x| x as f32).collect()
+        };
+        let input = random.floats(size.iter().product::<usize>() * inputs);
+        let wide = if has[0] { activate(expand.reference(&input, size), 0) } else { input.clone() };
+        let mut sums = depthwise.reference(&wide, size);
+        if has[1] {
+            sums = project.reference(&activate(sums, 1), [size[0], height, width]);
+        }
+        let (ending, bound) =
+            (Ending::random(random, sums.len()), size.map(|size| size + random.pick(&[0, 33])));
+        check(&(window, size, has), &ending.apply(sums), 1e-5, &|isa, output, threads| {
+            let [expand, depthwise, project] =
+                [&expand, &depthwise, &project].map(|layer| layer.pack(isa, threads));
+            let block = crate::InvertedResidual {
+                expand: has[0].then_some((&expand, activations[0])),
+                depthwise: &depthwise,
+                project: has[1].then_some((activations[1], &project)),
+            };
+            let scratch = &mut dirty(block.scratch_len(bound, threads.threads()));
+            block.run(&input, size, ending.epilogue(), output, scratch, threads);
+        });
     }
 }

@@ -1,5 +1,6 @@
 //! Every kernel against a naive reference, on each instruction set and on the emulated wide one.
 
+mod attention;
 mod conv;
 mod elementwise;
 mod images;
@@ -69,6 +70,10 @@ fn dirty(len: usize) -> Vec<f32> {
     vec![f32::NAN; len]
 }
 
+fn magnitude(values: &[f64]) -> f64 {
+    values.iter().filter(|value| value.is_finite()).fold(1.0, |max, value| value.abs().max(max))
+}
+
 type Kernel<'a> = &'a dyn Fn(Isa, &mut [f32], &dyn Parallel);
 
 /// Checks that `kernel` gives `expected` within `tolerance` of its magnitude, writes nothing around its output,
@@ -78,8 +83,7 @@ fn check(case: &dyn Debug, expected: &[f64], tolerance: f64, kernel: Kernel<'_>)
     const GUARD: usize = 19;
     const UNWRITTEN: f32 = 1e30;
     std::thread_local!(static TEAM: Team = Team::new(THREADS).unwrap());
-    let magnitude =
-        expected.iter().filter(|value| value.is_finite()).fold(1.0, |max, value| value.abs().max(max));
+    let magnitude = magnitude(expected);
     for isa in isas() {
         let run = |threads: &dyn Parallel| {
             let mut output = vec![UNWRITTEN; expected.len() + 2 * GUARD];

@@ -1,0 +1,189 @@
+//! MobileNet's block, computed a few rows at a time so that its wide middle never leaves the cache.
+
+use core::ops::Range;
+
+use pteron_parallel::Parallel;
+
+use super::depthwise::{Depthwise, Line, Ring};
+use super::{Algorithm, Conv2d, Images};
+use crate::buffer::{Scratch, whole_lines};
+use crate::epilogue::Target;
+use crate::gemm::Product;
+use crate::gemm::panels::Weights;
+use crate::gemm::tile::Rows;
+use crate::shape::volume;
+use crate::tasks::{self, Shared, share, task_count};
+use crate::{Epilogue, Unary};
+
+/// The output pixels in a band: enough rows for the products' register tiles.
+const BAND: usize = 48;
+
+/// A depthwise convolution with a 1×1 convolution before it, after it, or both.
+///
+/// It gives the same bits as running them one after another.
+#[derive(Clone, Copy, Debug)]
+pub struct InvertedResidual<'a> {
+    /// The convolution before, and its activation.
+    pub expand: Option<(&'a Conv2d, Option<Unary>)>,
+    /// The depthwise convolution.
+    pub depthwise: &'a Conv2d,
+    /// The activation of the depthwise convolution, and the convolution after it.
+    pub project: Option<(Option<Unary>, &'a Conv2d)>,
+}
+
+/// The rows of a band, and of the ring of expanded rows under it.
+#[derive(Clone, Copy)]
+struct Bands {
+    rows: usize,
+    ring_rows: usize,
+    ring_len: usize,
+    len: usize,
+}
+
+impl<'a> InvertedResidual<'a> {
+    /// Whether the convolutions are of the kinds and channels that [`run`](Self::run) takes.
+    pub fn is_valid(&self) -> bool {
+        let (shape, [expand, project]) = (&self.depthwise.shape, self.ends());
+        matches!(self.depthwise.algorithm, Algorithm::Depthwise(_))
+            && shape.inputs == shape.outputs
+            && expand.is_none_or(|conv| conv.is_pointwise() && conv.shape.outputs == shape.inputs)
+            && project.is_none_or(|conv| conv.is_pointwise() && conv.shape.inputs == shape.outputs)
+    }
+
+    /// Whether it is valid, and faster than its parts on inputs of `[batch, height, width]`.
+    pub fn pays(&self, [batch, height, width]: [usize; 3], threads: usize) -> bool {
+        let shape = &self.depthwise.shape;
+        let Some([rows, _]) = shape.window.output_size([height, width]) else { return false };
+        // Each thread expands the rows at its borders again, and each band reads all the weights.
+        let weights: usize = self.ends().into_iter().flatten().map(Conv2d::bytes).sum();
+        let middle = volume(&[batch, height, width, shape.inputs, 4]);
+        self.is_valid() && middle > (256 << 10).max(2 * weights) && volume(&[batch, rows]) >= 7 * threads
+    }
+
+    /// The scratch, in floats, for inputs of up to `[batch, height, width]`; saturates.
+    pub fn scratch_len(&self, [_, height, width]: [usize; 3], threads: usize) -> usize {
+        // A narrower image has taller bands.
+        let window = &self.depthwise.shape.window;
+        let narrow = (0..width
+            .min(volume(&[BAND, window.stride[1]]).saturating_add(window.slide(1).span(1))))
+            .take(4096);
+        let lens = narrow.chain([width]).filter_map(|width| Some(self.bands([height, width])?.len));
+        Scratch::len(0, lens.max().unwrap_or(0), threads)
+    }
+
+    fn ends(&self) -> [Option<&'a Conv2d>; 2] {
+        [self.expand.map(|(conv, _)| conv), self.project.map(|(_, conv)| conv)]
+    }
+
+    fn bands(&self, input: [usize; 2]) -> Option<Bands> {
+        let shape = &self.depthwise.shape;
+        let [height, width] = shape.window.output_size(input)?;
+        let rows = BAND.div_ceil(width).min(height);
+        let ring_rows =
+            if self.expand.is_some() { shape.window.slide(0).span(rows).min(input[0]) } else { 0 };
+        let ring_len = whole_lines(volume(&[ring_rows, input[1], shape.inputs]));
+        let band_len = if self.project.is_some() { volume(&[rows, width, shape.inputs]) } else { 0 };
+        Some(Bands { rows, ring_rows, ring_len, len: ring_len.saturating_add(band_len) })
+    }
+
+    /// Runs the block on NHWC images of `size = [batch, height, width]`. The epilogue is the last convolution's.
+    ///
+    /// # Panics
+    /// Unless it [`is_valid`](Self::is_valid), or as [`Conv2d::run`].
+    pub fn run(
+        &self,
+        input: &[f32],
+        size: [usize; 3],
+        epilogue: Epilogue<'_>,
+        output: &mut [f32],
+        scratch: &mut [f32],
+        threads: &dyn Parallel,
+    ) {
+        assert!(self.is_valid(), "these convolutions do not make a block");
+        let [first, last] = self.ends().map(|conv| &conv.unwrap_or(self.depthwise).shape);
+        let (images, shape) = (Images::nhwc(input, size, first.inputs), &self.depthwise.shape);
+        let [height, width] = shape.window.fit(images.size);
+        let target = Target::new(output, volume(&[size[0], height, width]), last.outputs, epilogue);
+        let (Some(bands), Algorithm::Depthwise(depthwise), false) =
+            (self.bands(images.size), &self.depthwise.algorithm, output.is_empty())
+        else {
+            return;
+        };
+        let scratch = Scratch::new(scratch, 0, bands.len, threads.threads());
+        let job = Job { block: self, depthwise, images, bands, size: [height, width], target };
+        let rows = size[0] * height;
+        let work = volume(&[rows, width, shape.inputs, first.inputs + last.outputs + 16]);
+        let tasks = task_count(threads, work)
+            .min((rows / 28).next_multiple_of(threads.threads()).max(threads.threads()));
+        let job = Shared::new(&job);
+        tasks::run(threads, true, tasks, &|index, worker| {
+            let rows = share(rows, tasks, index);
+            for image in rows.start / height..rows.end.div_ceil(height) {
+                let part = rows.start.saturating_sub(image * height)..height.min(rows.end - image * height);
+                // SAFETY: the lengths were checked; tasks have disjoint rows, and each worker its own scratch.
+                unsafe { job.get().rows(image, part, scratch.of(worker)) }
+            }
+        });
+    }
+}
+
+struct Job<'a> {
+    block: &'a InvertedResidual<'a>,
+    depthwise: &'a Depthwise,
+    images: Images,
+    bands: Bands,
+    /// Of the output.
+    size: [usize; 2],
+    target: Target,
+}
+
+impl Job<'_> {
+    unsafe fn rows(&self, image: usize, rows: Range<usize>, scratch: *mut f32) {
+        let Self { block, images, bands, size: [height, width], .. } = *self;
+        let (window, channels) = (&block.depthwise.shape.window, block.depthwise.shape.inputs);
+        let (down, band) = (window.slide(0), scratch.wrapping_add(bands.ring_len));
+        let ring = match block.expand {
+            Some(_) => Ring { start: scratch, rows: bands.ring_rows },
+            None => Ring { start: images.pixel(image, 0, 0), rows: images.size[0] },
+        };
+        let mut expanded = 0;
+        for top in rows.clone().step_by(bands.rows) {
+            let count = bands.rows.min(rows.end - top);
+            let target = self.target.at((image * height + top) * width, 0);
+            // SAFETY: the ring holds all input rows under a band, and `band` its depthwise outputs.
+            unsafe {
+                if let Some((conv, activation)) = block.expand {
+                    expanded = (top * down.stride).saturating_sub(down.pad).max(expanded);
+                    let end =
+                        (top * down.stride + down.span(count)).saturating_sub(down.pad).min(images.size[0]);
+                    while expanded < end {
+                        let slot = expanded % ring.rows;
+                        let run = (end - expanded).min(ring.rows - slot);
+                        let target = Target::raw(scratch, channels, activation).at(slot * images.size[1], 0);
+                        pointwise(conv, images.pixel(image, expanded, 0), run * images.size[1], target);
+                        expanded += run;
+                    }
+                }
+                let middle =
+                    block.project.map_or(target, |(activation, _)| Target::raw(band, channels, activation));
+                for row in 0..count {
+                    let line =
+                        Line::new(window, top + row, images.size, channels, ring, middle.at(row * width, 0));
+                    self.depthwise.line(window, &line, 0..width);
+                }
+                if let Some((_, conv)) = block.project {
+                    pointwise(conv, band, count * width, target);
+                }
+            }
+        }
+    }
+}
+
+unsafe fn pointwise(conv: &Conv2d, input: *const f32, pixels: usize, target: Target) {
+    if let Algorithm::Dense(weights @ Weights { depth, .. }) = &conv.algorithm {
+        // SAFETY: the caller vouches for the pixels at both ends.
+        unsafe {
+            Product::with_weights(Rows::matrix(input, pixels, *depth, *depth), weights, 0, target).run_all()
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! The three stages of Winograd's method on one block of tiles.
+#![allow(clippy::needless_range_loop)]
+
+use core::ops::Range;
+
+use super::{DEPTH, MOST_INPUTS, transforms};
+use crate::conv::Dense;
+use crate::epilogue::Finish;
+use crate::gemm::panels::Panel;
+use crate::gemm::tile::{Rows, Strip, ZEROS};
+use crate::simd::{MAX_LANES, Vector, dispatch, outline};
+
+static PADDING: [f32; MOST_INPUTS] = [0.0; MOST_INPUTS];
+
+/// Consecutive tiles, counted over all images.
+///
+/// Each buffer has a matrix for each position in a tile. A spare cache line after each matrix keeps them from
+/// sharing cache sets.
+#[derive(Clone, Copy)]
+pub(super) struct Block<'a> {
+    pub conv: &'a Dense<'a>,
+    pub side: usize,
+    /// The tiles down and across an image.
+    pub grid: [usize; 2],
+    pub first: usize,
+    pub tiles: usize,
+    /// `[pass][position][tile][DEPTH]`.
+    pub inputs: *mut f32,
+    /// `[position][tile][panel width]`.
+    pub products: *mut f32,
+    /// `[position in one row][DEPTH][panel width]`.
+    pub filters: *mut f32,
+}
+
+impl Block<'_> {
+    /// The first stage, for some of the block's tiles.
+    pub(super) unsafe fn transform_inputs(&self, tiles: Range<usize>) {
+        for tile in tiles {
+            // SAFETY: the caller vouches for the block.
+            unsafe {
+                match (self.side, self.conv.weights.panels.isa) {
+                    (4, isa) => dispatch!(isa, V => self.input_tile::<V, 4>(tile)),
+                    (_, isa) => dispatch!(isa, V => self.input_tile::<V, 6>(tile)),
+                }
+            }
+        }
+    }
+
+    /// The other stages, for one panel of output channels.
+    pub(super) unsafe fn finish_panel(&self, index: usize) {
+        // SAFETY: the caller vouches for the block.
+        unsafe {
+            match (self.side, self.conv.weights.panels.isa) {
+                (4, isa) => dispatch!(isa, V => self.panel::<V, 4>(index)),
+                (_, isa) => dispatch!(isa, V => self.panel::<V, 6>(index)),
+            }
+        }
+    }
+
+    /// The image of a tile, and its first output row and column.
+    #[inline(always)]
+    fn place(&self, tile: usize) -> [usize; 3] {
+        let (row, x) = ((self.first + tile) / self.grid[1], (self.first + tile) % self.grid[1]);
+        [row / self.grid[0], row % self.grid[0] * (self.side - 2), x * (self.side - 2)]
+    }
+
+    #[inline(always)]
+    fn matrix_len(&self, columns: usize) -> usize {
+        self.tiles * columns + MAX_LANES
+    }
+
+    #[inline(always)]
+    unsafe fn input_tile<V: Vector, const N: usize>(self, tile: usize) {
+        let (images, shape, [image, top, left]) = (&self.conv.images, self.conv.shape, self.place(tile));
+        let mut pixels = [[PADDING.as_ptr(); N]; N];
+        for i in 0..N {
+            for j in 0..N {
+                let y = (top + i).wrapping_sub(shape.window.pad_before[0]);
+                let x = (left + j).wrapping_sub(shape.window.pad_before[1]);
+                if y < images.size[0] && x < images.size[1] {
+                    pixels[i][j] = images.pixel(image, y, x);
+                }
+            }
+        }
+        let (channels, stride) = (shape.inputs, self.matrix_len(DEPTH));
+        for channel in (0..channels).step_by(V::LANES) {
+            // SAFETY: the lanes are within each pixel, and a whole vector within a row of `DEPTH`.
+            unsafe {
+                let to = self.inputs.add(channel / DEPTH * N * N * stride + tile * DEPTH + channel % DEPTH);
+                match channels - channel {
+                    lanes if lanes < V::LANES => input_vector::<V, N>(&pixels, channel, lanes, to, stride),
+                    _ => input_vector::<V, N>(&pixels, channel, V::LANES, to, stride),
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn panel<V: Vector, const N: usize>(self, index: usize) {
+        let (weights, channels) = (self.conv.weights, self.conv.shape.inputs);
+        let (panel, next) =
+            (weights.panels.get(index), weights.panels.get((index + 1) % weights.panels.count));
+        let filter = |panel: Panel, tap: usize, channel: usize| {
+            weights
+                .data(0)
+                .wrapping_add(panel.first * weights.depth + (tap * channels + channel) * panel.width)
+        };
+        let filter_len = DEPTH * panel.width + MAX_LANES;
+        // SAFETY: the caller vouches for the block, whose buffers have the layouts that their fields describe.
+        unsafe {
+            for channel in (0..channels).step_by(DEPTH) {
+                let depth = DEPTH.min(channels - channel);
+                let (ahead, ahead_channel) =
+                    if channel + depth < channels { (panel, channel + depth) } else { (next, 0) };
+                // Each strip fetches an equal part of one of the next pass's nine taps.
+                let parts = N * N / 9;
+                for i in 0..N {
+                    let (from, tap_stride, len) =
+                        (filter(panel, 0, channel), channels * panel.width, depth * panel.width);
+                    outline!(V, filter_row::<V, N>(i, from, tap_stride, len, self.filters, filter_len));
+                    for position in i * N..(i + 1) * N {
+                        let inputs =
+                            self.inputs.add((channel / DEPTH * N * N + position) * self.matrix_len(DEPTH));
+                        let output = self.products.add(position * self.matrix_len(panel.width));
+                        let upcoming = filter(ahead, (position / parts).min(8), ahead_channel);
+                        let strip = Strip {
+                            rows: Rows::matrix(inputs, self.tiles, depth, DEPTH),
+                            panel: Panel { columns: panel.width, ..panel },
+                            weights: self.filters.add(position % N * filter_len),
+                            initial: if channel == 0 { ZEROS.as_ptr() } else { output },
+                            initial_stride: if channel == 0 { 0 } else { panel.width },
+                            output,
+                            output_stride: panel.width,
+                            residual: core::ptr::null(),
+                            finish: Finish::Nothing,
+                            upcoming: upcoming.wrapping_add(position % parts * len / parts),
+                            upcoming_width: panel.width / parts,
+                        };
+                        strip.run::<V>();
+                    }
+                }
+            }
+            for tile in 0..self.tiles {
+                outline!(V, self.output_tile::<V, N>(tile, panel));
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn output_tile<V: Vector, const N: usize>(self, tile: usize, panel: Panel) {
+        let ([image, top, left], [height, width]) = (self.place(tile), self.conv.size);
+        let target = self.conv.target.at((image * height + top) * width + left, panel.first);
+        let (rows, columns) = ((N - 2).min(height - top), (N - 2).min(width - left));
+        let stride = self.matrix_len(panel.width);
+        // SAFETY: `rows`, `columns` and `lanes` keep within the output.
+        unsafe {
+            for channel in (0..panel.columns).step_by(V::LANES) {
+                let from = self.products.add(tile * panel.width + channel);
+                let mut halfway = [[V::zero(); N]; 4];
+                for j in 0..N {
+                    let mut column = [V::zero(); 6];
+                    for i in 0..N {
+                        column[i] = V::load(from.add((i * N + j) * stride));
+                    }
+                    let column = transforms::output::<V, N>(column);
+                    for i in 0..N - 2 {
+                        halfway[i][j] = column[i];
+                    }
+                }
+                let bias = V::load(self.conv.weights.bias(0).add(panel.first + channel));
+                let lanes = V::LANES.min(panel.columns - channel);
+                for i in 0..rows {
+                    let mut row = [V::zero(); 6];
+                    row[..N].copy_from_slice(&halfway[i]);
+                    let [a, b, c, d] = transforms::output::<V, N>(row);
+                    let (row, offset) =
+                        ([a + bias, b + bias, c + bias, d + bias], i * width * target.stride + channel);
+                    if columns == 4 {
+                        target.store(offset, row, lanes);
+                    } else {
+                        for j in 0..columns {
+                            target.store(offset + j * target.stride, [row[j]], lanes);
+                        }
+                    }
+                }
+            }
+            for i in 0..rows {
+                target.at(i * width, 0).activate_late(self.conv.weights.panels.isa, columns, panel.columns);
+            }
+        }
+    }
+}
+
+/// Transforms one vector of channels of a tile, and stores its positions `stride` apart.
+#[inline(always)]
+unsafe fn input_vector<V: Vector, const N: usize>(
+    pixels: &[[*const f32; N]; N],
+    channel: usize,
+    lanes: usize,
+    mut to: *mut f32,
+    stride: usize,
+) {
+    let mut halfway = [[V::zero(); 6]; N];
+    // SAFETY: the caller vouches for both ends.
+    unsafe {
+        for j in 0..N {
+            let mut column = [V::zero(); 6];
+            for i in 0..N {
+                column[i] = V::load_first(pixels[i][j].add(channel), lanes);
+            }
+            let column = transforms::input::<V, N>(column);
+            for i in 0..N {
+                halfway[i][j] = column[i];
+            }
+        }
+        for row in halfway {
+            for value in &transforms::input::<V, N>(row)[..N] {
+                value.store(to);
+                to = to.wrapping_add(stride);
+            }
+        }
+    }
+}
+
+/// Makes row `i` of the transformed filters from `len` floats of each tap.
+#[inline(always)]
+unsafe fn filter_row<V: Vector, const N: usize>(
+    i: usize,
+    from: *const f32,
+    tap_stride: usize,
+    len: usize,
+    to: *mut f32,
+    stride: usize,
+) {
+    // At 0 and at infinity, the vertical transform just picks a row of taps.
+    let picks = i == 0 || i == N - 1;
+    let from = from.wrapping_add(if i == N - 1 { 6 * tap_stride } else { 0 });
+    let point = V::splat(if picks { 0.0 } else { transforms::point::<N>(i) });
+    for at in (0..len).step_by(V::LANES) {
+        let mut taps = [V::zero(); 3];
+        // SAFETY: the caller vouches for both ends.
+        unsafe {
+            for x in 0..3 {
+                let from = from.add(x * tap_stride + at);
+                taps[x] = V::load(from);
+                if !picks {
+                    let rest =
+                        V::load(from.add(6 * tap_stride)).mul_add(point, V::load(from.add(3 * tap_stride)));
+                    taps[x] = rest.mul_add(point, taps[x]);
+                }
+            }
+            for (j, value) in transforms::filter::<V, N>(taps)[..N].iter().enumerate() {
+                value.store(to.add(j * stride + at));
+            }
+        }
+    }
+}

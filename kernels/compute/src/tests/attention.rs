@@ -1,0 +1,101 @@
+use super::*;
+use crate::{Attention, AttentionInputs, Strided};
+
+fn reference(shape: &Attention, inputs: &AttentionInputs<'_>, [batch, head, query]: [usize; 3]) -> Vec<f64> {
+    let at = |array: &Strided<'_, 4>, index| f64::from(array.data[offset(index, array.strides)]);
+    let kv_head = head / (shape.heads / shape.kv_heads);
+    let score = |key| {
+        let term = |i| at(&inputs.query, [batch, head, query, i]) * at(&inputs.key, [batch, kv_head, key, i]);
+        let mask = inputs.mask.map_or(0.0, |mask| at(&mask, [batch, head, query, key]));
+        (0..shape.depth).map(term).sum::<f64>() * f64::from(shape.scale) + mask
+    };
+    let scores: Vec<f64> = (0..shape.causal.map_or(shape.keys, |offset| shape.keys.min(query + offset + 1)))
+        .map(score)
+        .collect();
+    let max = scores.iter().fold(f64::NEG_INFINITY, |max, score| score.max(max));
+    if max == f64::NEG_INFINITY && shape.zero_masked_rows {
+        return vec![0.0; shape.value_depth];
+    }
+    let weights: Vec<f64> = scores.iter().map(|score| (score - max).exp()).collect();
+    let total: f64 = weights.iter().sum();
+    let output = |i| {
+        weights
+            .iter()
+            .enumerate()
+            .map(|(key, weight)| weight / total * at(&inputs.value, [batch, kv_head, key, i]))
+            .sum()
+    };
+    (0..shape.value_depth).map(output).collect()
+}
+
+#[test]
+fn attention_matches_its_formula() {
+    let random = &mut Random(14);
+    for case in 0..200 {
+        let (batch, kv_heads) = if case < 4 { (1, 1) } else { (random.pick(&[1, 2]), random.pick(&[1, 2])) };
+        let [queries, keys] = if case < 4 {
+            [130, 600]
+        } else {
+            [random.pick(&[0, 1, 1, 3, 7, 50]), random.pick(&[0, 1, 5, 16, 33, 70])]
+        };
+        let (heads, depth, value_depth) =
+            (kv_heads * random.pick(&[1, 3]), random.pick(&[1, 8, 37]), random.pick(&[3, 32, 131]));
+        let shape = Attention {
+            batch,
+            heads,
+            kv_heads,
+            queries,
+            keys,
+            depth,
+            value_depth,
+            scale: random.pick(&[0.2, 1.0, 3.0, -0.5, 0.0]),
+            causal: random.pick(&[None, None, Some(0), Some(9)]),
+            zero_masked_rows: random.below(2) == 0,
+        };
+        let mut operand = |heads: usize, rows: usize, depth: usize, layouts: usize| {
+            let inner = [[rows * depth, depth, 1], [depth, heads * depth, 1], [rows * depth, 1, rows]]
+                [random.below(layouts)];
+            (
+                random.floats(batch * heads * rows * depth),
+                [heads * rows * depth, inner[0], inner[1], inner[2]],
+            )
+        };
+        let arrays = [
+            operand(heads, queries, depth, 2),
+            operand(kv_heads, keys, depth, 3),
+            operand(kv_heads, keys, value_depth, 3),
+        ];
+        let [query, key, value] =
+            arrays.each_ref().map(|(data, strides)| Strided { data, strides: *strides });
+        let mask: Vec<f32> = random
+            .floats(6 * 130 * 600)
+            .iter()
+            .map(|&x| if x > 0.3 { f32::NEG_INFINITY } else { x })
+            .collect();
+        let mask_strides = random.pick(&[
+            None,
+            None,
+            Some([keys, 0, 0, 1]),
+            Some([0, queries * keys, keys, 1]),
+            Some([0, 0, 1, 0]),
+        ]);
+        let inputs = AttentionInputs {
+            query,
+            key,
+            value,
+            mask: mask_strides.map(|strides| Strided { data: &mask, strides }),
+        };
+        let rows = indices([batch, queries, heads])
+            .flat_map(|[batch, query, head]| reference(&shape, &inputs, [batch, head, query]));
+        let output_strides = [queries * heads * value_depth, value_depth, heads * value_depth];
+        check(&(shape, mask_strides), &rows.collect::<Vec<_>>(), 1e-5, &|isa, output, threads| {
+            shape.run(
+                isa,
+                inputs,
+                (output, output_strides),
+                &mut dirty(shape.scratch_len(threads.threads())),
+                threads,
+            );
+        });
+    }
+}
