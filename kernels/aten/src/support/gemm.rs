@@ -1,0 +1,45 @@
+//! Matrix products in any lane. Those in f32 are the SIMD kernels'.
+
+use super::prelude::*;
+
+/// A batch of matrices: the elements, and the strides of the batch, the rows and the columns.
+pub type Matrices<'a, T> = (&'a [T], [usize; 3]);
+
+/// Computes the dense `[batch, m, n]` from `[batch, m, k]` and `[batch, k, n]`.
+pub fn gemm<T: Number>(
+    cx: &Context,
+    [batch, m, k, n]: [usize; 4],
+    (a, a_strides): Matrices<T>,
+    (b, b_strides): Matrices<T>,
+    out: &mut [T],
+) -> Result<()> {
+    if k == 0 || out.is_empty() {
+        out.fill(T::ZERO);
+    } else if T::DTYPE == DType::F32 {
+        let product = compute::MatMul { batch: &[batch], m, k, n };
+        let mut scratch = cx.scratch(product.scratch_len(cx.threads().threads()))?;
+        let (a, b) = ((bytemuck::cast_slice(a), &a_strides[..]), (bytemuck::cast_slice(b), &b_strides[..]));
+        let out = bytemuck::cast_slice_mut(out);
+        product.run(Isa::current(), a, b, Default::default(), out, &mut scratch, cx.threads());
+    } else {
+        for_rows(cx.threads(), out, n, n.saturating_mul(k), &|first, rows| {
+            for (index, row) in (first..).zip(rows.chunks_exact_mut(n)) {
+                let (a, b) = (
+                    &a[index / m * a_strides[0] + index % m * a_strides[1]..],
+                    &b[index / m * b_strides[0]..],
+                );
+                row.fill(T::ZERO);
+                for depth in 0..k {
+                    let (a, b) = (a[depth * a_strides[2]], &b[depth * b_strides[1]..]);
+                    match b_strides[2] {
+                        1 => row.iter_mut().zip(b).for_each(|(y, &b)| *y = y.plus(a.times(b))),
+                        step => {
+                            row.iter_mut().enumerate().for_each(|(i, y)| *y = y.plus(a.times(b[i * step])))
+                        }
+                    }
+                }
+            }
+        });
+    }
+    Ok(())
+}
