@@ -47,7 +47,11 @@ fn describe(file: &[u8]) -> &'static str {
         // A protobuf whose field 1 is a small IR version, followed by one of ModelProto's other fields.
         [0x08, 1..=32, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..] => needs_export!("an ONNX model"),
         [0x1f, 0x8b, ..] => "it looks like a gzip archive; unpack it first",
-        _ if file.trim_ascii_start().starts_with(b"<") => {
+        _ if matches!(
+            file.trim_ascii_start(),
+            [b'<', b'!' | b'?' | b'a'..=b'z' | b'A'..=b'Z', b' '..=b'~', ..]
+        ) =>
+        {
             "it looks like a web page; download the file itself, not the page about it"
         }
         _ if file.len() < 8 => "it is too short, so probably truncated; download or export it again",
