@@ -12,6 +12,11 @@ pub struct Array {
     pub bytes: Bytes,
 }
 
+/// The number of elements in a shape, or more than can exist if that overflows.
+pub fn count(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |count, &size| count.saturating_mul(size))
+}
+
 impl Array {
     /// Checks that the bytes fit the shape.
     pub fn new(dtype: DType, shape: Vec<usize>, bytes: impl Into<Bytes>) -> Result<Self> {
@@ -38,6 +43,15 @@ impl Array {
         bytes.resize(tensor.bytes().len(), 0);
         tensor.copy_to(&mut bytes, DimOrder::CONTIGUOUS)?;
         Self::new(tensor.dtype(), tensor.shape().into(), bytes)
+    }
+
+    /// The row-major array that these bytes stand for, if they lie in `order`.
+    pub fn stored_in(&self, order: DimOrder) -> Result<Self> {
+        Self::from_tensor(&self.tensor()?.with_dim_order(order)?)
+    }
+
+    pub fn convert(&self, dtype: DType) -> Result<Self> {
+        Self::from_numbers(dtype, self.shape.clone(), self.numbers())
     }
 
     pub fn from_scalar(scalar: Scalar) -> Result<Self> {

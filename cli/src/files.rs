@@ -10,7 +10,6 @@ use pteron::{Bytes, Result, bail, ensure, error};
 const MAX_STREAM: u64 = 1 << 30;
 
 /// The file's extension, in lower case.
-#[allow(dead_code)]
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
@@ -26,11 +25,22 @@ pub fn read(path: &Path) -> Result<Bytes> {
     if metadata.is_file() {
         return Ok(fs::read(path).map_err(failed)?.into());
     }
+    read_stream(File::open(path).map_err(failed)?, name)
+}
+
+pub fn read_stream(stream: impl Read, name: impl std::fmt::Display) -> Result<Bytes> {
     let mut bytes = Vec::new();
-    let len =
-        File::open(path).and_then(|file| file.take(MAX_STREAM).read_to_end(&mut bytes)).map_err(failed)?;
+    let len = stream
+        .take(MAX_STREAM)
+        .read_to_end(&mut bytes)
+        .map_err(|why| error!(Io, "cannot read {name}: {why}"))?;
     ensure!((len as u64) < MAX_STREAM, Limit, "{name} streams more than 1 GiB; save it to a file first");
     Ok(bytes.into())
+}
+
+/// Text in UTF-8, or in the encoding that its byte order mark names.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Writes a file that appears whole or not at all.
@@ -60,15 +70,22 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         file.as_file().set_permissions(metadata.permissions())?;
     }
     file.write_all(bytes)?;
+    // Some file systems report a full disk only now.
+    file.as_file().sync_data()?;
     file.persist(&path)?;
     Ok(())
 }
 
 /// Prints to stdout. A reader that has gone away, as `head` does, is not an error.
 pub fn print(text: impl std::fmt::Display) -> Result<()> {
+    print_while_read(text).map(drop)
+}
+
+/// Like [`print`], and says whether the reader is still there.
+pub fn print_while_read(text: impl std::fmt::Display) -> Result<bool> {
     let mut stdout = BufWriter::new(io::stdout().lock());
     match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
         Err(why) if why.kind() != io::ErrorKind::BrokenPipe => bail!(Io, "cannot write the output: {why}"),
-        _ => Ok(()),
+        result => Ok(result.is_ok()),
     }
 }

@@ -3,6 +3,7 @@
 
 mod array;
 mod commands;
+mod divergence;
 mod files;
 mod formats;
 mod input;
@@ -10,6 +11,7 @@ mod model;
 mod needs;
 mod number;
 mod output;
+mod runner;
 mod text;
 mod timeline;
 
@@ -21,6 +23,9 @@ use clap::Parser;
 /// Runs the .pte programs that PyTorch's ExecuTorch exporter writes.
 #[derive(Parser)]
 #[command(name = "pteron", version)]
+#[command(
+    after_help = "The flags of ExecuTorch's executor_runner work too: see `pteron --model_path M --help`."
+)]
 enum Command {
     /// Run a method, and print or save its outputs
     Run(commands::run::Run),
@@ -28,21 +33,32 @@ enum Command {
     Bench(commands::bench::Bench),
     /// Time each step of a method, inside delegates too
     Profile(commands::profile::Profile),
+    /// Run the optimised and the plain path on the same inputs, and name the first value that diverges
+    Check(commands::check::Check),
     /// Describe a program: its methods, what they need, and what takes its bytes
     Inspect(commands::inspect::Inspect),
     /// List the operators and backends that this build has
     Ops(commands::ops::Ops),
+    /// Print a script that completes pteron's commands in a shell
+    Completions(commands::completions::Completions),
 }
 
-fn main() -> ExitCode {
-    let result = match Command::parse() {
+fn execute(command: Command) -> pteron::Result<()> {
+    match command {
         Command::Run(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Profile(command) => command.execute(),
+        Command::Check(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Ops(command) => command.execute(),
-    };
-    match result {
+        Command::Completions(command) => command.execute(),
+    }
+}
+
+fn main() -> ExitCode {
+    match runner::Runner::from_arguments()
+        .map_or_else(|| execute(Command::parse()), |runner| runner.execute())
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             _ = writeln!(std::io::stderr(), "error: {error}");

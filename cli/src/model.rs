@@ -47,18 +47,7 @@ impl MethodArgs {
     }
 
     pub fn name<'a>(&'a self, program: &'a Program) -> Result<&'a str> {
-        let names: Vec<&str> = program.method_names().collect();
-        match (&self.method, &names[..]) {
-            (Some(name), _) => Ok(name),
-            (None, [only]) => Ok(only),
-            (None, _) if names.is_empty() || names.contains(&"forward") => Ok("forward"),
-            (None, _) => bail!(
-                NotFound,
-                "{} has no method `forward`; choose one with --method (it has: {})",
-                self.program.model.display(),
-                names.join(", ")
-            ),
-        }
+        self.method.as_deref().map_or_else(|| default_method(program, &self.program, "--method"), Ok)
     }
 
     pub fn meta(&self) -> Result<MethodMeta> {
@@ -69,5 +58,19 @@ impl MethodArgs {
     pub fn load(&self) -> Result<Method> {
         let program = self.program.open()?;
         program.method_with(self.name(&program)?, &self.options())
+    }
+}
+
+/// `forward`, or the only method. `flag` is how the user can name another.
+pub fn default_method<'a>(program: &'a Program, file: &ProgramArgs, flag: &str) -> Result<&'a str> {
+    match program.method_names().collect::<Vec<_>>()[..] {
+        [only] => Ok(only),
+        ref names if names.is_empty() || names.contains(&"forward") => Ok("forward"),
+        ref names => bail!(
+            NotFound,
+            "{} has no method `forward`; choose one with {flag} (it has: {})",
+            file.model.display(),
+            names.join(", ")
+        ),
     }
 }

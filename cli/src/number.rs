@@ -27,6 +27,13 @@ fn is_signed(dtype: DType) -> bool {
 }
 
 impl Number {
+    /// Reads a number as programming languages write it. One too large for a float64 is not infinity, but none.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.replace('\u{2212}', "-").to_ascii_lowercase();
+        let float = || text.parse().ok().filter(|x: &f64| x.is_finite() || !text.contains(char::is_numeric));
+        text.parse().map(Self::Bool).or(text.parse().map(Self::Int)).ok().or_else(|| float().map(Self::Float))
+    }
+
     /// Reads one element's little-endian bytes. Packed and 8-bit float types give their raw bits.
     pub fn read(dtype: DType, bytes: &[u8]) -> Self {
         if let Some(part) = part(dtype) {
@@ -72,7 +79,8 @@ impl Number {
             _ => self.whole().is_some() && stored.whole() == self.whole(),
         };
         if !is_kept {
-            bail!(InvalidInput, "{self} cannot be held in {dtype}");
+            let exact = if let Self::Float(x) = self { format!("{x:?}") } else { self.to_string() };
+            bail!(InvalidInput, "{exact} cannot be held in {dtype}: its value would change");
         }
         bytes.extend_from_slice(encoded);
         Ok(())

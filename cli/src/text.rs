@@ -1,8 +1,33 @@
 //! Text for people to read.
 
+use std::io::Write;
+
 /// Makes text from a file safe to print: control characters are shown and not obeyed.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{FFFD}")
+}
+
+/// The start of some text, in quotes.
+pub fn excerpt(text: &str) -> String {
+    let end = text.floor_char_boundary(32);
+    format!("\"{}{}\"", text[..end].replace(['\n', '\t'], " "), if end < text.len() { "..." } else { "" })
+}
+
+/// Tells the user, on stderr, of something that was done for them.
+pub fn note(message: impl std::fmt::Display) {
+    _ = writeln!(std::io::stderr(), "note: {}", printable(&message.to_string()));
+}
+
+/// JSON on a line of its own. The control characters that JSON allows in strings are escaped too.
+pub fn json_line(json: impl std::fmt::Display) -> String {
+    let mut line = String::new();
+    for c in json.to_string().chars().chain(['\n']) {
+        match c {
+            '\u{7F}'..='\u{9F}' => line += &format!("\\u{:04x}", u32::from(c)),
+            _ => line.push(c),
+        }
+    }
+    line
 }
 
 pub fn median(values: &mut [f64]) -> f64 {

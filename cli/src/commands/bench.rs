@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::files;
 use crate::input::InputArgs;
 use crate::model::MethodArgs;
-use crate::text::median;
+use crate::text::{json_line, median};
 
 #[derive(clap::Args)]
 pub struct Bench {
@@ -61,7 +61,7 @@ impl Bench {
 
         if self.json {
             let report = json!({ "method": meta.name(), "load_ms": load_ms, "memory_mb": memory_mb, "runs_ms": runs_ms });
-            return files::print(format_args!("{report}\n"));
+            return files::print(json_line(report));
         }
         files::print(summary(load_ms, memory_mb, &runs_ms))
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::model::ProgramArgs;
 use crate::needs::Needs;
-use crate::text::{count, printable, size, table};
+use crate::text::{count, json_line, printable, size, table};
 use crate::{files, formats};
 
 /// How many external keys the text names; the JSON has them all.
@@ -47,7 +47,10 @@ impl Inspect {
             let mut bytes = Value::from_iter(parts(&sizes));
             bytes["total"] = sizes.total.into();
             let methods = Value::from_iter(methods.map(|(meta, needs)| provided.json(meta, &needs)));
-            return files::print(format_args!("{:#}\n", json!({ "file_bytes": bytes, "methods": methods })));
+            return files::print(json_line(format_args!(
+                "{:#}",
+                json!({ "file_bytes": bytes, "methods": methods })
+            )));
         }
         let rows = parts(&sizes).into_iter().filter(|(_, bytes)| *bytes > 0).map(|(part, bytes)| {
             let share = format!("{:.1}%", 100.0 * bytes as f64 / sizes.total as f64);

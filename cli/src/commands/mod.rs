@@ -1,6 +1,8 @@
 //! One module for each subcommand.
 
 pub mod bench;
+pub mod check;
+pub mod completions;
 pub mod inspect;
 pub mod ops;
 pub mod profile;

@@ -12,7 +12,7 @@ use super::bench::goes_on;
 use crate::files;
 use crate::input::InputArgs;
 use crate::model::MethodArgs;
-use crate::text::{count, median, table};
+use crate::text::{count, json_line, median, table};
 use crate::timeline::{MAX_STEPS, Span, Step, Timeline};
 
 #[derive(clap::Args)]
@@ -104,7 +104,7 @@ impl Profile {
         }
         let mut report = Report::new(&timeline);
         if self.json {
-            return files::print(format_args!("{}\n", report.json()));
+            return files::print(json_line(report.json()));
         }
         if !self.all {
             report.steps.sort_by(|a, b| b.1.min_ms.total_cmp(&a.1.min_ms));

@@ -1,13 +1,10 @@
 //! `pteron run`
 
-use std::path::PathBuf;
-
 use pteron::Result;
 
-use crate::array::Array;
 use crate::input::InputArgs;
 use crate::model::MethodArgs;
-use crate::{files, formats, output};
+use crate::output::{Output, OutputArgs};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -15,25 +12,21 @@ pub struct Run {
     model: MethodArgs,
     #[command(flatten)]
     inputs: InputArgs,
-    /// Save the outputs to a safetensors file: `out.C.P` is output P of call C
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    outputs: OutputArgs,
 }
 
 impl Run {
     pub fn execute(&self) -> Result<()> {
         let mut method = self.model.load()?;
         let meta = method.meta().clone();
-        let mut arrays = Vec::new();
-        for (index, call) in self.inputs.read(&self.model)?.iter().enumerate() {
+        let calls = self.inputs.read_for(&meta, self.model.seed, "ones")?;
+        let (destination, mut outputs) = (self.outputs.prepare(&meta, calls.len())?, Vec::new());
+        for (index, call) in calls.iter().enumerate() {
             for (position, value) in method.run(&call.values(&meta)?)?.iter().enumerate() {
-                if self.output.is_none() {
-                    files::print(format_args!("output {position}: {}\n", output::summary(value)?))?;
-                } else if let Some(array) = Array::from_value(value)? {
-                    arrays.push((format!("out.{index}.{position}"), array));
-                }
+                outputs.push(Output::new(index, position, value)?);
             }
         }
-        self.output.iter().try_for_each(|path| files::write(path, &formats::safetensors::write(&arrays)?))
+        destination.deliver(&outputs)
     }
 }

@@ -1,0 +1,110 @@
+//! `pteron check`
+
+use pteron::{Limits, Method, Result, Value, bail};
+
+use crate::array::Array;
+use crate::divergence::{Compared, Comparison, Difference, Recording};
+use crate::files;
+use crate::input::InputArgs;
+use crate::model::MethodArgs;
+use crate::text::count;
+
+#[derive(clap::Args)]
+#[command(mut_arg("no_optimize", |arg| arg.hide(true)))]
+pub struct Check {
+    #[command(flatten)]
+    model: MethodArgs,
+    #[command(flatten)]
+    inputs: InputArgs,
+    /// The largest difference allowed, as a share of a tensor's largest magnitude [default: 0.001, or 0.05 after
+    /// 8- or 16-bit numbers]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    tolerance: Option<f64>,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| *share >= 0.0).ok_or("write a number that is not negative, such as 1e-4")
+}
+
+impl Check {
+    pub fn execute(&self) -> Result<()> {
+        let program = self.model.program.open()?;
+        let load = |optimize| {
+            program.method_with(self.model.name(&program)?, &self.model.options().optimize(optimize))
+        };
+        let (mut optimised, mut plain) = (load(true)?, load(false)?);
+        let meta = plain.meta().clone();
+        // Ones would hide a transposed weight or a shifted window.
+        let calls = self.inputs.read_for(&meta, self.model.seed, "random")?;
+        let mut agreement = Agreement::default();
+        for (index, call) in calls.iter().enumerate() {
+            let result = agreement.extend(&mut optimised, &mut plain, &call.values(&meta)?, self.tolerance);
+            result.map_err(
+                |why| if calls.len() > 1 { why.within(format_args!("call {index}")) } else { why },
+            )?;
+        }
+        let Agreement { values, outputs, largest } = agreement;
+        files::print(format_args!(
+            "the optimised and the plain path agree on {} and {}; the largest difference is {largest:.1e}\n",
+            count(values, "value"),
+            count(outputs, "output")
+        ))
+    }
+}
+
+#[derive(Default)]
+struct Agreement {
+    values: usize,
+    outputs: usize,
+    largest: f64,
+}
+
+impl Agreement {
+    /// Makes one call on both paths. The error names the first value that diverges.
+    fn extend(
+        &mut self,
+        optimised: &mut Method,
+        plain: &mut Method,
+        inputs: &[Value],
+        tolerance: Option<f64>,
+    ) -> Result<()> {
+        let copy = |values: &[Value]| values.iter().map(Array::from_value).collect::<Result<Vec<_>>>();
+        let mut recording = Recording::new(Limits::default().max_memory / 2);
+        let got = optimised.run_traced(inputs, &mut recording).and_then(copy);
+        let mut comparison = Comparison::new(recording, tolerance);
+        let expected = plain.run_traced(inputs, &mut comparison).and_then(copy);
+        let (got, expected) = match (got, expected) {
+            (Ok(got), Ok(expected)) => (got, expected),
+            (Err(_), Err(error)) => return Err(error),
+            (Err(error), _) => bail!("only the optimised path fails: {error}"),
+            (_, Err(error)) => bail!("only the plain path fails: {error}"),
+        };
+        let tolerance = comparison.tolerance();
+        for Compared { key, steps, difference } in comparison.finish()? {
+            self.add(difference, format_args!("{key}, from {steps}"))?;
+            self.values += 1;
+        }
+        for (position, (got, expected)) in got.iter().zip(&expected).enumerate() {
+            if let (Some(got), Some(expected)) = (got, expected) {
+                if got.shape != expected.shape {
+                    bail!(
+                        "output {position} has shape {:?}, but {:?} on the plain path",
+                        got.shape,
+                        expected.shape
+                    );
+                }
+                self.add(Difference::of(got, expected, tolerance), format_args!("output {position}"))?;
+                self.outputs += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, difference: Difference, name: std::fmt::Arguments) -> Result<()> {
+        if let Some(excess) = difference.excess {
+            bail!("the first to diverge is {name}: {excess}; run with --no-optimize, and please report it");
+        }
+        self.largest = self.largest.max(difference.size);
+        Ok(())
+    }
+}

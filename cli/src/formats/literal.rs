@@ -1,0 +1,61 @@
+//! Nested lists of numbers, as JSON, Python and NumPy's `print` write them.
+
+use pteron::{MAX_RANK, Result, bail, ensure, error};
+
+use crate::number::Number;
+use crate::text::excerpt;
+
+/// Numbers that have a shape, but no dtype yet.
+#[derive(Debug, PartialEq)]
+pub struct Numbers {
+    pub shape: Vec<usize>,
+    pub values: Vec<Number>,
+}
+
+pub fn parse(text: &str) -> Result<Numbers> {
+    let (mut rest, mut values) = (text.trim(), Vec::new());
+    let shape = item(&mut rest, &mut values, 0)?;
+    ensure!(rest.is_empty(), InvalidInput, "{} follows the end of the list", excerpt(rest));
+    Ok(Numbers { shape, values })
+}
+
+/// Reads one number or list, and the spaces after it. Returns its shape.
+fn item(rest: &mut &str, values: &mut Vec<Number>, depth: usize) -> Result<Vec<usize>> {
+    if !skip(rest, '[') {
+        let end = rest.find(|c: char| c.is_whitespace() || "[],".contains(c)).unwrap_or(rest.len());
+        let (word, after) = rest.split_at(end);
+        let Some(number) = Number::parse(word.trim_matches('"')) else {
+            bail!(InvalidInput, "expected a number at {}", excerpt(rest))
+        };
+        values.push(number);
+        *rest = after.trim_start();
+        return Ok(Vec::new());
+    }
+    ensure!(depth < MAX_RANK, InvalidInput, "lists are nested more than {MAX_RANK} deep");
+    let (mut count, mut inner, mut has_commas) = (0, None, None);
+    while !skip(rest, ']') {
+        ensure!(!rest.is_empty(), InvalidInput, "a closing ] is missing; in a shell, put the list in quotes");
+        let shape = item(rest, values, depth + 1)?;
+        let first = inner.get_or_insert_with(|| shape.clone());
+        ensure!(
+            *first == shape,
+            InvalidInput,
+            "the list is ragged: items have shapes {first:?} and {shape:?}"
+        );
+        let comma = skip(rest, ',');
+        // `[1,5 2,5]` may have decimal commas.
+        if !rest.is_empty() && !rest.starts_with(']') && *has_commas.get_or_insert(comma) != comma {
+            return Err(error!(
+                InvalidInput,
+                "commas and spaces both separate items before {}",
+                excerpt(rest)
+            ));
+        }
+        count += 1;
+    }
+    Ok([vec![count], inner.unwrap_or_default()].concat())
+}
+
+fn skip(rest: &mut &str, mark: char) -> bool {
+    rest.strip_prefix(mark).map(|after| *rest = after.trim_start()).is_some()
+}

@@ -1,0 +1,84 @@
+//! What an input holds, before it is fitted to the method.
+
+use std::io;
+use std::path::Path;
+
+use pteron::{Bytes, Result, ensure};
+
+use crate::array::Array;
+use crate::files;
+use crate::formats::literal::Numbers;
+use crate::formats::{json, npy, npz, safetensors};
+use crate::number::Number;
+
+#[derive(Clone, Copy)]
+pub enum Fill {
+    Ones,
+    Zeros,
+    Random,
+}
+
+pub enum Source {
+    /// Has a dtype and a shape.
+    Array(Array),
+    /// Has a shape.
+    Numbers(Numbers),
+    /// Has neither, like the rest.
+    List(Vec<Number>),
+    Table(String),
+    Raw(Bytes),
+    Picture(#[cfg_attr(not(feature = "pictures"), expect(dead_code))] Bytes),
+    Fill(Fill),
+    Word(String),
+    None,
+}
+
+/// The file's contents, with their names if it has any.
+pub fn read(path: &Path) -> Result<Vec<(String, Source)>> {
+    let file = if path == "-" { files::read_stream(io::stdin(), "stdin")? } else { files::read(path)? };
+    parse(file, &files::extension(path)).map_err(|why| why.within(format_args!("{}", path.display())))
+}
+
+fn parse(file: Bytes, extension: &str) -> Result<Vec<(String, Source)>> {
+    let one = |source| vec![(String::new(), source)];
+    let named =
+        |arrays: Vec<(String, Array)>| arrays.into_iter().map(|(name, a)| (name, Source::Array(a))).collect();
+    let is_raw = matches!(extension, "bin" | "raw");
+    ensure!(is_raw || !file.is_empty(), InvalidInput, "it is empty");
+    // What a file holds counts for more than its name. Only a long signature is safe to see in raw numbers.
+    Ok(match (&file[..], extension) {
+        (bytes, _) if bytes.starts_with(npy::MAGIC) => one(Source::Array(npy::read(&file)?)),
+        _ if is_raw => one(Source::Raw(file)),
+        ([b'P', b'K', 3 | 5, 4 | 6, ..], "xlsx" | "ods") => {
+            pteron::bail!(Unsupported, "it is a spreadsheet; save it as CSV")
+        }
+        ([b'P', b'K', 3 | 5, 4 | 6, ..], _) => named(npz::read(&file)?),
+        ([_, _, _, _, 0, 0, 0, 0, b'{', ..], _) | (_, "safetensors") => named(safetensors::read(&file)?),
+        ([0x89, b'P', b'N', b'G', ..] | [0xFF, 0xD8, 0xFF, ..], _) | (_, "png" | "jpg" | "jpeg") => {
+            one(Source::Picture(file))
+        }
+        (_, "npy") => one(Source::Array(npy::read(&file)?)),
+        (_, "npz") => named(npz::read(&file)?),
+        _ => {
+            let text = files::decode(&file);
+            ensure!(
+                !text.contains('\0'),
+                Unsupported,
+                "it is not .npy, .npz, safetensors, PNG, JPEG or text; if it holds raw numbers, name it .bin"
+            );
+            ensure!(
+                !text.starts_with("version https://git-lfs"),
+                InvalidInput,
+                "it is a Git LFS pointer; fetch the real file with `git lfs pull`"
+            );
+            if extension == "json" || text.trim_start().starts_with(['[', '{']) {
+                json::read(&text)?
+                    .into_iter()
+                    .map(|(name, numbers)| (name, Source::Numbers(numbers)))
+                    .collect()
+            } else {
+                one(Source::Table(text))
+            }
+        }
+    })
+}

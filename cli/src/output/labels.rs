@@ -1,0 +1,95 @@
+//! `--labels`: the names of a classifier's classes.
+
+use std::path::Path;
+
+use pteron::{MethodMeta, Result, ValueInfo, ensure, error};
+use serde_json::Value;
+
+use crate::array::Array;
+use crate::files;
+use crate::number::Number;
+use crate::text::table;
+
+/// How many rows of a batch are shown.
+const MAX_ROWS: usize = 16;
+
+pub struct Labels(Vec<String>);
+
+/// The length of the axis that may hold classes: the last that is longer than 1.
+fn classes(shape: &[usize]) -> usize {
+    shape.iter().copied().rfind(|&size| size != 1).unwrap_or(1)
+}
+
+impl Labels {
+    pub fn read(path: &Path, meta: &MethodMeta) -> Result<Self> {
+        let (text, name) = (files::decode(&files::read(path)?), path.display());
+        let names: Vec<String> = if files::extension(path) == "json" {
+            let names = serde_json::from_str(&text).ok().as_ref().and_then(from_json);
+            names.ok_or_else(|| {
+                error!(InvalidInput, "{name} is not a JSON list of names, nor a map from 0, 1, ... to names")
+            })?
+        } else {
+            text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect()
+        };
+        let fits = |info: &ValueInfo| matches!(info, ValueInfo::Tensor(info) if classes(info.shape()) == names.len());
+        ensure!(
+            meta.outputs().iter().any(fits),
+            InvalidInput,
+            "{name} has {} labels, but no output has that many classes (outputs: {})",
+            names.len(),
+            meta.outputs().iter().map(ValueInfo::to_string).collect::<Vec<_>>().join(", ")
+        );
+        Ok(Self(names))
+    }
+
+    /// The best classes in each row, if the array has a score for each class.
+    pub fn top(&self, array: &Array, count: usize) -> Option<String> {
+        if classes(&array.shape) != self.0.len() || array.bytes.is_empty() {
+            return None;
+        }
+        let scores: Vec<f64> = array.numbers().map(Number::real).collect();
+        let rows = scores.chunks(self.0.len());
+        let (total, mut text) = (rows.len(), format!("{} {:?}\n", array.dtype, array.shape));
+        for (index, row) in rows.take(MAX_ROWS).enumerate() {
+            text += &if total > 1 { format!("row {index} of {total}\n") } else { String::new() };
+            text += &self.row(row, count, array.dtype.is_float());
+        }
+        Some(text)
+    }
+
+    /// Scores that are not probabilities already are taken as logits, and shown too.
+    fn row(&self, scores: &[f64], count: usize, is_float: bool) -> String {
+        let sum: f64 = scores.iter().sum();
+        let is_distribution = (sum - 1.0).abs() < 0.01 && scores.iter().all(|&score| score >= 0.0);
+        let highest = scores.iter().copied().fold(f64::MIN, f64::max);
+        let total: f64 = scores.iter().map(|score| (score - highest).exp()).sum();
+        let mut ranked: Vec<usize> = (0..scores.len()).collect();
+        let key = |class: usize| scores[class].max(f64::NEG_INFINITY);
+        ranked.sort_by(|&a, &b| key(b).total_cmp(&key(a)));
+        let line = |class: usize| {
+            let (score, name) = (scores[class], self.0[class].clone());
+            let percent = |share: f64| format!("{:5.1}%", 100.0 * share);
+            match (is_float, is_distribution) {
+                (false, _) => [score.to_string(), name, format!("(class {class})")],
+                (_, true) => [percent(score), name, format!("(class {class})")],
+                _ => [
+                    percent((score - highest).exp() / total),
+                    name,
+                    format!("(class {class}, logit {})", Number::Float(score)),
+                ],
+            }
+        };
+        table(1, ranked.into_iter().take(count).map(line))
+    }
+}
+
+/// A list, a map from class numbers, or a Hugging Face config. In ImageNet's map, the name ends a list.
+fn from_json(json: &Value) -> Option<Vec<String>> {
+    let name =
+        |value: &Value| Some(value.as_array().map_or(Some(value), |list| list.last())?.as_str()?.into());
+    match json.get("id2label").unwrap_or(json) {
+        Value::Array(list) => list.iter().map(name).collect(),
+        Value::Object(map) => (0..map.len()).map(|class| name(map.get(&class.to_string())?)).collect(),
+        _ => None,
+    }
+}

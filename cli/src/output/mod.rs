@@ -1,0 +1,120 @@
+//! Shows or saves a method's outputs.
+
+mod labels;
+mod save;
+mod summary;
+
+use std::fmt::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use pteron::{MethodMeta, Result, Value};
+
+use crate::array::Array;
+use crate::files;
+use labels::Labels;
+use save::Format;
+pub use summary::summary;
+
+/// Where a method's outputs go.
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// Save the outputs as .npz, .safetensors, .json or .txt; or as .npy or raw .bin, one file each (repeatable)
+    ///
+    /// Output P of call C is named `out.C.P`. Without this option, a summary is printed.
+    #[arg(long, short, value_name = "FILE")]
+    output: Vec<PathBuf>,
+    /// Print the outputs in full, as one JSON object
+    #[arg(long, conflicts_with = "labels")]
+    json: bool,
+    /// Print the top classes, named by this file: one name on each line, or JSON
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+    /// How many classes to print
+    #[arg(long, value_name = "K", default_value = "5", requires = "labels")]
+    top: NonZeroUsize,
+}
+
+/// A copy of one output of one call.
+pub struct Output {
+    call: usize,
+    position: usize,
+    content: Content,
+}
+
+enum Content {
+    Tensor(Array),
+    /// A 0-d array.
+    Scalar(Array),
+    Text(String),
+    None,
+}
+
+impl Output {
+    pub fn new(call: usize, position: usize, value: &Value) -> Result<Self> {
+        let content = match value {
+            Value::Tensor(tensor) => Content::Tensor(Array::from_tensor(tensor)?),
+            Value::Scalar(scalar) => Content::Scalar(Array::from_scalar(*scalar)?),
+            Value::Text(text) => Content::Text((*text).into()),
+            _ => Content::None,
+        };
+        Ok(Self { call, position, content })
+    }
+
+    fn name(&self) -> String {
+        format!("out.{}.{}", self.call, self.position)
+    }
+
+    fn array(&self) -> Option<&Array> {
+        match &self.content {
+            Content::Tensor(array) | Content::Scalar(array) => Some(array),
+            _ => None,
+        }
+    }
+}
+
+/// Output options that have been checked, so that a mistake in them does not cost a run.
+pub struct Destination<'a> {
+    args: &'a OutputArgs,
+    formats: Vec<Format>,
+    labels: Option<Labels>,
+}
+
+impl OutputArgs {
+    pub fn prepare(&self, meta: &MethodMeta, calls: usize) -> Result<Destination<'_>> {
+        let labels = self.labels.as_deref().map(|path| Labels::read(path, meta)).transpose()?;
+        Ok(Destination { args: self, formats: save::formats(&self.output, meta, calls)?, labels })
+    }
+}
+
+impl Destination<'_> {
+    pub fn deliver(&self, outputs: &[Output]) -> Result<()> {
+        save::write(&self.args.output, &self.formats, outputs, || self.readable(outputs))?;
+        if self.args.json {
+            files::print(save::json(outputs))
+        } else if self.formats.is_empty() || self.labels.is_some() {
+            files::print(self.readable(outputs))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn readable(&self, outputs: &[Output]) -> String {
+        let (mut text, is_one_call) = (String::new(), outputs.iter().all(|output| output.call == 0));
+        for output in outputs {
+            let call = if is_one_call { String::new() } else { format!("call {}, ", output.call) };
+            let top = self
+                .labels
+                .as_ref()
+                .zip(output.array())
+                .and_then(|(labels, array)| labels.top(array, self.args.top.get()));
+            _ = write!(
+                text,
+                "{call}output {}: {}",
+                output.position,
+                top.unwrap_or_else(|| summary(output, false))
+            );
+        }
+        if outputs.is_empty() { "no outputs\n".into() } else { text }
+    }
+}
