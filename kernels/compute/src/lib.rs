@@ -28,7 +28,8 @@ mod resize;
 mod rows;
 mod shape;
 mod simd;
-mod tasks;
+#[doc(hidden)]
+pub mod tasks;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -51,4 +52,6 @@ pub use reduce::{mean, sum};
 pub use resize::resize_bilinear;
 pub use rows::{Norm, layer_norm, log_softmax, rms_norm, softmax};
 pub use shape::{MAX_RANK, Strided};
+#[doc(hidden)]
+pub use simd::prefetch;
 pub use window::Window;

@@ -10,10 +10,10 @@ const TASKS_PER_THREAD: usize = 4;
 /// Multiply-adds that are worth handing to another thread: about two microseconds.
 const TASK_WORK: usize = 1 << 17;
 /// The multiply-adds that take as long as streaming one element through a simple loop.
-pub(crate) const ELEMENT_WORK: usize = 12;
+pub const ELEMENT_WORK: usize = 12;
 
 /// How many tasks to make of `work` multiply-adds; 1 means run it inline.
-pub(crate) fn task_count(threads: &dyn Parallel, work: usize) -> usize {
+pub fn task_count(threads: &dyn Parallel, work: usize) -> usize {
     let (threads, worthwhile) = (threads.threads(), work / TASK_WORK);
     match threads {
         1 => 1,
@@ -24,7 +24,7 @@ pub(crate) fn task_count(threads: &dyn Parallel, work: usize) -> usize {
 
 /// Part `index` of `0..len` cut into `parts` nearly equal ranges, with the longer ones spread evenly.
 #[inline]
-pub(crate) fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
+pub fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
     if parts == 1 {
         return 0..len;
     }
@@ -34,12 +34,12 @@ pub(crate) fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
 }
 
 /// Calls `task(index, worker)` for each index: on the threads if `spread`, else inline.
-pub(crate) fn run(threads: &dyn Parallel, spread: bool, count: usize, task: &(dyn Fn(usize, usize) + Sync)) {
+pub fn run(threads: &dyn Parallel, spread: bool, count: usize, task: &(dyn Fn(usize, usize) + Sync)) {
     if spread && count > 1 { threads.run(count, task) } else { (0..count).for_each(|index| task(index, 0)) }
 }
 
 /// Calls `task(range, worker)` on ranges that cover `0..len`, where an item costs `work` multiply-adds.
-pub(crate) fn for_ranges(
+pub fn for_ranges(
     threads: &dyn Parallel,
     len: usize,
     work: usize,
@@ -50,7 +50,7 @@ pub(crate) fn for_ranges(
 }
 
 /// Calls `task(first_row, rows)` on runs of whole rows of `data`, where an element costs `work` multiply-adds.
-pub(crate) fn for_rows<T: Send>(
+pub fn for_rows<T: Send>(
     threads: &dyn Parallel,
     data: &mut [T],
     row_len: usize,
@@ -63,18 +63,18 @@ pub(crate) fn for_rows<T: Send>(
 }
 
 /// Lets tasks capture raw pointers.
-pub(crate) struct Shared<T>(T);
+pub struct Shared<T>(T);
 
 // SAFETY: using a raw pointer is unsafe anyway, and each use says why tasks do not conflict.
 unsafe impl<T> Sync for Shared<T> {}
 
 impl<T: Copy> Shared<T> {
-    pub(crate) fn new(pointers: T) -> Self {
+    pub fn new(pointers: T) -> Self {
         Self(pointers)
     }
 
     #[inline(always)]
-    pub(crate) fn get(&self) -> T {
+    pub fn get(&self) -> T {
         self.0
     }
 }

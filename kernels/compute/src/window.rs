@@ -65,7 +65,8 @@ impl Window {
     }
 
     #[inline(always)]
-    pub(crate) fn slide(&self, axis: usize) -> Slide {
+    #[doc(hidden)]
+    pub fn slide(&self, axis: usize) -> Slide {
         Slide {
             kernel: self.kernel[axis],
             stride: self.stride[axis],
@@ -89,7 +90,7 @@ impl Window {
 
 /// One axis of a window.
 #[derive(Clone, Copy)]
-pub(crate) struct Slide {
+pub struct Slide {
     pub kernel: usize,
     pub stride: usize,
     pub dilation: usize,
@@ -107,13 +108,13 @@ impl Slide {
 
     /// The input under a tap. In the padding before the input it wraps round, and so exceeds any size.
     #[inline(always)]
-    pub(crate) fn input(&self, output: usize, tap: usize) -> usize {
+    pub fn input(&self, output: usize, tap: usize) -> usize {
         (output * self.stride + tap * self.dilation).wrapping_sub(self.pad)
     }
 
     /// The taps of window `output` that lie on an input of `size`.
     #[inline(always)]
-    pub(crate) fn taps(&self, output: usize, size: usize) -> Range<usize> {
+    pub fn taps(&self, output: usize, size: usize) -> Range<usize> {
         inside(output * self.stride, self.dilation, self.kernel, self.pad, size)
     }
 }

@@ -222,7 +222,7 @@ unsafe fn store_few<V: Vector>(vector: V, to: *mut f32, count: usize) {
 
 /// Asks for the line at `address`, which may be invalid, to be brought into the second-level cache.
 #[inline(always)]
-pub(crate) fn prefetch(address: *const f32) {
+pub fn prefetch(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch never faults.
     unsafe {

@@ -1,0 +1,190 @@
+//! Depthwise convolution by dot products.
+//!
+//! A dot product wants four bytes of one channel side by side. So the input rows under an output row are
+//! interleaved first, four at a time; each column of the filter is then one instruction.
+
+use core::ops::Range;
+
+use pteron_compute::tasks::{self, Shared, share, task_count};
+use pteron_parallel::Parallel;
+
+use super::tile::{Strip, Windows};
+use super::{Conv, HEADER, Job, Pass, Precision};
+use crate::scratch::{Parts, volume};
+use crate::simd::{MAX_BYTES, Register, outline, unroll, with_register};
+
+/// The interleaved input of a band stays within this if it can: half of the first-level cache.
+const BAND_BYTES: usize = 20 << 10;
+
+impl Conv {
+    /// The interleaved input of one output row and one panel; saturates.
+    fn interleaved_row(&self, pass: &Pass, columns: usize) -> usize {
+        let channels = self.shape.inputs.next_multiple_of(self.lanes).min(self.width * self.lanes);
+        volume(&[pass.runs[0], pass.axes[1].span(columns), 4 * channels])
+    }
+
+    /// The room for a band's interleaved input, for outputs of up to `size`; saturates.
+    pub(super) fn depthwise_len(&self, pass: &Pass, size: [usize; 2]) -> usize {
+        self.interleaved_row(pass, pass.outputs(size)[1]).max(BAND_BYTES).saturating_add(4 * MAX_BYTES)
+    }
+
+    /// # Safety
+    /// The job must have been checked, and have outputs. Each part must have the room of `depthwise_len`.
+    pub(super) unsafe fn run_depthwise(
+        &self,
+        pass: &Pass,
+        job: &Job<'_>,
+        parts: &Parts,
+        threads: &dyn Parallel,
+    ) {
+        let ([rows, columns], batch) = (pass.outputs(job.output_size), job.size[0]);
+        let most = if pass.is_dense() { BAND_BYTES / self.interleaved_row(pass, columns).max(1) } else { 1 };
+        let bands = rows.div_ceil(most.max(1));
+        let panels = self.shape.inputs.div_ceil(self.width * self.lanes);
+        let units = batch * bands * panels;
+        let tasks = task_count(threads, volume(&[batch, rows, columns, job.packed.len()])).min(units);
+        let job = Shared::new(job);
+        tasks::run(threads, true, tasks, &|index, worker| {
+            for unit in share(units, tasks, index) {
+                let (band, panel) = (unit / panels, unit % panels);
+                let (image, rows) = (band / bands, share(rows, bands, band % bands));
+                // SAFETY: the caller's contract; units have different outputs, and each worker its own part.
+                with_register!(self.isa, V => unsafe {
+                    self.depthwise_band::<V>(pass, job.get(), image, rows, panel, parts.of(worker));
+                });
+            }
+        });
+    }
+
+    unsafe fn depthwise_band<V: Register>(
+        &self,
+        pass: &Pass,
+        job: &Job<'_>,
+        image: usize,
+        rows: Range<usize>,
+        panel: usize,
+        scratch: &mut [u8],
+    ) {
+        let Precision::Static { input: affine, .. } = self.precision else { unreachable!() };
+        let ([down, across], [_, height, width], channels) = (pass.axes, job.size, self.shape.inputs);
+        let (first, outputs) = (panel * V::WIDTH * V::LANES, pass.outputs(job.output_size)[1]);
+        let columns = (channels - first).min(V::WIDTH * V::LANES);
+        let (span, pixel_len) = (across.span(outputs), 4 * columns.next_multiple_of(V::LANES));
+        let ([before, start, len], line_len) = (across.overlap(span, width), span * pixel_len);
+        let lines = &mut scratch[..rows.len() * pass.runs[0] * line_len + 4 * MAX_BYTES];
+        let padding = [affine.zero; MAX_BYTES];
+
+        outline!(V, {
+            let mut to = lines.as_mut_ptr();
+            for y in rows.clone() {
+                for taps in (0..down.taps).step_by(4) {
+                    let mut line = Line { rows: [padding.as_ptr(); 4], steps: [0; 4], columns, pixel_len };
+                    // How many pixels can be loaded as whole registers without leaving the input.
+                    let mut safe = len;
+                    for tap in taps..down.taps.min(taps + 4) {
+                        let y = down.input(y, tap);
+                        if y < height && len > 0 {
+                            let from =
+                                &job.input[((image * height + y) * width + start) * channels + first..];
+                            (line.rows[tap % 4], line.steps[tap % 4]) = (from.as_ptr(), channels);
+                            if from.len() < len * channels + MAX_BYTES {
+                                safe = safe.min(from.len().saturating_sub(MAX_BYTES) / channels);
+                            }
+                        }
+                    }
+                    // SAFETY: the line has `span` pixels, and spare room follows the last line.
+                    unsafe {
+                        to = fill::<V>(to, before * pixel_len, affine.zero);
+                        to = if down.taps - taps < 4 {
+                            line.copy::<V, 3>(to, safe)
+                        } else {
+                            line.copy::<V, 4>(to, safe)
+                        };
+                        to = line.copy_carefully::<V>(to, len - safe);
+                        to = fill::<V>(to, (span - before - len) * pixel_len, affine.zero);
+                    }
+                }
+            }
+        });
+
+        let at = pass.first_pixel(job.output_size, image, rows.start) * channels + first;
+        let strip = Strip {
+            windows: Windows {
+                start: lines.as_ptr(),
+                width: outputs,
+                strides: [pass.runs[0] * line_len, if outputs > 1 { across.stride * pixel_len } else { 0 }],
+                runs: pass.runs,
+                run_strides: [line_len, if across.taps > 1 { across.dilation * pixel_len } else { 0 }],
+                steps: 1,
+            },
+            pixels: rows.len() * outputs,
+            panel: job.packed[first * 4 * (HEADER + pass.steps())..].as_ptr(),
+            columns,
+            output: job.output.wrapping_add(at),
+            output_stride: across.output_step * channels,
+            finish: job.finish,
+            upcoming: (core::ptr::null(), 0),
+        };
+        // SAFETY: the windows lie in the lines, and the rest was checked.
+        unsafe { strip.run::<V, true>() }
+    }
+}
+
+/// Four input rows that are being interleaved.
+struct Line {
+    rows: [*const u8; 4],
+    /// The distance between each row's pixels; 0 for padding.
+    steps: [usize; 4],
+    columns: usize,
+    /// The bytes of an interleaved pixel.
+    pixel_len: usize,
+}
+
+impl Line {
+    /// Interleaves `count` pixels of `ROWS` rows, and returns where they end. It loads a whole panel's width.
+    #[inline(always)]
+    unsafe fn copy<V: Register, const ROWS: usize>(&mut self, mut to: *mut u8, count: usize) -> *mut u8 {
+        for _ in 0..count {
+            // SAFETY: the caller vouches for the rows and for the room.
+            unsafe {
+                let [a, b, c, _] = self.rows;
+                let parts = V::interleave([a, b, c, self.rows[ROWS - 1]]);
+                unroll!(part < V::WIDTH => {
+                    if part * V::BYTES < self.pixel_len {
+                        parts[part].store(to.add(part * V::BYTES));
+                    }
+                });
+                to = to.add(self.pixel_len);
+            }
+            unroll!(row < ROWS => { self.rows[row] = self.rows[row].wrapping_add(self.steps[row]) });
+        }
+        to
+    }
+
+    /// The same, loading only the panel's channels.
+    #[inline(always)]
+    unsafe fn copy_carefully<V: Register>(&self, mut to: *mut u8, count: usize) -> *mut u8 {
+        for pixel in 0..count {
+            let mut copies = [V::splat(0); 4];
+            // SAFETY: the caller vouches for `columns` bytes of each pixel, and a register holds a panel's width.
+            unsafe {
+                unroll!(row < 4 => { copies[row] = V::load_first(self.rows[row].add(pixel * self.steps[row]), self.columns) });
+                let rows = copies.each_ref().map(|copy| core::ptr::from_ref(copy).cast());
+                to = Self { rows, ..*self }.copy::<V, 4>(to, 1);
+            }
+        }
+        to
+    }
+}
+
+/// Writes `len` bytes, which are whole registers, and returns where they end.
+#[inline(always)]
+unsafe fn fill<V: Register>(to: *mut u8, len: usize, byte: u8) -> *mut u8 {
+    // SAFETY: the caller vouches for the room.
+    unsafe {
+        for offset in (0..len).step_by(V::BYTES) {
+            V::bytes(byte).store(to.add(offset));
+        }
+        to.add(len)
+    }
+}

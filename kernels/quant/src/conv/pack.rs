@@ -1,0 +1,120 @@
+//! Turns a filter into panels.
+
+use alloc::vec;
+
+use pteron_compute::permute;
+use pteron_compute::tasks::{ELEMENT_WORK, task_count};
+use pteron_parallel::{Parallel, Serial, for_each_chunk};
+
+use super::{Conv, HEADER, Pass, Precision};
+use crate::simd::{Register, dispatch, with_register};
+
+/// Symmetric 8-bit weights, and their bias.
+#[derive(Clone, Copy, Debug)]
+pub struct Filter<'a> {
+    /// Signed bytes.
+    pub data: &'a [u8],
+    /// The strides of the axes `[groups, outputs / groups, kernel height, kernel width, inputs / groups]`.
+    pub strides: [usize; 5],
+    /// One for each output channel, or one for all.
+    pub scales: &'a [f32],
+    /// A real number for each output channel.
+    pub bias: Option<&'a [f32]>,
+}
+
+impl Conv {
+    /// Writes all [`packed_len`](Self::packed_len) bytes of `packed`.
+    ///
+    /// # Panics
+    /// If the filter does not match the shape, or `packed` has another length.
+    pub fn pack(&self, filter: &Filter<'_>, mut packed: &mut [u8], threads: &dyn Parallel) {
+        assert_eq!(packed.len(), self.packed_len(), "the room does not match the layer");
+        let ([groups, columns], whole) = (self.groups(), self.width * self.lanes);
+        for pass in &self.passes {
+            let (group_len, panel_len) = (self.group_len(pass), 4 * whole * (HEADER + pass.steps()));
+            let part = packed.split_off_mut(..groups * group_len).unwrap_or_default();
+            let threads = if task_count(threads, part.len().saturating_mul(ELEMENT_WORK)) > 1 {
+                threads
+            } else {
+                &Serial
+            };
+            for_each_chunk(threads, part, group_len, &|group, part| {
+                for_each_chunk(
+                    if groups == 1 { threads } else { &Serial },
+                    part,
+                    panel_len,
+                    &|index, panel| {
+                        let first = index * whole;
+                        self.pack_panel(
+                            pass,
+                            filter,
+                            group * columns + first,
+                            whole.min(columns - first),
+                            panel,
+                        );
+                    },
+                );
+            });
+        }
+    }
+
+    fn pack_panel(&self, pass: &Pass, filter: &Filter<'_>, first: usize, count: usize, panel: &mut [u8]) {
+        let (steps, columns) = (pass.steps(), count.next_multiple_of(self.lanes));
+        let (header, weights) = panel.split_at_mut(4 * HEADER * columns);
+        header.fill(0);
+        if steps > 0 {
+            let mut gathered = vec![0; weights.len()];
+            for (output, to) in (first..first + count).zip(gathered.chunks_exact_mut(4 * steps)) {
+                self.gather(pass, filter, output, to);
+            }
+            permute(self.isa, 4, (&gathered, &[columns, steps]), &[1, 0], weights, &Serial);
+            dispatch!(self.isa, V => for start in (0..4 * columns).step_by(V::BYTES) {
+                let (ones, mut totals) = (V::bytes(1 + V::INPUT_SHIFT as u8).inputs(), V::splat(0));
+                for row in weights.chunks_exact(4 * columns) {
+                    totals = totals.dot(ones, V::read(&row[start..][..V::BYTES]).weights());
+                }
+                totals.write(&mut header[start..]);
+            });
+        }
+        let shift = with_register!(self.isa, V => V::INPUT_SHIFT);
+        let header = header.as_chunks_mut::<4>().0;
+        for (column, output) in (first..first + count).enumerate() {
+            let total = i32::from_ne_bytes(header[column]);
+            let scale = if let [only] = filter.scales { *only } else { filter.scales[output] };
+            let bias = filter.bias.map_or(0.0, |bias| bias[output]);
+            let numbers = match self.precision {
+                Precision::Static { input, output: crate::Clamped { affine, .. } } => [
+                    total.wrapping_mul(shift - i32::from(input.zero)).to_ne_bytes(),
+                    (input.scale * scale / affine.scale).to_ne_bytes(),
+                    (bias / affine.scale + f32::from(affine.zero)).to_ne_bytes(),
+                ],
+                _ => [total as f32, scale, bias].map(f32::to_ne_bytes),
+            };
+            (0..HEADER).for_each(|row| header[row * columns + column] = numbers[row]);
+        }
+    }
+
+    /// Copies the weights of an output channel to `to`, which is zeroed, in the order that a tile reads inputs.
+    fn gather(&self, pass: &Pass, filter: &Filter<'_>, output: usize, to: &mut [u8]) {
+        let ([down, across], strides) = (pass.axes, filter.strides);
+        let (inputs, outputs) =
+            (self.shape.inputs / self.shape.groups, self.shape.outputs / self.shape.groups);
+        let (start, run) =
+            (output / outputs * strides[0] + output % outputs * strides[1], pass.run_len.next_multiple_of(4));
+        for (y, x) in (0..down.taps).flat_map(|y| (0..across.taps).map(move |x| (y, x))) {
+            let from =
+                &filter.data[start + down.filter_tap(y) * strides[2] + across.filter_tap(x) * strides[3]..];
+            let place = match () {
+                () if self.depthwise => (y / 4 * across.taps + x) * 4 + y % 4,
+                () if pass.runs[1] == 1 => y * run + x * inputs,
+                () => (y * across.taps + x) * run,
+            };
+            let to = &mut to[place..][..inputs];
+            if strides[4] == 1 {
+                to.copy_from_slice(&from[..inputs]);
+            } else {
+                to.iter_mut().enumerate().for_each(|(input, to)| *to = from[input * strides[4]]);
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Turns rows of 4-bit weights into panels.
+
+use alloc::vec;
+
+use pteron_compute::permute;
+use pteron_compute::tasks::{ELEMENT_WORK, for_rows};
+use pteron_parallel::{Parallel, Serial};
+
+use super::NibbleLinear;
+use crate::simd::{Register, dispatch};
+
+/// The weights of one output.
+#[derive(Clone, Copy, Debug)]
+pub struct NibbleRow<'a> {
+    /// Two weights to a byte, the first in the low half, each with 8 added.
+    pub nibbles: &'a [u8],
+    /// What they are multiplied by.
+    pub scales: NibbleScales<'a>,
+    /// Ignored unless the layer has a bias.
+    pub bias: f32,
+}
+
+/// The scales of one output's weights, of the kind that the layer was made for.
+#[derive(Clone, Copy, Debug)]
+pub enum NibbleScales<'a> {
+    /// One for all.
+    One(f32),
+    /// A little-endian bf16 for each group.
+    Groups(&'a [u8]),
+}
+
+/// Two weights of 0.
+const ZEROS: u8 = 0x88;
+const BF16_ONE: [u8; 2] = [0x80, 0x3f];
+
+impl NibbleLinear {
+    /// Writes all [`packed_len`](Self::packed_len) bytes of `packed`, asking `row` for each output's weights.
+    ///
+    /// # Panics
+    /// If a row does not match the layer, or `packed` has another length.
+    pub fn pack<'a>(
+        &self,
+        row: &(dyn Fn(usize) -> NibbleRow<'a> + Sync),
+        packed: &mut [u8],
+        threads: &dyn Parallel,
+    ) {
+        assert_eq!(packed.len(), self.packed_len(), "the room does not match the layer");
+        let (columns, row_len) = (2 * self.lanes, self.group * self.groups / 2);
+        for_rows(threads, packed, self.panel_len(), ELEMENT_WORK, &|first, panels| {
+            let (mut gathered, mut turned) = (vec![0; columns * row_len], vec![0; columns * row_len]);
+            for (index, panel) in (first..).zip(panels.chunks_exact_mut(self.panel_len())) {
+                for (column, to) in gathered.chunks_exact_mut(row_len).enumerate() {
+                    let output = index * columns + column;
+                    self.gather((output < self.outputs).then(|| row(output)), column, to, panel);
+                }
+                permute(self.isa, 4, (&gathered, &[columns, row_len / 4]), &[1, 0], &mut turned, &Serial);
+                dispatch!(self.isa, V => self.finish_panel::<V>(&turned, panel));
+            }
+        });
+    }
+
+    /// Copies an output's nibbles to `to`, and its scales and bias to their places in the panel.
+    fn gather(&self, row: Option<NibbleRow<'_>>, column: usize, to: &mut [u8], panel: &mut [u8]) {
+        let given = row.map_or(&[][..], |row| &row.nibbles[..self.inputs.div_ceil(2)]);
+        to[..given.len()].copy_from_slice(given);
+        to[given.len()..].fill(ZEROS);
+        if self.inputs % 2 == 1 {
+            to[self.inputs / 2] = to[self.inputs / 2] & 0x0f | ZEROS & 0xf0;
+        }
+        let (header, groups) = panel.split_at_mut(self.header_len());
+        let (scale, scales) = match row.map(|row| row.scales) {
+            Some(NibbleScales::Groups(scales)) => (1.0, Some(scales[..2 * self.groups].as_chunks::<2>().0)),
+            Some(NibbleScales::One(scale)) => (scale, None),
+            None => (0.0, None),
+        };
+        let numbers = [self.per_output.then_some(scale), self.bias.then(|| row.map_or(0.0, |row| row.bias))];
+        for (line, number) in
+            header.chunks_exact_mut(8 * self.lanes).skip(1).zip(numbers.into_iter().flatten())
+        {
+            line[4 * column..][..4].copy_from_slice(&number.to_ne_bytes());
+        }
+        let place = column % self.lanes * 4 + column / self.lanes * 2;
+        for (index, group) in groups.chunks_exact_mut(self.groups_len(4) / self.groups).enumerate() {
+            group[place..place + 2].copy_from_slice(scales.map_or(&BF16_ONE, |scales| &scales[index]));
+        }
+    }
+
+    /// Moves the nibbles into their groups, and sums them.
+    #[inline(always)]
+    fn finish_panel<V: Register>(&self, turned: &[u8], panel: &mut [u8]) {
+        let (header, groups) = panel.split_at_mut(self.header_len());
+        let (ones, len) = (V::bytes(1 + V::INPUT_SHIFT as u8).inputs(), turned.len() / self.groups);
+        let mut totals = [V::splat(0); 2];
+        for (from, group) in turned.chunks_exact(len).zip(groups.chunks_exact_mut(V::BYTES + len)) {
+            let (scales, nibbles) = group.split_at_mut(V::BYTES);
+            for (to, from) in nibbles.as_chunks_mut().0.iter_mut().zip(from.as_chunks().0) {
+                *to = rearrange(u32::from_le_bytes(*from)).to_le_bytes();
+            }
+            let mut sums = [V::splat(0); 2];
+            for pair in nibbles.chunks_exact(2 * V::BYTES) {
+                for (sum, nibbles) in sums.iter_mut().zip(pair.chunks_exact(V::BYTES)) {
+                    let [low, high] = V::read(nibbles).nibbles();
+                    *sum = sum.dot(ones, low.weights()).dot(ones, high.weights());
+                }
+            }
+            let scales = super::tile::split_scales(V::read(scales));
+            for half in 0..2 {
+                totals[half] = sums[half].to_float().mul_add(scales[half], totals[half]);
+            }
+        }
+        totals[0].write(header);
+        totals[1].write(&mut header[V::BYTES..]);
+    }
+}
+
+/// Makes eight nibbles signed, with the first four in the low halves of the bytes and the others in the high.
+#[inline(always)]
+fn rearrange(nibbles: u32) -> u32 {
+    let swap = |word: u32, mask: u32, distance: u32| {
+        let change = (word ^ word >> distance) & mask;
+        word ^ change ^ change << distance
+    };
+    swap(swap(nibbles ^ 0x8888_8888, 0x0000_ff00, 8), 0x00f0_00f0, 4)
+}

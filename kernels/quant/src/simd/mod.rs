@@ -1,0 +1,290 @@
+//! A thin register type for each instruction set, so that every kernel is written once.
+//!
+//! A kernel is an `#[inline(always)]` function generic over [`Register`], entered through [`dispatch!`]. That is
+//! the only place that names a register type, and it does so only for an `Isa` that has it: on this rests the
+//! safety of the trait's safe methods.
+#![allow(unsafe_code)]
+
+/// Implements methods that touch no memory by intrinsics.
+#[allow(unused_macros)]
+macro_rules! methods {
+    ($(fn $name:ident($($parameters:tt)*) -> $result:ty = $body:expr;)+) => {$(
+        #[inline(always)]
+        fn $name($($parameters)*) -> $result {
+            // SAFETY: the type is used only where the CPU has its instructions.
+            unsafe { $body }
+        }
+    )+};
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx512;
+mod macros;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+pub(crate) mod neon;
+pub(crate) mod portable;
+
+pub(crate) use macros::{dispatch, outline, unroll, with_register};
+
+/// The size of the largest register.
+pub(crate) const MAX_BYTES: usize = 64;
+
+/// The sums of `R` rows by `N` registers of columns.
+pub(crate) type Sums<V, const R: usize, const N: usize> = [[V; N]; R];
+
+/// A register. Each 32-bit lane is an integer, a float or four bytes, as the method takes it.
+pub(crate) trait Register: Copy {
+    const LANES: usize;
+    const BYTES: usize = 4 * Self::LANES;
+    /// The rows of a tile of 8-bit products: 4 or 6.
+    const ROWS: usize;
+    /// Its registers of columns: 2 or 4.
+    const WIDTH: usize;
+    /// The rows of a tile of 4-bit products, which is two registers wide: 4 or 6.
+    const NIBBLE_ROWS: usize;
+    /// What [`inputs`](Self::inputs) takes off each byte, where products are signed.
+    const INPUT_SHIFT: i32 = 0;
+    /// What [`nibbles`](Self::nibbles) multiplies weights by.
+    const NIBBLE_FACTOR: f32 = 16.0;
+    /// How many inputs [`nibble_step`](Self::nibble_step) can sum without overflow.
+    const NIBBLE_DEPTH: usize = 1 << 15;
+
+    /// Runs `kernel`, which must be `#[inline(always)]`, as a function of its own with these instructions.
+    fn enter<T>(kernel: impl FnOnce() -> T) -> T;
+
+    fn splat(value: i32) -> Self;
+    fn add(self, other: Self) -> Self;
+    fn and(self, other: Self) -> Self;
+    fn xor(self, other: Self) -> Self;
+    fn shift_left(self, bits: i32) -> Self;
+    fn max_bytes(self, other: Self) -> Self;
+    fn to_float(self) -> Self;
+    /// Rounds floats under 2³¹ to the nearest integers, with ties to even.
+    fn round(self) -> Self;
+    fn mul(self, other: Self) -> Self;
+    /// `self × factor + addend` in floats, fused where the hardware can.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// The smaller float; `bound` if `self` is NaN.
+    fn at_most(self, bound: Self) -> Self;
+    /// The larger float; `bound` if `self` is NaN.
+    fn at_least(self, bound: Self) -> Self;
+    /// The integers of four registers as unsigned bytes, in order, saturating.
+    fn narrow(parts: [Self; 4]) -> Self;
+
+    /// Prepares unsigned bytes for [`dot`](Self::dot).
+    fn inputs(self) -> [Self; 2];
+    /// Prepares signed bytes for [`dot`](Self::dot).
+    fn weights(self) -> [Self; 2];
+    /// Adds the four products of each lane to it, exactly.
+    fn dot(self, inputs: [Self; 2], weights: [Self; 2]) -> Self;
+
+    /// Loads a byte into each lane.
+    ///
+    /// # Safety
+    /// `LANES` bytes must be readable.
+    unsafe fn widen(from: *const u8) -> Self;
+
+    /// Makes lanes of one byte from each row. Only the first `WIDTH` registers count.
+    ///
+    /// # Safety
+    /// `WIDTH × LANES` bytes of each row must be readable.
+    unsafe fn interleave(rows: [*const u8; 4]) -> [Self; 4];
+
+    #[inline(always)]
+    fn float(value: f32) -> Self {
+        Self::splat(value.to_bits() as i32)
+    }
+
+    #[inline(always)]
+    fn bytes(value: u8) -> Self {
+        Self::splat(i32::from_ne_bytes([value; 4]))
+    }
+
+    /// # Safety
+    /// `BYTES` bytes must be readable.
+    #[inline(always)]
+    unsafe fn load(from: *const u8) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    /// # Safety
+    /// `BYTES` bytes must be writable.
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8) {
+        // SAFETY: the caller's contract.
+        unsafe { to.cast::<Self>().write_unaligned(self) }
+    }
+
+    /// Loads the first `count <= BYTES` bytes and zeroes the others.
+    ///
+    /// # Safety
+    /// They must be readable.
+    #[inline(always)]
+    unsafe fn load_first(from: *const u8, count: usize) -> Self {
+        let mut bytes = [0; MAX_BYTES];
+        // SAFETY: the caller's contract.
+        unsafe {
+            if count == Self::BYTES {
+                return Self::load(from);
+            }
+            copy_few(from, bytes.as_mut_ptr(), count);
+            Self::load(bytes.as_ptr())
+        }
+    }
+
+    /// Stores the first `count <= BYTES` bytes.
+    ///
+    /// # Safety
+    /// They must be writable.
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut u8, count: usize) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            if count == Self::BYTES {
+                self.store(to);
+            } else if count == Self::BYTES / 2 {
+                to.copy_from_nonoverlapping((&raw const self).cast(), Self::BYTES / 2);
+            } else {
+                let spilled = self;
+                copy_few((&raw const spilled).cast(), to, count);
+            }
+        }
+    }
+
+    /// Loads as much of `from` as fits; the rest is zero.
+    #[inline(always)]
+    fn read<T: Plain>(from: &[T]) -> Self {
+        // SAFETY: the count is within the slice.
+        unsafe { Self::load_first(from.as_ptr().cast(), size_of_val(from).min(Self::BYTES)) }
+    }
+
+    /// Stores as much as fits.
+    #[inline(always)]
+    fn write<T: Plain>(self, to: &mut [T]) {
+        // SAFETY: the count is within the slice, and any bits are a `T`.
+        unsafe { self.store_first(to.as_mut_ptr().cast(), size_of_val(to).min(Self::BYTES)) }
+    }
+
+    /// The bytes of a register as four registers of floats.
+    #[inline(always)]
+    fn floats(self) -> [Self; 4] {
+        let mut parts = [self; 4];
+        // SAFETY: each part is a quarter of `self`.
+        unroll!(part < 4 => { parts[part] = unsafe { Self::widen((&raw const self).cast::<u8>().add(part * Self::LANES)) }.to_float() });
+        parts
+    }
+
+    /// Replaces each byte by its entry in `table`.
+    #[inline(always)]
+    fn translate(self, table: &[u8; 256]) -> Self {
+        let mut bytes = [0u8; MAX_BYTES];
+        self.write(&mut bytes);
+        bytes[..Self::BYTES].iter_mut().for_each(|byte| *byte = table[usize::from(*byte)]);
+        Self::read(&bytes)
+    }
+
+    /// Converts sums to or from the form that the steps keep them in.
+    #[inline(always)]
+    fn regroup<const R: usize, const N: usize>(_sums: &mut Sums<Self, R, N>) {}
+
+    /// Adds the products of four inputs of each row, from `offset` on.
+    ///
+    /// # Safety
+    /// They must be readable.
+    #[inline(always)]
+    unsafe fn step<const R: usize, const N: usize>(
+        sums: &mut Sums<Self, R, N>,
+        rows: &[*const u8; R],
+        offset: usize,
+        weights: [Self; N],
+    ) {
+        // SAFETY: the caller's contract.
+        unsafe { broadcast_step(sums, rows, offset, weights) }
+    }
+
+    /// Whether [`double_step`](Self::double_step) is faster than two steps.
+    const PREFERS_DOUBLE_STEPS: bool = false;
+
+    /// Two steps.
+    ///
+    /// # Safety
+    /// Eight inputs of each row must be readable.
+    #[inline(always)]
+    unsafe fn double_step<const R: usize, const N: usize>(
+        sums: &mut Sums<Self, R, N>,
+        rows: &[*const u8; R],
+        offset: usize,
+        weights: [[Self; N]; 2],
+    ) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            Self::step(sums, rows, offset, weights[0]);
+            Self::step(sums, rows, offset + 4, weights[1]);
+        }
+    }
+
+    /// The signed low and high nibbles as bytes, times `NIBBLE_FACTOR`.
+    #[inline(always)]
+    fn nibbles(self) -> [Self; 2] {
+        [self.shift_left(4).and(Self::bytes(0xf0)), self.and(Self::bytes(0xf0))]
+    }
+
+    /// A double step with weights from [`nibbles`](Self::nibbles), on sums that began as zeros.
+    ///
+    /// # Safety
+    /// As [`double_step`](Self::double_step).
+    #[inline(always)]
+    unsafe fn nibble_step<const R: usize>(
+        sums: &mut Sums<Self, R, 2>,
+        rows: &[*const u8; R],
+        offset: usize,
+        weights: [[Self; 2]; 2],
+    ) {
+        // SAFETY: the caller's contract.
+        unsafe { Self::double_step(sums, rows, offset, weights) }
+    }
+
+    /// The integers that a sum of nibble steps stands for.
+    #[inline(always)]
+    fn nibble_total(self) -> Self {
+        self
+    }
+}
+
+/// Types without padding, of which any bits are a value.
+pub(crate) trait Plain {}
+impl Plain for u8 {}
+impl Plain for f32 {}
+
+/// Four bytes, in every lane.
+#[inline(always)]
+unsafe fn broadcast<V: Register>(from: *const u8) -> V {
+    // SAFETY: the caller vouches for four bytes.
+    V::splat(unsafe { from.cast::<i32>().read_unaligned() })
+}
+
+#[inline(always)]
+unsafe fn broadcast_step<V: Register, const R: usize, const N: usize>(
+    sums: &mut Sums<V, R, N>,
+    rows: &[*const u8; R],
+    offset: usize,
+    weights: [V; N],
+) {
+    let mut prepared = [[weights[0]; 2]; N];
+    unroll!(column < N => { prepared[column] = weights[column].weights() });
+    unroll!(row < R => {
+        // SAFETY: the caller vouches for the rows.
+        let inputs = unsafe { broadcast::<V>(rows[row].add(offset)) }.inputs();
+        unroll!(column < N => { sums[row][column] = sums[row][column].dot(inputs, prepared[column]) });
+    });
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn copy_few(from: *const u8, to: *mut u8, count: usize) {
+    // SAFETY: the caller vouches for both.
+    unsafe { to.copy_from_nonoverlapping(from, count) }
+}
