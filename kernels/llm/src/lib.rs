@@ -1,0 +1,26 @@
+//! The `llama::` operators that ExecuTorch's language models name: attention over a KV cache, updates of that
+//! cache, and the gated delta rule of linear attention.
+#![no_std]
+#![forbid(unsafe_code)]
+
+mod attention;
+mod cache;
+mod delta_rule;
+mod heads;
+
+use pteron_runtime::{Kernel, kernel};
+
+/// Every operator.
+pub fn kernels() -> impl Iterator<Item = Kernel> {
+    [
+        kernel!("llama::custom_sdpa.out", attention::custom_sdpa),
+        kernel!("llama::sdpa_with_kv_cache.out", attention::sdpa_with_kv_cache),
+        kernel!("llama::custom_quantized_sdpa.out", attention::custom_quantized_sdpa),
+        kernel!("llama::update_cache.out", cache::update_cache),
+        kernel!("llama::update_cache_with_indices.out", cache::update_cache_with_indices),
+        kernel!("llama::gated_delta_rule.out", delta_rule::gated_delta_rule),
+        kernel!("llama::channelwise_gated_delta_rule.out", delta_rule::gated_delta_rule),
+    ]
+    .into_iter()
+    .map(Kernel::standard)
+}
