@@ -24,7 +24,7 @@ fn window(kernel: usize, stride: usize) -> Window {
 
 /// Copies of a layer with `weights` floats: one, or if `cold` more than any cache holds.
 fn copies<T>(cold: bool, weights: usize, make: impl FnMut() -> T) -> Vec<T> {
-    std::iter::repeat_with(make).take(if cold { (32 << 20) / weights } else { 1 }).collect()
+    std::iter::repeat_with(make).take(if cold { (16 << 20) / weights } else { 1 }).collect()
 }
 
 struct Bench {
@@ -183,12 +183,14 @@ fn main() {
         [128, 384, 1536],
         [128, 1536, 384],
         [257, 384, 1152],
+        [257, 1536, 384],
         [1500, 384, 1536],
         [1500, 1536, 384],
     ] {
         bench.linear(shape, None, true);
     }
     bench.linear([96, 256, 256], None, false);
+    bench.linear([16, 256, 512], None, false);
     bench.linear([128, 384, 1536], Some(Unary::Gelu), true);
     [1, 5, 10, 20].into_iter().for_each(|rows| bench.linear([rows, 512, 2048], None, true));
     [[224, 7, 2, 3, 64], [224, 3, 2, 3, 32], [224, 3, 2, 3, 16]]

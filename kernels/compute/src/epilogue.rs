@@ -17,6 +17,7 @@ pub struct Epilogue<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Finish {
     Nothing,
+    AtLeast(f32),
     Clamp(f32, f32),
     HardSwish,
 }
@@ -26,6 +27,11 @@ impl Finish {
     pub(crate) fn apply<V: Vector>(&self, values: &mut [V]) {
         match *self {
             Self::Nothing => {}
+            Self::AtLeast(min) => {
+                for x in values {
+                    *x = x.at_least(V::splat(min));
+                }
+            }
             Self::Clamp(min, max) => {
                 for x in values {
                     *x = x.at_least(V::splat(min)).at_most(V::splat(max));
@@ -68,6 +74,7 @@ impl Target {
 
     pub(crate) fn raw(output: *mut f32, stride: usize, activation: Option<Unary>) -> Self {
         let (finish, late) = match activation {
+            Some(Unary::Clamp { min, max: f32::INFINITY }) => (Finish::AtLeast(min), None),
             Some(Unary::Clamp { min, max }) => (Finish::Clamp(min, max), None),
             Some(Unary::HardSwish) => (Finish::HardSwish, None),
             late => (Finish::Nothing, late),

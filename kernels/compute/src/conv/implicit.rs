@@ -20,8 +20,10 @@ use crate::window::{Slide, inside};
 
 /// The most output pixels in a block.
 const MOST_PIXELS: usize = 1024;
-/// The floats before the patch, which hold the offset of each window.
-const TABLE: usize = MOST_PIXELS * size_of::<usize>() / 4;
+/// The most floats in a window that is read through a table.
+const MOST_TAPS: usize = 1024;
+/// The floats before the patch, which hold the offset of each window, and those within a window.
+const TABLE: usize = (MOST_PIXELS + MOST_TAPS) * size_of::<usize>() / 4;
 
 /// The output pixels in a block: enough to pay for reading the weights, with a patch that stays in cache.
 fn block_pixels(shape: &ConvShape) -> usize {
@@ -116,15 +118,24 @@ impl Dense<'_> {
                 && slides[axis].span(block[axis].len()) <= images.size[axis] - corner[axis]
         };
         let source = images.pixel(image, 0, 0).wrapping_add(group * inputs * images.strides[3]);
-        let (start, sides, strides) = if images.strides[2..] == [inputs, 1] && unpadded(0) && unpadded(1) {
-            let start = source.wrapping_add(corner[0] * images.strides[1] + corner[1] * inputs);
-            (start, slides.map(|slide| Side::whole(slide, 0)), [images.strides[1], inputs])
+        // A picture's planes stay planes: weaving three channels together would take longer than the product.
+        let planar = images.strides[2] == 1 && (2..8).contains(&inputs) && self.weights.depth <= MOST_TAPS;
+        let in_place = (planar || images.strides[2..] == [inputs, 1]) && unpadded(0) && unpadded(1);
+        let (start, sides, strides) = if in_place {
+            let [_, strides @ ..] = images.strides;
+            let start = source.wrapping_add(corner[0] * strides[0] + corner[1] * strides[1]);
+            (start, slides.map(|slide| Side::whole(slide, 0)), strides)
         } else {
-            let (patch, sides) =
-                (scratch.wrapping_add(TABLE), [0, 1].map(|axis| Side::new(slides[axis], block[axis].len())));
-            // SAFETY: the scratch holds the patch.
-            unsafe { self.fill(source, [block[0].start, block[1].start], sides, patch) };
-            (patch.cast_const(), sides, [sides[1].len * inputs, inputs])
+            let (patch, first) = (scratch.wrapping_add(TABLE), [block[0].start, block[1].start]);
+            let sides = [0, 1].map(|axis| Side::new(slides[axis], block[axis].len()));
+            let (planes, each, area) =
+                if planar { (inputs, 1, sides[0].len * sides[1].len) } else { (1, inputs, 1) };
+            for plane in 0..planes {
+                let source = source.wrapping_add(plane * images.strides[3]);
+                // SAFETY: the scratch holds the patch.
+                unsafe { self.fill(source, each, first, sides, patch.add(plane * area)) };
+            }
+            (patch.cast_const(), sides, [sides[1].len * each, each, area])
         };
 
         let (offsets, [height, width]) = (scratch.cast::<usize>(), [block[0].len(), block[1].len()]);
@@ -140,15 +151,29 @@ impl Dense<'_> {
         }
         let mut levels =
             [0, 1].map(|axis| (slides[axis].kernel, sides[axis].dilation.wrapping_mul(strides[axis])));
+        let mut rows = Rows { offsets, ..Rows::matrix(start, height * width, inputs, 0) };
+        if planar || (inputs < 8 && self.weights.depth <= MOST_TAPS) {
+            let mut tap = offsets.wrapping_add(MOST_PIXELS);
+            (rows.taps, rows.len) = (tap, self.weights.depth);
+            for y in 0..levels[0].0 {
+                for x in 0..levels[1].0 {
+                    for input in 0..inputs {
+                        // SAFETY: the table holds a whole window.
+                        unsafe { tap.write(y * levels[0].1 + x * levels[1].1 + input * strides[2]) };
+                        tap = tap.wrapping_add(1);
+                    }
+                }
+            }
+            levels = [(1, 0); 2];
+        }
         // Taps that are next to each other make one longer run.
-        let mut len = inputs;
         for _ in 0..2 {
-            if levels[1].0 == 1 || levels[1].1 == len {
-                (len, levels) = (len * levels[1].0, [(1, 0), levels[0]]);
+            if levels[1].0 == 1 || levels[1].1 == rows.len {
+                (rows.len, levels) = (rows.len * levels[1].0, [(1, 0), levels[0]]);
             }
         }
         let [(passes, pass_stride), (segments, segment_stride)] = levels;
-        let rows = Rows { start, stride: 0, offsets, count: height * width, segments, segment_stride, len };
+        let rows = Rows { segments, segment_stride, ..rows };
         let pixel = (image * self.size[0] + block[0].start) * self.size[1] + block[1].start;
         let target = self.target.at(pixel, group * self.weights.panels.columns);
         let product =
@@ -157,9 +182,16 @@ impl Dense<'_> {
         unsafe { product.run(0..rows.count, panels) }
     }
 
-    /// Copies the inputs of the windows from `first` on into `patch`.
-    unsafe fn fill(&self, source: *const f32, first: [usize; 2], sides: [Side; 2], patch: *mut f32) {
-        let (Images { size, strides, .. }, inputs) = (self.images, self.shape.inputs / self.shape.groups);
+    /// Copies `inputs` channels of the windows from `first` on into `patch`.
+    unsafe fn fill(
+        &self,
+        source: *const f32,
+        inputs: usize,
+        first: [usize; 2],
+        sides: [Side; 2],
+        patch: *mut f32,
+    ) {
+        let Images { size, strides, .. } = self.images;
         let [down, across] = [0, 1].map(|axis| self.shape.window.slide(axis));
         // A row of the patch is one run of pixels, or an interleaved run for each tap.
         let (runs, step) = if sides[1].unrolled { (across.kernel, across.stride) } else { (1, 1) };
@@ -181,9 +213,10 @@ impl Dense<'_> {
                     }
                     let from =
                         source.add(y * strides[1] + (start + real.start * step - across.pad) * strides[2]);
-                    let dense = runs == 1 && [step * strides[2], strides[3]] == [inputs, 1];
+                    let dense = runs == 1 && step * strides[2] == inputs && (strides[3] == 1 || inputs == 1);
                     let (rows, columns) = if dense { (1, real.len() * inputs) } else { (real.len(), inputs) };
-                    let (from_strides, to) = ([step * strides[2], strides[3]], to(real.start).cast());
+                    let (from_strides, to) =
+                        ([step * strides[2], if dense { 1 } else { strides[3] }], to(real.start).cast());
                     Plane { from: from.cast(), from_strides, to, to_stride: runs * inputs, rows, columns }
                         .copy_floats(self.weights.panels.isa);
                 }

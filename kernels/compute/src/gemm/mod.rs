@@ -126,7 +126,10 @@ impl Product {
                     for k in (0..len.max(1)).step_by(run) {
                         let offset = pass * self.pass_stride + segment * block.segment_stride + k;
                         let (segments, len) = (together.min(segments - segment), run.min(len - k));
-                        let part = Rows { start: block.start.wrapping_add(offset), segments, len, ..block };
+                        let part = match block.taps.is_null() {
+                            true => Rows { start: block.start.wrapping_add(offset), segments, len, ..block },
+                            false => Rows { taps: block.taps.wrapping_add(k), len, ..block },
+                        };
                         let end = done + segments * len;
                         // SAFETY: the caller's contract.
                         unsafe { self.sweep(part, first, panels.clone(), done..end, end == depth) };

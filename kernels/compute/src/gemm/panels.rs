@@ -79,7 +79,14 @@ impl Panels {
 
 impl Panel {
     /// Packs `depth` rows. Both pointers are already at this panel.
-    unsafe fn pack(&self, isa: Isa, from: *const f32, strides: [usize; 2], depth: usize, to: *mut f32) {
+    pub(crate) unsafe fn pack(
+        &self,
+        isa: Isa,
+        from: *const f32,
+        strides: [usize; 2],
+        depth: usize,
+        to: *mut f32,
+    ) {
         let Self { columns, width, .. } = *self;
         // SAFETY: the caller vouches for both.
         unsafe {

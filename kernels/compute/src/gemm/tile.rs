@@ -3,6 +3,8 @@
 //! The left-hand side is read where it lies, one broadcast float at a time. Each output is a single chain of
 //! multiply-adds in order of depth, so its value depends on no tile size or blocking.
 
+use core::ptr::null;
+
 use super::panels::Panel;
 use crate::epilogue::Finish;
 use crate::simd::{MAX_LANES, Vector, outline, prefetch};
@@ -19,12 +21,14 @@ pub(crate) struct Rows {
     pub segments: usize,
     pub segment_stride: usize,
     pub len: usize,
+    /// Null, or where each float of the one run lies: for windows that are too scattered to make long runs.
+    pub taps: *const usize,
 }
 
 impl Rows {
     /// A plain matrix.
     pub(crate) fn matrix(start: *const f32, count: usize, len: usize, stride: usize) -> Self {
-        Self { start, stride, offsets: core::ptr::null(), count, segments: 1, segment_stride: 0, len }
+        Self { start, stride, offsets: null(), count, segments: 1, segment_stride: 0, len, taps: null() }
     }
 
     pub(crate) fn slice(mut self, rows: core::ops::Range<usize>) -> Self {
@@ -73,6 +77,30 @@ const fn tallest(many_registers: bool, vectors: usize) -> usize {
 }
 
 impl Strip {
+    /// A product into rows as wide as the panel, which is added to them if `accumulate`.
+    #[inline(always)]
+    pub(crate) fn new(
+        rows: Rows,
+        panel: Panel,
+        weights: *const f32,
+        output: *mut f32,
+        accumulate: bool,
+    ) -> Self {
+        Self {
+            rows,
+            panel,
+            weights,
+            initial: if accumulate { output } else { ZEROS.as_ptr() },
+            initial_stride: if accumulate { panel.width } else { 0 },
+            output,
+            output_stride: panel.width,
+            residual: null(),
+            finish: Finish::Nothing,
+            upcoming: weights,
+            upcoming_width: 0,
+        }
+    }
+
     /// # Safety
     /// Every pointer must be valid for the rows, columns and depth described.
     #[inline(always)]
@@ -98,9 +126,10 @@ impl Strip {
         } else if rest[0] == 7 {
             rest = [4, 3];
         }
-        // A tile fetches at every other step in depth, and all tiles together walk over the weights once.
-        let step = (2 * self.upcoming_width).div_ceil(rows.div_ceil(tall).max(1)).min(W * V::LANES);
-        let (mut row, mut ahead) = (0, Ahead { address: self.upcoming, step });
+        // A tile fetches at every fourth step in depth, and all tiles together walk over the weights once.
+        let step = (4 * self.upcoming_width).div_ceil(rows.div_ceil(tall).max(1)).min(2 * W * V::LANES);
+        let lines = step.div_ceil(MAX_LANES);
+        let (mut row, mut ahead) = (0, Ahead { address: self.upcoming, step, lines });
         for (height, count) in [(tall, whole), (rest[0], 1), (rest[1], 1)] {
             macro_rules! by_height {
                 ($($height:literal)+) => {
@@ -150,12 +179,17 @@ impl Strip {
                 }
                 let mut right = self.weights;
                 for segment in 0..rows.segments {
+                    if !rows.taps.is_null() {
+                        for tap in 0..rows.len {
+                            step(&mut sums, &left, *rows.taps.add(tap), &mut right);
+                        }
+                        break;
+                    }
                     let mut k = segment * rows.segment_stride;
                     for _ in 0..rows.len / 4 {
-                        ahead.fetch(W * V::LANES);
+                        ahead.fetch();
                         step(&mut sums, &left, k, &mut right);
                         step(&mut sums, &left, k + 1, &mut right);
-                        ahead.fetch(W * V::LANES);
                         step(&mut sums, &left, k + 2, &mut right);
                         step(&mut sums, &left, k + 3, &mut right);
                         k += 4;
@@ -191,17 +225,25 @@ impl Strip {
 
 /// A prefetch that creeps through memory.
 #[derive(Clone, Copy)]
-struct Ahead {
-    address: *const f32,
-    step: usize,
+pub(crate) struct Ahead {
+    pub address: *const f32,
+    pub step: usize,
+    pub lines: usize,
 }
 
 impl Ahead {
-    /// Advances by a step, which is at most `reach` floats.
+    /// Advances by a step. Prefetches compete with loads, so there are no more than that takes.
     #[inline(always)]
-    fn fetch(&mut self, reach: usize) {
-        for line in 0..reach.div_ceil(MAX_LANES) {
-            prefetch(self.address.wrapping_add(line * MAX_LANES));
+    pub(crate) fn fetch(&mut self) {
+        prefetch(self.address);
+        if self.lines > 1 {
+            prefetch(self.address.wrapping_add(MAX_LANES));
+            if self.lines > 2 {
+                (2..4).for_each(|line| prefetch(self.address.wrapping_add(line * MAX_LANES)));
+                if self.lines > 4 {
+                    (4..8).for_each(|line| prefetch(self.address.wrapping_add(line * MAX_LANES)));
+                }
+            }
         }
         self.address = self.address.wrapping_add(self.step);
     }

@@ -12,7 +12,6 @@ operators!(Avx2: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mu
 operators!(Avx2: BitAnd bitand _mm256_and_ps, BitOr bitor _mm256_or_ps, BitXor bitxor _mm256_xor_ps);
 
 #[target_feature(enable = "avx2,fma,f16c")]
-#[inline(never)]
 fn enter<R>(kernel: impl FnOnce() -> R) -> R {
     kernel()
 }
@@ -58,7 +57,8 @@ impl Vector for Avx2 {
         };
     }
 
-    #[inline(always)]
+    // The attribute is here because the compiler ignores it on a function with target features.
+    #[inline(never)]
     fn enter<R>(kernel: impl FnOnce() -> R) -> R {
         // SAFETY: the type is used only where the CPU has its instructions.
         unsafe { enter(kernel) }

@@ -2,8 +2,11 @@
 
 use core::arch::x86_64::*;
 
-use super::Vector;
 use super::avx2::Avx2;
+use super::{Vector, math};
+
+/// 2^x on `0..1`.
+const EXP2: [f32; 6] = [0.001_867_131, 0.009_017_028, 0.055_799_916, 0.240_164_44, 0.693_151_3, 1.0];
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -13,7 +16,6 @@ operators!(Avx512: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_
 operators!(Avx512: BitAnd bitand _mm512_and_ps, BitOr bitor _mm512_or_ps, BitXor bitxor _mm512_xor_ps);
 
 #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
-#[inline(never)]
 fn enter<R>(kernel: impl FnOnce() -> R) -> R {
     kernel()
 }
@@ -46,13 +48,20 @@ impl Vector for Avx512 {
             Self(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0), no.0, yes.0));
         fn if_equal(self, other: Self, yes: Self, no: Self) -> Self =
             Self(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_EQ_OQ>(self.0, other.0), no.0, yes.0));
+        fn exp2_of_negative(self) -> Self = {
+            let fraction = Self(_mm512_reduce_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(self.0));
+            // Denormal results would take a hundred times as long, here and wherever they go.
+            let normal = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(self.0, _mm512_set1_ps(-126.0));
+            Self(_mm512_maskz_scalef_ps(normal, math::polynomial(fraction, EXP2).0, self.0))
+        };
         fn sum(self) -> f32 =
             (Avx2(_mm512_castps512_ps256(self.0)) + Avx2(_mm512_extractf32x8_ps::<1>(self.0))).sum();
         fn largest(self) -> f32 =
             Avx2(_mm512_castps512_ps256(self.0)).at_least(Avx2(_mm512_extractf32x8_ps::<1>(self.0))).largest();
     }
 
-    #[inline(always)]
+    // The attribute is here because the compiler ignores it on a function with target features.
+    #[inline(never)]
     fn enter<R>(kernel: impl FnOnce() -> R) -> R {
         // SAFETY: the type is used only where the CPU has its instructions.
         unsafe { enter(kernel) }

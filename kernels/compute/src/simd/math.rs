@@ -10,7 +10,7 @@ const ROUNDER: f32 = 12_582_912.0 + 127.0;
 const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
 
 #[inline(always)]
-fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
+pub(super) fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
     let mut sum = V::splat(coefficients[0]);
     for &coefficient in &coefficients[1..] {
         sum = sum.mul_add(x, V::splat(coefficient));
@@ -103,7 +103,7 @@ fn normal_tail<V: Vector>(a: V) -> V {
         -9.869_453e-7, 1.638_273_2e-5, -7.302_733e-5, -4.183_823e-4, 0.007_438_277_4, -0.052_756_168,
         -0.459_124_95, -1.151_114, -1.0,
     ];
-    exp2_of_negative(polynomial(a, LOG2))
+    polynomial(a, LOG2).exp2_of_negative()
 }
 
 #[inline(always)]

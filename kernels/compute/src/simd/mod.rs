@@ -88,6 +88,12 @@ pub(crate) trait Vector:
     /// The largest lane. A NaN may or may not win.
     fn largest(self) -> f32;
 
+    /// 2^x for x ≤ 0, to three ULP; results under 1e-38 may be zero.
+    #[inline(always)]
+    fn exp2_of_negative(self) -> Self {
+        math::exp2_of_negative(self)
+    }
+
     /// # Safety
     /// `LANES` floats must be readable.
     #[inline(always)]

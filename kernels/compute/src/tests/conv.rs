@@ -204,7 +204,7 @@ fn absurd_windows_have_no_output() {
 #[test]
 fn winograd_with_both_tiles() {
     let random = &mut Random(15);
-    let sizes = [[1, 6, 6], [3, 2, 14], [1, 7, 7], [2, 14, 13], [1, 38, 41]];
+    let sizes = [[1, 6, 6], [3, 2, 14], [1, 2, 60], [1, 7, 7], [2, 14, 13], [1, 38, 41]];
     let mut sides = Vec::new();
     for (size, [inputs, outputs]) in
         sizes.into_iter().flat_map(|size| [[19, 21], [64, 40], [150, 70]].map(|c| (size, c)))

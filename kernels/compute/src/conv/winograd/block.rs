@@ -5,9 +5,8 @@ use core::ops::Range;
 
 use super::{DEPTH, MOST_INPUTS, transforms};
 use crate::conv::Dense;
-use crate::epilogue::Finish;
 use crate::gemm::panels::Panel;
-use crate::gemm::tile::{Rows, Strip, ZEROS};
+use crate::gemm::tile::{Rows, Strip};
 use crate::simd::{MAX_LANES, Vector, dispatch, outline};
 
 static PADDING: [f32; MOST_INPUTS] = [0.0; MOST_INPUTS];
@@ -123,18 +122,20 @@ impl Block<'_> {
                             self.inputs.add((channel / DEPTH * N * N + position) * self.matrix_len(DEPTH));
                         let output = self.products.add(position * self.matrix_len(panel.width));
                         let upcoming = filter(ahead, (position / parts).min(8), ahead_channel);
+                        let (rows, whole) = (
+                            Rows::matrix(inputs, self.tiles, depth, DEPTH),
+                            Panel { columns: panel.width, ..panel },
+                        );
                         let strip = Strip {
-                            rows: Rows::matrix(inputs, self.tiles, depth, DEPTH),
-                            panel: Panel { columns: panel.width, ..panel },
-                            weights: self.filters.add(position % N * filter_len),
-                            initial: if channel == 0 { ZEROS.as_ptr() } else { output },
-                            initial_stride: if channel == 0 { 0 } else { panel.width },
-                            output,
-                            output_stride: panel.width,
-                            residual: core::ptr::null(),
-                            finish: Finish::Nothing,
                             upcoming: upcoming.wrapping_add(position % parts * len / parts),
                             upcoming_width: panel.width / parts,
+                            ..Strip::new(
+                                rows,
+                                whole,
+                                self.filters.add(position % N * filter_len),
+                                output,
+                                channel > 0,
+                            )
                         };
                         strip.run::<V>();
                     }

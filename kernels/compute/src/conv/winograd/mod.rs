@@ -34,10 +34,12 @@ fn applies(shape: &ConvShape) -> bool {
 pub(crate) fn choose(shape: &ConvShape, panels: &Panels, size: [usize; 2]) -> Option<usize> {
     // Estimates, in the time of one multiply-add.
     let (inputs, outputs) = (shape.inputs as f32, panels.width() as f32);
+    // Storing a wide vector of the transformed filter misses the first-level cache.
+    let filter = if panels.isa.lanes() == MAX_LANES { 11.0 } else { 4.0 };
     let cost = |side: usize| {
         let tiles = volume(&size.map(|size| size.div_ceil(side - 2))) as f32;
         (side * side) as f32
-            * ((1.1 * tiles.max(4.0) + 4.0) * inputs * outputs + 10.0 * tiles * (inputs + outputs))
+            * ((1.1 * tiles.max(4.0) + filter) * inputs * outputs + 10.0 * tiles * (inputs + outputs))
     };
     let side = if cost(4) < cost(6) { 4 } else { 6 };
     (applies(shape) && cost(side) < 9.0 * volume(&size) as f32 * inputs * outputs).then_some(side)
