@@ -20,9 +20,11 @@ mod file;
 mod options;
 mod program;
 mod registry;
+mod threads;
 
 pub use options::Options;
 pub use program::Program;
+pub use pteron_partition as partition;
 pub use pteron_runtime::{
     Args, Backend, Bytes, CompileSpec, Context, DType, Delegate, DelegateInfo, DimOrder, Element, Error,
     ErrorKind, Event, FileSizes, Ignored, InPlace, InitContext, Kernel, Limits, MAX_RANK, Method,
@@ -30,4 +32,5 @@ pub use pteron_runtime::{
     Result, Scalar, ScalarOut, Scratch, Shape, Sizes, Snapshot, Source, Tensor, TensorInfo, TensorList,
     TensorListMut, TensorMut, Tracer, Value, ValueInfo, bail, bf16, ensure, error, f16, kernel,
 };
+pub use pteron_xnnpack::XnnpackBackend;
 pub use registry::standard_registry;

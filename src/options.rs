@@ -58,7 +58,7 @@ impl Options {
         let registry = self.registry.as_ref().unwrap_or_else(|| &STANDARD);
         let mut options = pteron_runtime::Options::new(Arc::clone(registry));
         (options.optimize, options.seed, options.limits) = (self.optimize, self.seed, self.limits);
-        let _ = self.threads;
+        options.threads = crate::threads::team(self.threads)?;
         Ok(options)
     }
 }

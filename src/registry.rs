@@ -7,6 +7,7 @@ pub fn standard_registry() -> Registry {
     let mut registry = Registry::new();
     registry.add_kernels(pteron_aten::kernels());
     registry.add_kernels(pteron_llm::kernels());
+    registry.add_backend(crate::XnnpackBackend);
     registry.add_backend(pteron_demo::AddBackend);
     registry.add_backend(pteron_demo::CompilerBackend);
     registry.add_backend(pteron_demo::ExecutorBackend);

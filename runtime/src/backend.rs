@@ -20,6 +20,12 @@ pub trait Backend: Send + Sync {
         processed: Bytes,
         specs: &[CompileSpec],
     ) -> Result<Box<dyn Delegate>>;
+
+    /// What rewrites each method that is loaded with this backend registered.
+    #[doc(hidden)]
+    fn optimizer(&self) -> Option<&'static dyn crate::plan::Optimizer> {
+        None
+    }
 }
 
 /// One lowered submodule, ready to run.

@@ -17,7 +17,8 @@ use crate::{
 
 /// Rewrites methods as they are loaded.
 pub trait Optimizer: Send + Sync {
-    /// Replaces steps by ones that give the same outputs and state.
+    /// Replaces steps by ones that give the same outputs and state. It is called whatever
+    /// [`Options::optimize`] says, and must obey it.
     fn optimize(&self, plan: &mut Plan, options: &Options) -> Result<()>;
 }
 

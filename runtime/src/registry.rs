@@ -12,7 +12,7 @@ use crate::{Backend, Kernel, prim};
 pub struct Registry {
     kernels: Vec<Kernel>,
     backends: Vec<Box<dyn Backend>>,
-    pub(crate) optimizer: Option<Box<dyn Optimizer>>,
+    pub(crate) optimizer: Option<&'static dyn Optimizer>,
 }
 
 impl Default for Registry {
@@ -41,13 +41,8 @@ impl Registry {
     /// Adds a backend.
     pub fn add_backend(&mut self, backend: impl Backend + 'static) -> &mut Self {
         self.backends.retain(|other| other.id() != backend.id());
+        self.optimizer = backend.optimizer().or(self.optimizer);
         self.backends.push(Box::new(backend));
-        self
-    }
-
-    #[doc(hidden)]
-    pub fn set_optimizer(&mut self, optimizer: impl Optimizer + 'static) -> &mut Self {
-        self.optimizer = Some(Box::new(optimizer));
         self
     }
 

@@ -64,7 +64,7 @@ fn check_place(slot: &mut Slot, regions: &[Region]) -> Result<()> {
     ensure!(
         region < regions.len() && offset.checked_add(len).is_some_and(|end| end <= available),
         InvalidFile,
-        "the memory plan {len} bytes at {offset} do not fit in arena {region}, of {available}"
+        "the memory plan is wrong: {len} bytes at {offset} do not fit in arena {region}, of {available}"
     );
     ensure!(
         offset.is_multiple_of(slot.dtype().align()),
@@ -100,7 +100,7 @@ impl Written {
             self.slots.windows(2).all(|pair| pair[0] != pair[1])
                 && self.places.windows(2).all(|pair| !pair[0].overlaps(&pair[1])),
             InvalidFile,
-            "the memory plan two results overlap"
+            "the memory plan is wrong: two results overlap"
         );
         Ok(())
     }

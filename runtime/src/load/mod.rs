@@ -30,7 +30,7 @@ pub(crate) fn load(cx: &mut InitContext, name: &str) -> Result<Method> {
         .map_err(|error| program.damaged(error))?;
     plan.state = crate::state::find(&plan);
 
-    if let Some(optimizer) = options.registry.optimizer.as_ref().filter(|_| options.optimize) {
+    if let Some(optimizer) = options.registry.optimizer {
         optimizer.optimize(&mut plan, options)?;
     }
     log::debug!("`{name}`: {} instructions became {} steps", meta.instruction_count(), plan.steps.len());

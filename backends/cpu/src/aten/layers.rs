@@ -1,0 +1,161 @@
+//! Products, convolutions, pools and norms on f32.
+
+use pteron_runtime::DType;
+
+use super::Claim;
+use crate::graph::{Binary, Constant, Conv, ConvShape, Dim, Norm, Op, Pool, ValueId, Weights, Window};
+
+pub(super) fn claim(c: &mut Claim) -> Option<ValueId> {
+    let (call, x) = (c.call, c.tensor(0)?);
+    match call.name() {
+        "mm.out" => product(c, 0, 2),
+        "bmm.out" => product(c, 0, 3),
+        "addmm.out" if call.number(3)? == 1.0 && call.number(4)? == 1.0 => {
+            let product = product(c, 1, 2)?;
+            c.add(Op::Binary(Binary::Add, None), &[product, x])
+        }
+        "convolution.out" => convolution(c, x),
+        "_native_batch_norm_legit_no_training.out" => batch_norm(c, x),
+        "native_layer_norm.out" => layer_norm(c, x),
+        "_softmax.out" if !call.flag(2)? && c.axis(x, call.int(1)?)? + 1 == c.graph[x].rank() => {
+            c.add(Op::Softmax, &[x])
+        }
+        "mean.out" if call.is_none(3) => mean(c, x),
+        "max_pool2d_with_indices.out" if !call.flag(5)? => {
+            let window = Window { dilation: pair(call.ints(4)?)?, ..pool_window(c)? };
+            on_images(c, x, Op::Pool(Pool::Max, window, None))
+        }
+        "avg_pool2d.out" if !call.flag(4)? && call.is_none(6) => {
+            let kind = if call.flag(5)? { Pool::AverageWithPadding } else { Pool::Average };
+            on_images(c, x, Op::Pool(kind, pool_window(c)?, None))
+        }
+        "upsample_bilinear2d.vec_out" if call.is_none(3) => {
+            on_images(c, x, Op::Resize(pair(call.ints(1).filter(|size| size.len() == 2)?)?, call.flag(2)?))
+        }
+        _ => None,
+    }
+}
+
+/// The product of the arguments at `first` and after it, which have this rank and do not broadcast.
+fn product(c: &mut Claim, first: usize, rank: usize) -> Option<ValueId> {
+    let operands = [c.tensor(first)?, c.tensor(first + 1)?];
+    let [a, b] = operands.map(|operand| c.graph[operand].bounds());
+    (a.len() == rank && b.len() == rank && a[..rank - 2] == b[..rank - 2])
+        .then(|| c.add(Op::MatMul, &operands))?
+}
+
+/// Runs an operation on NCHW images.
+fn on_images(c: &mut Claim, x: ValueId, op: Op) -> Option<ValueId> {
+    let images = c.graph.permute(x, &[0, 2, 3, 1]).ok()?;
+    let result = c.add(op, &[images])?;
+    c.graph.permute(result, &[0, 3, 1, 2]).ok()
+}
+
+/// One number for both axes, or one for each.
+fn pair(items: &[i64]) -> Option<[usize; 2]> {
+    let (&[both @ first] | &[first, both]) = items else { return None };
+    Some([usize::try_from(first).ok()?, usize::try_from(both).ok()?])
+}
+
+fn pool_window(c: &Claim) -> Option<Window> {
+    let (kernel, strides, pad) = (pair(c.call.ints(1)?)?, c.call.ints(2)?, pair(c.call.ints(3)?)?);
+    let stride = if strides.is_empty() { kernel } else { pair(strides)? };
+    let window = Window { stride, pad_before: pad, pad_after: pad, ..Window::new(kernel) };
+    (pad[0] <= kernel[0] / 2 && pad[1] <= kernel[1] / 2).then_some(window)
+}
+
+fn convolution(c: &mut Claim, x: ValueId) -> Option<ValueId> {
+    let (call, mut filter, bias) = (c.call, c.constant(1)?, c.optional(2, Claim::constant)?);
+    let is_line = filter.shape().len() == 3;
+    // A line is an image of height 1.
+    let sizes = |position: usize, height: usize| match (call.ints(position)?, is_line) {
+        (&[size], true) => Some([height, usize::try_from(size).ok()?]),
+        (sizes, false) => pair(sizes),
+        _ => None,
+    };
+    if let &[first, second, width] = filter.shape() {
+        filter = filter.reshape(&[first, second, 1, width]).ok()?;
+    }
+    let (&[first, second, height, width], groups) = (filter.shape(), usize::try_from(call.int(8)?).ok()?)
+    else {
+        return None;
+    };
+    let (stride, pad, dilation) = (sizes(3, 1)?, sizes(4, 0)?, sizes(5, 1)?);
+    let window = Window { kernel: [height, width], stride, dilation, pad_before: pad, pad_after: pad };
+    let (others, view) = (second.checked_mul(groups)?, filter.view());
+    let is_f32 =
+        filter.dtype() == DType::F32 && bias.iter().all(|b| b.dtype() == DType::F32 && b.shape().len() == 1);
+    let layer = |inputs, outputs, view| {
+        let weights =
+            Weights::new(filter.with_view(view).filter(|_| is_f32)?, outputs, bias.as_ref()).ok()?;
+        Some(Conv::new(ConvShape { window, groups, inputs, outputs }, weights))
+    };
+    let op = if call.flag(6)? {
+        let by_group = view.reshape(&[groups, first.checked_div(groups)?, second, height, width])?;
+        Op::ConvTranspose(layer(first, others, by_group.permute(&[0, 2, 3, 4, 1]))?, sizes(7, 0)?)
+    } else {
+        Op::Conv(layer(others, first, view.permute(&[0, 2, 3, 1]))?)
+    };
+    if !is_line {
+        return on_images(c, x, op);
+    }
+    let &[batch, channels, len] = &c.graph[x].shape[..] else { return None };
+    let channels = channels.meet(Dim::fixed(if call.flag(6)? { first } else { others }))?;
+    let image = c.add(Op::Reshape(vec![batch, channels, Dim::ONE, len]), &[x])?;
+    let result = on_images(c, image, op)?;
+    let mut shape = c.graph[result].shape.clone();
+    shape.remove(2);
+    c.add(Op::Reshape(shape), &[result])
+}
+
+/// A factor and a term for each channel, which the layer before will take in if it can.
+fn batch_norm(c: &mut Claim, x: ValueId) -> Option<ValueId> {
+    let channels = c.graph[x].shape.get(1)?.bound;
+    let vector = |c: &Claim, position| {
+        c.constant(position).filter(|v| v.shape() == [channels] && v.dtype() == DType::F32)?.floats().ok()
+    };
+    let (gamma, beta) = (c.optional(1, vector)?, c.optional(2, vector)?);
+    let (mean, variance, epsilon) = (vector(c, 3)?, vector(c, 4)?, c.call.number(6)?);
+    let (mut factors, mut terms) = (Vec::new(), Vec::new());
+    for channel in 0..channels {
+        let of =
+            |numbers: &Option<Vec<f32>>, absent| f64::from(numbers.as_ref().map_or(absent, |n| n[channel]));
+        let factor = of(&gamma, 1.0) / (f64::from(variance[channel]) + epsilon).sqrt();
+        factors.push(factor as f32);
+        terms.push((of(&beta, 0.0) - f64::from(mean[channel]) * factor) as f32);
+    }
+    let mut shape = vec![1; c.graph[x].rank()];
+    shape[1] = channels;
+    [(Binary::Mul, factors), (Binary::Add, terms)].into_iter().try_fold(x, |x, (function, numbers)| {
+        let operand = c.graph.constant(Constant::of_floats(&numbers, &shape).ok()?).ok()?;
+        c.add(Op::Binary(function, None), &[x, operand])
+    })
+}
+
+fn layer_norm(c: &mut Claim, x: ValueId) -> Option<ValueId> {
+    let columns = c.graph[x].shape.last()?.bound;
+    if c.call.ints(1)? != [columns as i64] {
+        return None;
+    }
+    let norm = Norm { subtracts_mean: true, epsilon: c.call.number(4)? as f32, gamma: None, beta: None };
+    let vector = |c: &Claim, position| {
+        c.constant(position).filter(|v| v.shape() == [columns] && v.dtype() == DType::F32)?.floats().ok()
+    };
+    c.add(Op::Norm(Norm { gamma: c.optional(2, vector)?, beta: c.optional(3, vector)?, ..norm }), &[x])
+}
+
+fn mean(c: &mut Claim, x: ValueId) -> Option<ValueId> {
+    let mut axes = c.call.ints(1)?.iter().map(|&axis| c.axis(x, axis)).collect::<Option<Vec<_>>>()?;
+    axes.sort_unstable();
+    let run = *axes.first()?..axes.last()? + 1;
+    if !run.clone().eq(axes) {
+        return None;
+    }
+    let mean = c.add(Op::Mean(run.clone()), &[x])?;
+    if c.call.flag(2)? {
+        return Some(mean);
+    }
+    let mut shape = c.graph[mean].shape.clone();
+    shape.drain(run);
+    c.add(Op::Reshape(shape), &[mean])
+}

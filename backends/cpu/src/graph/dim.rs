@@ -1,0 +1,80 @@
+//! The size of an axis, as far as it is known at load.
+
+use std::fmt;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Dim {
+    /// The largest size.
+    pub bound: usize,
+    pub extent: Extent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// Always the bound.
+    Fixed,
+    /// Whatever this scalar of the plan holds.
+    Scalar(usize),
+    Unknown,
+}
+
+impl Dim {
+    pub const ONE: Self = Self::fixed(1);
+
+    pub const fn fixed(size: usize) -> Self {
+        Self { bound: size, extent: Extent::Fixed }
+    }
+
+    pub const fn unknown(bound: usize) -> Self {
+        Self { bound, extent: Extent::Unknown }
+    }
+
+    /// Files do not say which axes of a dynamic tensor vary, but the exporter fixes those of size 1.
+    pub fn of_bounds(bounds: &[usize], dynamic: bool) -> Vec<Self> {
+        bounds.iter().map(|&n| if dynamic && n > 1 { Self::unknown(n) } else { Self::fixed(n) }).collect()
+    }
+
+    pub fn is_fixed(self) -> bool {
+        self.extent == Extent::Fixed
+    }
+
+    /// Whether the two are equal in every run.
+    pub fn is(self, other: Self) -> bool {
+        self == other && self.extent != Extent::Unknown
+    }
+
+    /// A size computed from this one.
+    pub fn becomes(self, bound: usize) -> Self {
+        if self.is_fixed() { Self::fixed(bound) } else { Self::unknown(bound) }
+    }
+
+    /// What is known of two sizes that must be equal, unless they cannot be.
+    pub fn meet(self, other: Self) -> Option<Self> {
+        match (self.extent, other.extent) {
+            (Extent::Fixed, Extent::Fixed) => (self == other).then_some(self),
+            (Extent::Fixed, _) => Some(self),
+            (_, Extent::Fixed) => Some(other),
+            (Extent::Unknown, extent) | (extent, _) => {
+                Some(Self { bound: self.bound.max(other.bound), extent })
+            }
+        }
+    }
+
+    /// The size that two broadcast to, if they do.
+    pub fn broadcast(self, other: Self) -> Option<Self> {
+        match (self, other) {
+            (Self::ONE, dim) | (dim, Self::ONE) => Some(dim),
+            _ => self.meet(other),
+        }
+    }
+}
+
+impl fmt::Debug for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.extent {
+            Extent::Fixed => write!(f, "{}", self.bound),
+            Extent::Scalar(index) => write!(f, "s{index}<={}", self.bound),
+            Extent::Unknown => write!(f, "<={}", self.bound),
+        }
+    }
+}

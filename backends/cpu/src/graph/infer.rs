@@ -1,0 +1,267 @@
+//! The type and shape of each operation's result.
+//!
+//! The same rules check a graph at load, on bounds, and each run whose shapes have changed, on real sizes. The
+//! routines rely on them: whatever passes here is valid for the kernels. Success allocates nothing.
+
+use pteron_compute::Window;
+use pteron_runtime::{DType, MAX_RANK, Result, bail, error};
+
+use super::{Attention, Conv, Dim, Extent, Op};
+
+impl Op {
+    pub(super) fn result_type(&self, operands: &[DType]) -> Result<DType> {
+        use DType::{BF16, F16, F32, I32, I64};
+        let alike = operands.first().copied().filter(|first| operands.iter().all(|dtype| dtype == first));
+        Ok(match (self, alike) {
+            (Self::Cast(to @ (F16 | BF16)), Some(F32))
+            | (Self::Cast(to @ F32), Some(F16 | BF16))
+            | (Self::Cast(to @ I64), Some(I32)) => *to,
+            (Self::Pad(pad), Some(dtype)) if pad.fill.len() == dtype.size() => dtype,
+            (Self::Copy | Self::Reshape(_) | Self::Permute(_) | Self::Slice(_), Some(dtype))
+            | (Self::Gather(_) | Self::Concat(_), Some(dtype)) => dtype,
+            (Self::ArgMaxPool(_), Some(F32)) => I32,
+            (op, Some(F32)) if !matches!(op, Self::Cast(_) | Self::Pad(_) | Self::Call(_)) => F32,
+            _ => bail!(Unsupported, "{} does not take operands of types {operands:?}", self.name()),
+        })
+    }
+
+    /// Puts the result's shape in `out`.
+    pub(crate) fn infer<S: AsRef<[Dim]>>(&self, operands: &[S], out: &mut Vec<Dim>) -> Result<()> {
+        out.clear();
+        self.try_infer(operands, out).ok_or_else(|| {
+            let shapes: Vec<&[Dim]> = operands.iter().map(AsRef::as_ref).collect();
+            let detail = match self {
+                Self::Reshape(shape) => format!(" to {shape:?}"),
+                Self::Linear(linear) => format!(" with weights {:?}", linear.weights.shape()),
+                Self::Conv(conv) => format!(" with a filter of {:?}", conv.weights.shape()),
+                _ => String::new(),
+            };
+            error!("{}{detail} does not fit operands of shapes {shapes:?}", self.name())
+        })
+    }
+
+    fn try_infer<S: AsRef<[Dim]>>(&self, operands: &[S], out: &mut Vec<Dim>) -> Option<()> {
+        let operand = |index: usize| operands.get(index).map(AsRef::as_ref);
+        let x = operand(0)?;
+        out.extend_from_slice(x);
+        let mut count = 1;
+        match self {
+            Self::Call(_) => return None,
+            Self::Copy | Self::Cast(_) | Self::Unary(_) => {}
+            Self::Reshape(shape) => reshape(x, shape, out)?,
+            Self::Permute(axes) => {
+                require(axes.len() == x.len() && is_permutation(axes))?;
+                axes.iter().zip(out.iter_mut()).for_each(|(&axis, dim)| *dim = x[axis]);
+            }
+            Self::Slice(slice) => {
+                let dim = out.get_mut(slice.axis).filter(|_| slice.step > 0)?;
+                // `-3:5` is longest on a short axis.
+                let shortest =
+                    if dim.is_fixed() || slice.start >= 0 { None } else { Some(slice.start.unsigned_abs()) };
+                let at_start = shortest.map_or(0, |size| slice.resolve(dim.bound.min(size as usize)).1);
+                *dim = dim.becomes(slice.resolve(dim.bound).1.max(at_start));
+            }
+            Self::Gather(view) => {
+                require(view.end() <= fixed_count(x)?)?;
+                set(out, view.shape.iter().map(|&size| Dim::fixed(size)));
+            }
+            Self::Pad(pad) => {
+                require(pad.sizes.len() == x.len())?;
+                for (dim, &[before, after]) in
+                    out.iter_mut().zip(&pad.sizes).filter(|(_, pad)| **pad != [0; 2])
+                {
+                    *dim = dim.becomes(dim.bound.checked_add(before)?.checked_add(after)?);
+                }
+            }
+            Self::Concat(axis) => {
+                count = operands.len();
+                require(*axis < x.len())?;
+                operands[1..].iter().try_for_each(|other| concat(out, other.as_ref(), *axis))?;
+            }
+            Self::Binary(..) => {
+                count = 2;
+                broadcast(x, operand(1)?, out)?;
+            }
+            Self::Mean(axes) => out.get_mut(axes.clone())?.fill(Dim::ONE),
+            Self::Softmax => require(!x.is_empty())?,
+            Self::Norm(norm) => {
+                let last = out.last_mut()?;
+                for numbers in [&norm.gamma, &norm.beta].into_iter().flatten() {
+                    *last = last.meet(Dim::fixed(numbers.len()))?;
+                }
+            }
+            Self::MatMul => {
+                count = 2;
+                let ((a, &[m, k]), (b, &[depth, n])) =
+                    (x.split_last_chunk()?, operand(1)?.split_last_chunk()?);
+                k.meet(depth)?;
+                broadcast(a, b, out)?;
+                out.extend([m, n]);
+            }
+            Self::Linear(linear) => {
+                let &[outputs, inputs] = linear.weights.shape() else { return None };
+                channels(out, inputs, outputs)?;
+            }
+            Self::Conv(conv) => convolve(conv, out)?,
+            Self::InvertedResidual(layers) => layers.iter().try_for_each(|conv| convolve(conv, out))?,
+            Self::ConvTranspose(Conv { shape, weights, .. }, extra) => {
+                let [outputs, height, width, inputs] = shape.is_valid().then(|| shape.filter_shape())?;
+                require(weights.shape() == [shape.groups, outputs / shape.groups, height, width, inputs])?;
+                resize(out, |size| shape.window.transposed_size(size, *extra))?;
+                channels(out, shape.inputs, shape.outputs)?;
+            }
+            Self::SqueezeExcite(layers) => {
+                let (&[hidden, inputs], last) =
+                    (layers[0].weights.shape().first_chunk()?, layers[1].weights.shape());
+                require(x.len() == 4 && last == [inputs, hidden])?;
+                channels(out, inputs, inputs)?;
+            }
+            Self::Attention(attention) => {
+                count = operands.len().clamp(3, 4);
+                attend(attention, [x, operand(1)?, operand(2)?], operand(3), out)?;
+            }
+            Self::Pool(_, window, _) | Self::ArgMaxPool(window) => slide(window, out)?,
+            Self::Resize(size, _) => {
+                resize(out, |from| Some(*size).filter(|_| !from.contains(&0)))?;
+                out[1..3].iter_mut().for_each(|dim| dim.extent = Extent::Fixed);
+            }
+        }
+        let is_layer = matches!(
+            self,
+            Self::Linear(_) | Self::Conv(_) | Self::ConvTranspose(..) | Self::InvertedResidual(_)
+        );
+        if let Some(residual) = operand(1).filter(|_| is_layer) {
+            count = 2;
+            require(residual.len() == out.len())?;
+            for (dim, other) in out.iter_mut().zip(residual) {
+                *dim = dim.meet(*other)?;
+            }
+        }
+        require(operands.len() == count)
+    }
+}
+
+fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+fn set(out: &mut Vec<Dim>, dims: impl IntoIterator<Item = Dim>) {
+    out.clear();
+    out.extend(dims);
+}
+
+pub(super) fn is_permutation(axes: &[usize]) -> bool {
+    axes.len() <= MAX_RANK && (0..axes.len()).all(|axis| axes.contains(&axis))
+}
+
+/// The product of some sizes.
+fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Option<Dim> {
+    dims.into_iter().try_fold(Dim::ONE, |total, &dim| match (total, dim) {
+        (Dim::ONE, only) | (only, Dim::ONE) => Some(only),
+        _ if dim.is_fixed() => Some(total.becomes(total.bound.checked_mul(dim.bound)?)),
+        _ => Some(Dim::unknown(total.bound.checked_mul(dim.bound)?)),
+    })
+}
+
+fn fixed_count(shape: &[Dim]) -> Option<usize> {
+    product(shape).filter(|count| count.is_fixed()).map(|count| count.bound)
+}
+
+fn reshape(x: &[Dim], shape: &[Dim], out: &mut Vec<Dim>) -> Option<()> {
+    set(out, shape.iter().copied());
+    let count = product(x)?;
+    let known = product(shape.iter().filter(|dim| dim.extent != Extent::Unknown))?;
+    let mut free = out.iter_mut().filter(|dim| dim.extent == Extent::Unknown);
+    match (free.next(), free.next()) {
+        (None, _) => count.meet(known).map(drop),
+        (Some(dim), None) => {
+            let bound = count.bound.checked_div(known.bound)?;
+            let fixed = count.is_fixed() && known.is_fixed();
+            // When one axis varies and the fixed ones cancel, the free size is that axis.
+            let mut varying = x.iter().filter(|dim| !dim.is_fixed());
+            *dim = match (varying.next(), varying.next()) {
+                _ if fixed => Dim::fixed(bound),
+                (Some(only), None) if known.is_fixed() && only.bound * known.bound == count.bound => *only,
+                _ => Dim::unknown(bound),
+            };
+            require(!fixed || bound * known.bound == count.bound)
+        }
+        _ => None,
+    }
+}
+
+fn concat(out: &mut [Dim], other: &[Dim], axis: usize) -> Option<()> {
+    require(other.len() == out.len())?;
+    for (position, (dim, other)) in out.iter_mut().zip(other).enumerate() {
+        *dim = match position == axis {
+            true if other.is_fixed() => dim.becomes(dim.bound.checked_add(other.bound)?),
+            true => Dim::unknown(dim.bound.checked_add(other.bound)?),
+            false => dim.meet(*other)?,
+        };
+    }
+    Some(())
+}
+
+fn broadcast(a: &[Dim], b: &[Dim], out: &mut Vec<Dim>) -> Option<()> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    set(out, long.iter().copied());
+    for (dim, other) in out.iter_mut().rev().zip(short.iter().rev()) {
+        *dim = dim.broadcast(*other)?;
+    }
+    Some(())
+}
+
+/// Turns a last axis of `inputs` into one of `outputs`.
+fn channels(shape: &mut [Dim], inputs: usize, outputs: usize) -> Option<()> {
+    let last = shape.last_mut()?;
+    last.meet(Dim::fixed(inputs))?;
+    *last = Dim::fixed(outputs);
+    Some(())
+}
+
+/// Changes an image's height and width.
+fn resize(shape: &mut [Dim], size: impl FnOnce([usize; 2]) -> Option<[usize; 2]>) -> Option<()> {
+    let [_, height, width, _] = shape else { return None };
+    let [new_height, new_width] = size([height.bound, width.bound])?;
+    (*height, *width) = (height.becomes(new_height), width.becomes(new_width));
+    Some(())
+}
+
+fn slide(window: &Window, shape: &mut [Dim]) -> Option<()> {
+    resize(shape, |size| window.output_size(size))
+}
+
+fn convolve(conv: &Conv, shape: &mut [Dim]) -> Option<()> {
+    require(shape.len() == 4 && conv.shape.is_valid() && conv.weights.shape() == conv.shape.filter_shape())?;
+    if conv.planar {
+        shape[1..].rotate_left(1);
+    }
+    slide(&conv.shape.window, shape)?;
+    channels(shape, conv.shape.inputs, conv.shape.outputs)
+}
+
+fn attend(op: &Attention, operands: [&[Dim]; 3], mask: Option<&[Dim]>, out: &mut Vec<Dim>) -> Option<()> {
+    let scores = if let Some(views) = &op.views {
+        let mut shapes = [[0; 4]; 3];
+        for ((view, operand), shape) in views.iter().zip(operands).zip(&mut shapes) {
+            require(view.end() <= fixed_count(operand)?)?;
+            *shape = view.shape[..].try_into().ok()?;
+        }
+        let ([batch, heads, t, d], [.., s], [.., e]) = shapes.into();
+        require(shapes[1] == [batch, heads, d, s] && shapes[2] == [batch, heads, s, e])?;
+        require((d == 1 || views[0].strides[3] == 1) && is_permutation(&op.output_axes))?;
+        set(out, op.output_axes.iter().map(|&axis| [batch, heads, t][axis]).chain([e]).map(Dim::fixed));
+        [batch, heads, t, s].map(Dim::fixed)
+    } else {
+        let [q, k, v] = operands.map(<[Dim]>::split_last_chunk);
+        let ((q, &[t, d]), (k, &[depth, s]), (v, &[keys, e])) = (q?, k?, v?);
+        let matrices = product(q)?.meet(product(k)?)?.meet(product(v)?)?;
+        d.meet(depth)?;
+        require(op.heads > 0 && matrices.bound.is_multiple_of(op.heads))?;
+        set(out, q.iter().copied().chain([t, e]));
+        [matrices.becomes(matrices.bound / op.heads), Dim::fixed(op.heads), t, s.meet(keys)?]
+    };
+    let mask = mask.unwrap_or_default();
+    let fits = |(mask, scores): (&Dim, &Dim)| *mask == Dim::ONE || mask.meet(*scores).is_some();
+    require(mask.len() <= 4 && mask.iter().rev().zip(scores.iter().rev()).all(fits))
+}

@@ -1,0 +1,128 @@
+//! A layer's parameters, with the arithmetic that passes have folded into them left until packing.
+
+use std::borrow::Cow;
+
+use pteron_runtime::{DType, Result, ensure};
+
+use super::{Constant, View};
+
+/// `filter × scale` and a bias. Output channels are outermost in the filter.
+///
+/// Keeping the factors apart means that only one layer at a time has a scaled copy.
+#[derive(Clone, Debug)]
+pub struct Weights {
+    /// Float constants, to be joined along their first axis.
+    parts: Vec<Constant>,
+    shape: Vec<usize>,
+    outputs: usize,
+    scale: Option<Vec<f32>>,
+    bias: Option<Vec<f32>>,
+}
+
+impl Weights {
+    /// The weights of a layer with this many output channels.
+    pub fn new(filter: Constant, outputs: usize, bias: Option<&Constant>) -> Result<Self> {
+        let (shape, count) = (filter.shape().to_vec(), filter.view().count());
+        ensure!(filter.is_float(), Unsupported, "a float layer has {} weights", filter.dtype());
+        ensure!(
+            count > 0 && count.is_multiple_of(outputs),
+            "a layer of {outputs} outputs has weights {shape:?}"
+        );
+        let biases = bias.map_or(outputs, |bias| bias.view().count());
+        ensure!(biases == outputs, "a layer of {outputs} outputs has {biases} biases");
+        Ok(Self {
+            parts: vec![filter],
+            shape,
+            outputs,
+            scale: None,
+            bias: bias.map(Constant::floats).transpose()?,
+        })
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.outputs
+    }
+
+    pub fn bias(&self) -> Option<&[f32]> {
+        self.bias.as_deref()
+    }
+
+    pub fn parts(&self) -> &[Constant] {
+        &self.parts
+    }
+
+    /// Multiplies each output channel's result by its factor.
+    pub fn multiply(&mut self, factors: &[f32]) {
+        let scale = self.scale.get_or_insert_with(|| vec![1.0; factors.len()]);
+        for numbers in [Some(scale), self.bias.as_mut()].into_iter().flatten() {
+            numbers.iter_mut().zip(factors).for_each(|(number, factor)| *number *= factor);
+        }
+    }
+
+    /// Adds a term to each output channel's result.
+    pub fn add(&mut self, terms: &[f32]) {
+        let bias = self.bias.get_or_insert_with(|| vec![0.0; terms.len()]);
+        bias.iter_mut().zip(terms).for_each(|(bias, term)| *bias += term);
+    }
+
+    /// The same weights as a matrix with a row for each output, if strides can express that.
+    pub fn flattened(&self) -> Option<Self> {
+        let [only] = &self.parts[..] else { return None };
+        let shape = vec![self.outputs, only.view().count() / self.outputs];
+        Some(Self { parts: vec![only.with_view(only.view().reshape(&shape)?)?], shape, ..self.clone() })
+    }
+
+    /// The weights of one layer that gives the outputs of all these, if they differ only in their first axis.
+    pub fn join(layers: &[&Self]) -> Option<Self> {
+        let mut shape = layers.first()?.shape.clone();
+        if layers.iter().any(|layer| layer.shape[1..] != shape[1..] || layer.shape[0] != layer.outputs) {
+            return None;
+        }
+        let joined = |field: fn(&Self) -> &Option<Vec<f32>>, absent: f32| {
+            let each =
+                layers.iter().flat_map(|l| field(l).clone().unwrap_or_else(|| vec![absent; l.outputs]));
+            layers.iter().any(|layer| field(layer).is_some()).then(|| each.collect())
+        };
+        shape[0] = layers.iter().map(|layer| layer.outputs).sum();
+        Some(Self {
+            parts: layers.iter().flat_map(|layer| layer.parts.clone()).collect(),
+            outputs: shape[0],
+            shape,
+            scale: joined(|layer| &layer.scale, 1.0),
+            bias: joined(|layer| &layer.bias, 0.0),
+        })
+    }
+
+    /// The scaled filter and its strides. It is read in place if it can be.
+    pub fn filter(&self) -> Result<(Cow<'_, [f32]>, Vec<usize>)> {
+        if let ([only], None) = (&self.parts[..], &self.scale)
+            && only.dtype() == DType::F32
+        {
+            let all: &[f32] = bytemuck::cast_slice(only.storage());
+            return Ok((Cow::Borrowed(&all[only.view().offset..]), only.view().strides.clone()));
+        }
+        let mut floats = Vec::new();
+        floats.try_reserve_exact(self.shape.iter().product())?;
+        self.parts.iter().try_for_each(|part| part.append_floats(&mut floats))?;
+        let channel_len = floats.len() / self.outputs;
+        for (channel, factor) in floats.chunks_exact_mut(channel_len).zip(self.scale.iter().flatten()) {
+            channel.iter_mut().for_each(|weight| *weight *= factor);
+        }
+        Ok((Cow::Owned(floats), View::dense(&self.shape).strides))
+    }
+
+    /// Appends bytes that no different weights would, for as long as these live.
+    pub fn identify(&self, key: &mut Vec<u8>) {
+        key.extend(self.parts.len().to_le_bytes());
+        self.parts.iter().for_each(|part| part.identify(key));
+        for numbers in [&self.scale, &self.bias] {
+            let numbers = numbers.as_deref().unwrap_or_default();
+            key.extend(numbers.len().to_le_bytes());
+            key.extend_from_slice(bytemuck::cast_slice(numbers));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Which values share bytes, how long those bytes are needed, and which can be the program's own.
+
+use pteron_runtime::Result;
+use pteron_runtime::plan::{Place, Plan};
+use pteron_runtime::ranges::RangeMap;
+
+use super::is_addressable;
+use crate::graph::{Graph, Node, Op, ValueId};
+
+/// If the node's result is a run of its operand's elements, the first of them. It then needs no copy.
+pub(super) fn alias_offset(node: &Node) -> Option<usize> {
+    match &node.op {
+        Op::Reshape(_) => Some(0),
+        Op::Gather(view) if view.is_contiguous() && view.count() > 0 => Some(view.offset),
+        _ => None,
+    }
+}
+
+/// Each field has an entry for each value.
+pub(super) struct Lifetimes {
+    /// The value whose bytes this one lies in.
+    pub root: Vec<ValueId>,
+    /// For a root, the last node that needs its bytes. `usize::MAX` if an output does.
+    pub last_use: Vec<usize>,
+    /// For a root that is computed right where an output belongs, that output's slot.
+    pub direct: Vec<Option<usize>>,
+}
+
+impl Lifetimes {
+    /// `inputs` and `outputs` are the slots behind the graph's.
+    pub fn new(graph: &mut Graph, plan: &Plan, inputs: &[usize], outputs: &[usize]) -> Result<Self> {
+        // Storing one output may overwrite an input, so none may still lie in an input by then.
+        let root = roots(graph);
+        for position in 0..graph.outputs.len() {
+            let output = graph.outputs[position];
+            if graph.made_by(root[output.0]).is_none() {
+                graph.outputs[position] = graph.add(Op::Copy, &[output])?;
+            }
+        }
+        let root = roots(graph);
+        let (mut born, mut last_use) = (vec![0; root.len()], vec![0; root.len()]);
+        for (index, node) in graph.nodes.iter().enumerate() {
+            node.outputs.iter().for_each(|output| born[output.0] = index);
+            node.inputs.iter().chain(&node.outputs).for_each(|value| last_use[root[value.0].0] = index);
+        }
+
+        // In a valid file an output may overlap an input, or an earlier output that is needed in part.
+        let mut by_last_use: Vec<_> =
+            graph.inputs.iter().zip(inputs).filter(|(v, _)| graph[**v].uses() > 0).collect();
+        by_last_use.sort_by_key(|(value, _)| last_use[value.0]);
+        let mut read_until = RangeMap::default();
+        for (value, &slot) in by_last_use {
+            read_until.insert(plan.slots[slot].place, last_use[value.0]);
+        }
+        let places: Vec<Place> = outputs.iter().map(|&slot| plan.slots[slot].place).collect();
+        let mut direct = vec![None; root.len()];
+        for ((&value, &slot), shared) in graph.outputs.iter().zip(outputs).zip(overlapping(&places)) {
+            let (root, place) = (root[value.0], plan.slots[slot].place);
+            last_use[root.0] = usize::MAX;
+            if !shared
+                && is_addressable(&plan.slots[slot])
+                && (graph[value].count() == graph[root].count() && graph[root].max_bytes() <= place.len)
+                && read_until.overlapping(place).all(|(_, last)| last < born[root.0])
+            {
+                direct[root.0].get_or_insert(slot);
+            }
+        }
+        Ok(Self { root, last_use, direct })
+    }
+}
+
+fn roots(graph: &Graph) -> Vec<ValueId> {
+    let mut root: Vec<ValueId> = (0..graph.value_count()).map(ValueId).collect();
+    for node in graph.nodes.iter().filter(|node| alias_offset(node).is_some()) {
+        root[node.outputs[0].0] = root[node.inputs[0].0];
+    }
+    root
+}
+
+/// For each place, whether it shares a byte with another.
+fn overlapping(places: &[Place]) -> Vec<bool> {
+    let (mut shared, mut owners) = (vec![false; places.len()], RangeMap::default());
+    for (index, &place) in places.iter().enumerate() {
+        for (_, other) in owners.overlapping(place) {
+            (shared[index], shared[other]) = (true, true);
+        }
+        owners.insert(place, index);
+    }
+    shared
+}

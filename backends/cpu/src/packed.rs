@@ -1,0 +1,96 @@
+//! Shares packed weights between layers, methods and instances.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+
+use pteron_compute::{Isa, OutOfMemory};
+use pteron_runtime::{Bytes, Options, Parallel, Result, ensure, error};
+
+use crate::graph::Weights;
+
+/// Whatever some method still holds, by a description of what it was made from.
+static PACKED: LazyLock<Mutex<HashMap<Vec<u8>, Weak<dyn Any + Send + Sync>>>> = LazyLock::new(Mutex::default);
+
+/// A kernel's weights, in its own layout.
+pub(crate) struct Packed<T> {
+    kernel: T,
+    /// The key names these by address, which nothing else may take while the entry lives.
+    _sources: Vec<Bytes>,
+}
+
+impl<T> Deref for Packed<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.kernel
+    }
+}
+
+/// Packs the weights of one method.
+pub(crate) struct Packer<'a> {
+    pub options: &'a Options,
+    pub isa: Isa,
+    /// The bytes made at load so far. A file can name one constant many times, so its size is no bound.
+    used: Cell<u64>,
+}
+
+impl<'a> Packer<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self { options, isa: Isa::current(), used: Cell::new(0) }
+    }
+
+    pub fn threads(&self) -> &'a dyn Parallel {
+        &*self.options.threads
+    }
+
+    /// Counts bytes against the memory limit, before they are allocated.
+    pub fn charge(&self, bytes: usize) -> Result<()> {
+        let (used, limit) = (self.used.get().saturating_add(bytes as u64), self.options.limits.max_memory);
+        ensure!(used <= limit, Limit, "the packed weights take over {limit} bytes; raise `max_memory`");
+        self.used.set(used);
+        Ok(())
+    }
+
+    /// What `pack` makes of a float layer's filter and its strides. `kind` describes everything else that the
+    /// result depends on.
+    pub fn floats<T: Any + Send + Sync>(
+        &self,
+        kind: std::fmt::Arguments,
+        weights: &Weights,
+        pack: impl FnOnce(&[f32], &[usize]) -> Result<T, OutOfMemory>,
+    ) -> Result<Arc<Packed<T>>> {
+        let mut key = format!("{} {kind};", self.isa.name()).into_bytes();
+        weights.identify(&mut key);
+        self.shared(key, weights.parts().iter().map(|part| part.storage().clone()).collect(), || {
+            self.charge(weights.shape().iter().product::<usize>().saturating_mul(size_of::<f32>()))?;
+            let (filter, strides) = weights.filter()?;
+            pack(&filter, &strides).map_err(|cause| error!(Limit, "{cause}"))
+        })
+    }
+
+    /// What is known under `key`, or else what `pack` makes. The pages of `sources` are then given back.
+    pub fn shared<T: Any + Send + Sync>(
+        &self,
+        key: Vec<u8>,
+        sources: Vec<Bytes>,
+        pack: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<Packed<T>>> {
+        let table = || PACKED.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = table().get(&key).and_then(Weak::upgrade);
+        if let Some(packed) = known.and_then(|known| known.downcast().ok()) {
+            return Ok(packed);
+        }
+        let kernel = pack()?;
+        sources.iter().for_each(Bytes::release);
+        let packed = Arc::new(Packed { kernel, _sources: sources });
+        let mut table = table();
+        if table.len() == table.capacity() {
+            table.retain(|_, entry| entry.strong_count() > 0);
+        }
+        table.insert(key, Arc::<Packed<T>>::downgrade(&packed));
+        Ok(packed)
+    }
+}

@@ -1,0 +1,44 @@
+//! Rewrites a graph into a faster one. Each pass is a rule that looks at one node and at what makes its operands.
+
+mod activations;
+mod affine;
+mod attention;
+mod attention_views;
+mod common;
+mod epilogue;
+mod fold;
+mod inverted_residual;
+mod layer;
+mod layout;
+mod linear;
+mod norms;
+mod qkv;
+mod simplify;
+mod squeeze_excite;
+mod stem;
+mod views;
+
+use crate::aten;
+use crate::graph::{Graph, Node, Rule};
+use crate::packed::Packer;
+
+pub(crate) fn optimize(graph: &mut Graph, packer: &Packer) {
+    let (folder, seen) = (fold::Folder::new(packer), common::Seen::default());
+    let fold: Rule = &|graph: &mut Graph, node: &Node| folder.fold(graph, node);
+    let share: Rule = &|graph: &mut Graph, node: &Node| seen.share(graph, node);
+    let tidy: &[Rule] = &[fold, &aten::reclaim, &simplify::simplify, share];
+    let stages: [&[Rule]; _] = [
+        tidy,
+        tidy,
+        // Before layouts change the reshapes that attention is recognised by.
+        &[&attention::recognise, &norms::recognise],
+        &[&layout::sink, &simplify::simplify],
+        tidy,
+        &[&activations::recognise, &norms::recognise, &linear::bind],
+        &[&stem::absorb_padding, &affine::fold, &epilogue::fuse],
+        &[&simplify::simplify, &squeeze_excite::recognise, &inverted_residual::fuse, &stem::read_planes],
+        &[&attention_views::read_in_place, &views::compose],
+        &[&qkv::merge, &attention_views::write_in_place],
+    ];
+    stages.into_iter().for_each(|rules| graph.rewrite(rules));
+}

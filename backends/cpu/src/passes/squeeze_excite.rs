@@ -1,0 +1,60 @@
+//! Recognises squeeze-and-excite: an image times two layers' function of its mean pixel.
+
+use crate::graph::{Binary, Graph, Linear, Node, Op, ValueId};
+
+pub(super) fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
+    let (Op::Binary(Binary::Mul, None), &[a, b]) = (&node.op, &node.inputs[..]) else { return None };
+    let (x, layers) = [(a, b), (b, a)].into_iter().find_map(|(x, gates)| {
+        let &[batch, _, _, channels] = &graph[x].bounds()[..] else { return None };
+        let (expand, hidden) =
+            dense_layer(graph, gates).filter(|_| graph[gates].bounds() == [batch, 1, 1, channels])?;
+        let (reduce, mean) = dense_layer(graph, hidden)?;
+        match graph.made_only_for(through_reshape(graph, mean))? {
+            (Op::Mean(axes), &[image]) if *axes == (1..3) && image == x => Some((x, [reduce, expand])),
+            _ => None,
+        }
+    })?;
+    graph.add(Op::SqueezeExcite(Box::new(layers)), &[x]).ok()
+}
+
+/// The layers' sizes are checked against the image, so a reshape can only add or drop axes of size 1.
+fn through_reshape(graph: &Graph, value: ValueId) -> ValueId {
+    match graph.made_only_for(value) {
+        Some((Op::Reshape(_), &[x])) if graph[x].shape.last() == graph[value].shape.last() => x,
+        _ => value,
+    }
+}
+
+/// The linear layer or 1×1 convolution that makes `value`, and its input.
+fn dense_layer(graph: &Graph, value: ValueId) -> Option<(Linear, ValueId)> {
+    match graph.made_only_for(through_reshape(graph, value))? {
+        (Op::Linear(linear), &[x]) => Some((linear.clone(), x)),
+        (Op::Conv(conv), &[x]) if conv.is_pointwise() && !conv.planar => {
+            Some((Linear { weights: conv.weights.flattened()?, activation: conv.activation }, x))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::graph::Unary;
+    use crate::passes::epilogue::fuse;
+
+    #[test]
+    fn the_block_is_one_node_if_it_gates_its_own_input() {
+        for (own, count) in [(true, 1), (false, 4)] {
+            let names = crate::testing::after(&[&fuse, &recognise], |b| {
+                let (x, other) = (b.input(&[2, 3, 5, 8]), b.input(&[2, 3, 5, 8]));
+                let mut gates = b.op(Op::Mean(1..3), &[x]);
+                for (outputs, activation) in [(3, Unary::RELU), (8, Unary::HardSigmoid)] {
+                    gates = b.conv(gates, outputs, 1, 1);
+                    gates = b.unary(activation, gates);
+                }
+                b.binary(Binary::Mul, gates, if own { x } else { other })
+            });
+            assert_eq!((names.len(), names[0] == "squeeze_excite"), (count, own));
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Turns steps into a graph.
+
+use std::collections::HashMap;
+
+use pteron_runtime::plan::{Access, Action, Arg, Operand, Plan, Region, Slot, Step};
+use pteron_runtime::{DimOrder, Kernel, Result, Scalar, Shape, bail, ensure, error};
+
+use super::flow::{StepFlow, read_slots, written_slots};
+use crate::aten;
+use crate::delegate::subgraph_of;
+use crate::graph::{Argument, Call, Constant, Dim, Extent, Graph, Op, ValueId, inverse};
+use crate::lower::memory_bounds;
+
+pub(super) struct Importer<'a> {
+    plan: &'a Plan,
+    variable: &'a [bool],
+    graph: Graph,
+    /// The slot behind each of the graph's inputs.
+    inputs: Vec<usize>,
+    live_in: HashMap<usize, ValueId>,
+    /// The slot and value of each definition so far. Values have their axes in memory order.
+    defined: HashMap<usize, (usize, ValueId)>,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(plan: &'a Plan, variable: &'a [bool]) -> Self {
+        let (inputs, live_in, defined) = Default::default();
+        Self { plan, variable, graph: Graph::default(), inputs, live_in, defined }
+    }
+
+    /// Adds a step. Without `flow` it reads only from outside, and its results are definitions 0, 1 and so on.
+    pub fn step(&mut self, step: &Step, flow: Option<&StepFlow>) -> Result<()> {
+        self.graph.instruction = step.instruction;
+        let source = |index: usize| flow.and_then(|flow| flow.sources[index].newest);
+        let reads =
+            read_slots(step).enumerate().map(|(index, slot)| Ok((slot, self.read(slot, source(index))?)));
+        let reads = reads.collect::<Result<Vec<_>>>()?;
+        let slots: Vec<usize> = written_slots(step).collect();
+        let results = match &step.action {
+            Action::Kernel(kernel) => self.call(*kernel, &step.args, &reads, &slots)?,
+            Action::View => vec![self.view(&step.args, reads[0], slots[0])?],
+            Action::Delegate(index) => self.payload(*index, &step.args, &reads, &slots)?,
+            _ => bail!("the step is not the engine's"),
+        };
+        for (index, (slot, value)) in slots.into_iter().zip(results).enumerate() {
+            if let Some(mut origin) = self.plan.slots[slot].origin {
+                origin.axes = self.plan.slots[slot].order();
+                self.graph.label(value, origin);
+            }
+            self.defined.insert(flow.map_or(index, |flow| flow.writes[index]), (slot, value));
+        }
+        Ok(())
+    }
+
+    /// Makes a definition the graph's next output, and returns the slot that it belongs in.
+    pub fn export(&mut self, definition: usize) -> Result<usize> {
+        let (slot, value) = *self.defined.get(&definition).ok_or_else(|| error!("a result is missing"))?;
+        self.graph.output(value);
+        Ok(slot)
+    }
+
+    /// The graph, and the slot behind each of its inputs.
+    pub fn finish(mut self) -> (Graph, Vec<usize>) {
+        self.graph.sweep();
+        (self.graph, self.inputs)
+    }
+
+    fn read(&mut self, index: usize, definition: Option<usize>) -> Result<ValueId> {
+        let slot = &self.plan.slots[index];
+        match definition.and_then(|definition| self.defined.get(&definition)) {
+            Some(&(writer, value)) if writer == index => return Ok(value),
+            Some(&(_, value)) => return self.graph.reshape(value, &memory_bounds(slot)),
+            None => {}
+        }
+        if let Some(&value) = self.live_in.get(&index) {
+            return Ok(value);
+        }
+        let value = match &self.plan.regions[slot.place.region] {
+            Region::Constant(bytes) if !slot.is_dynamic() => {
+                let bytes = bytes.slice(slot.place.offset..slot.place.end()).unwrap_or_default();
+                self.graph.constant(Constant::new(bytes, slot.dtype(), &memory_bounds(slot))?)?
+            }
+            _ => {
+                self.inputs.push(index);
+                self.graph.input(slot.dtype(), &memory_bounds(slot), slot.is_dynamic())?
+            }
+        };
+        self.live_in.insert(index, value);
+        Ok(value)
+    }
+
+    fn in_logical_order(&mut self, (slot, value): (usize, ValueId)) -> Result<ValueId> {
+        match &self.plan.slots[slot] {
+            slot if slot.order() == DimOrder::CONTIGUOUS => Ok(value),
+            slot => self.graph.permute(value, &inverse(&axes(slot))),
+        }
+    }
+
+    fn in_memory_order(&mut self, slot: usize, value: ValueId) -> Result<ValueId> {
+        match &self.plan.slots[slot] {
+            slot if slot.order() == DimOrder::CONTIGUOUS => Ok(value),
+            slot => self.graph.permute(value, &axes(slot)),
+        }
+    }
+
+    fn view(&mut self, args: &[Arg], base: (usize, ValueId), view: usize) -> Result<ValueId> {
+        let (base, slot) = (self.in_logical_order(base)?, &self.plan.slots[view]);
+        let Operand::Ints(list) = args[1].operand else { bail!("a view's sizes are no list") };
+        let sizes = &self.plan.int_lists[list];
+        ensure!(sizes.len() == slot.bounds().len(), "a view has the wrong number of sizes");
+        let dim = |(&scalar, &bound): (&usize, &usize)| match self.whole_number(scalar) {
+            None => Ok(Dim { bound, extent: Extent::Scalar(scalar) }),
+            Some(-1) => Ok(Dim::unknown(bound)),
+            Some(size) => usize::try_from(size).map(Dim::fixed).map_err(|_| error!("a view has size {size}")),
+        };
+        let mut shape = sizes.iter().zip(slot.bounds()).map(dim).collect::<Result<Vec<_>>>()?;
+        if !slot.is_dynamic() && shape.iter().all(|dim| !matches!(dim.extent, Extent::Scalar(_))) {
+            let sizes: Vec<i64> = sizes.iter().filter_map(|&scalar| self.whole_number(scalar)).collect();
+            shape = Dim::of_bounds(
+                &Shape::of_view(&sizes, slot.info().max_bytes() / slot.dtype().size())?,
+                false,
+            );
+        }
+        let value = self.graph.add(Op::Reshape(shape), &[base])?;
+        ensure!(self.graph[value].bounds() == slot.bounds(), "a view's sizes differ from its planned shape");
+        self.in_memory_order(view, value)
+    }
+
+    fn payload(
+        &mut self,
+        index: usize,
+        args: &[Arg],
+        reads: &[(usize, ValueId)],
+        slots: &[usize],
+    ) -> Result<Vec<ValueId>> {
+        let subgraph =
+            subgraph_of(&*self.plan.delegates[index].1).ok_or_else(|| error!("it has no graph"))?;
+        let (mut inputs, mut values) = (Vec::new(), reads.iter().map(|&(_, value)| value));
+        for arg in args {
+            match (&arg.operand, arg.access) {
+                (Operand::Tensor(_), Access::Read) => inputs.push(values.next()),
+                (Operand::Tensor(_), _) => {}
+                (Operand::Scalar(_) | Operand::None, Access::Read) => inputs.push(None),
+                _ => bail!(InvalidFile, "its arguments must be tensors, or numbers among the inputs"),
+            }
+        }
+        let dtypes: Vec<_> = slots.iter().map(|&slot| self.plan.slots[slot].dtype()).collect();
+        let results = subgraph.build(&mut self.graph, &inputs, &dtypes)?;
+        slots.iter().zip(results).map(|(&slot, value)| self.fit(value, slot)).collect()
+    }
+
+    /// Holds a payload's result to what the program planned for it.
+    fn fit(&mut self, value: ValueId, slot: usize) -> Result<ValueId> {
+        let (slot, found) = (&self.plan.slots[slot], &self.graph[value]);
+        let planned = memory_bounds(slot);
+        if slot.is_dynamic() && found.rank() == planned.len() || (!found.dynamic && found.bounds() == planned)
+        {
+            return Ok(value);
+        }
+        // Payloads have no tensors without axes, and old ones keep axes of size 1 that the program dropped.
+        let squeezed = |sizes: &[usize]| sizes.iter().copied().filter(|&size| size != 1).collect::<Vec<_>>();
+        ensure!(
+            found.dynamic || squeezed(&found.bounds()) == squeezed(&planned),
+            InvalidFile,
+            "a result has shape {:?}, but the program planned {planned:?}",
+            found.shape
+        );
+        self.graph.add(Op::Reshape(Dim::of_bounds(&planned, slot.is_dynamic())), &[value])
+    }
+
+    fn call(
+        &mut self,
+        kernel: Kernel,
+        args: &[Arg],
+        reads: &[(usize, ValueId)],
+        slots: &[usize],
+    ) -> Result<Vec<ValueId>> {
+        let inputs = reads.iter().map(|&read| self.in_logical_order(read)).collect::<Result<Vec<_>>>()?;
+        let (mut next_input, mut next_output) = (0.., 0..);
+        let args = args.iter().map(|arg| self.argument(arg, &mut next_input, &mut next_output)).collect();
+        let call = Call { kernel, args };
+        let planned = |&slot: &usize| {
+            let slot = &self.plan.slots[slot];
+            self.graph.value(
+                slot.dtype(),
+                Dim::of_bounds(slot.bounds(), slot.is_dynamic()),
+                slot.is_dynamic(),
+            )
+        };
+        let mut outputs = slots.iter().map(planned).collect::<Result<Vec<_>>>()?;
+        // Claiming now, and not only as a pass, lets what is known of each axis flow on.
+        let claimed = match outputs[..] {
+            [only] => aten::claim(&mut self.graph, &call, &inputs, &outputs).filter(|&value| {
+                let (found, planned) = (&self.graph[value], &self.graph[only]);
+                found.dtype == planned.dtype
+                    && found.has_bounds_of(planned)
+                    && (planned.dynamic || !found.dynamic)
+            }),
+            _ => None,
+        };
+        match claimed {
+            Some(value) => outputs[0] = value,
+            None => self.graph.append(Op::Call(call), inputs, outputs.clone()),
+        }
+        slots.iter().zip(outputs).map(|(&slot, value)| self.in_memory_order(slot, value)).collect()
+    }
+
+    fn argument(
+        &self,
+        arg: &Arg,
+        inputs: &mut impl Iterator<Item = usize>,
+        outputs: &mut impl Iterator<Item = usize>,
+    ) -> Argument {
+        let variable = || Argument::Variable(arg.clone());
+        match (&arg.operand, arg.access) {
+            (Operand::Tensor(_), Access::Read) => Argument::Input(inputs.next().unwrap_or_default()),
+            (Operand::Tensor(_), _) => Argument::Output(outputs.next().unwrap_or_default()),
+            (Operand::Tensors(slots), Access::Read) => {
+                Argument::Inputs(slots.iter().map(|slot| slot.and_then(|_| inputs.next())).collect())
+            }
+            (Operand::Tensors(slots), _) => Argument::Outputs(outputs.take(slots.len()).collect()),
+            (Operand::Scalar(scalar), _) => self.number(*scalar).map_or_else(variable, Argument::Number),
+            (Operand::Ints(list), _) => {
+                let items = self.plan.int_lists[*list].iter().map(|&scalar| self.whole_number(scalar));
+                items.collect::<Option<_>>().map_or_else(variable, Argument::Ints)
+            }
+            (literal, _) => Argument::Literal(literal.clone()),
+        }
+    }
+
+    /// What a scalar holds, if that never changes.
+    fn number(&self, scalar: usize) -> Option<Scalar> {
+        self.plan.scalars[scalar].filter(|_| !self.variable[scalar])
+    }
+
+    fn whole_number(&self, scalar: usize) -> Option<i64> {
+        self.number(scalar).filter(|number| !matches!(number, Scalar::Double(_))).map(Scalar::to_i64)
+    }
+}
+
+fn axes(slot: &Slot) -> Vec<usize> {
+    slot.order().axes(slot.bounds().len()).collect()
+}

@@ -1,0 +1,148 @@
+//! Runs operations on the kernels of `pteron-compute`.
+
+mod attention;
+mod convolution;
+mod images;
+mod movement;
+mod pointwise;
+mod products;
+
+use pteron_compute::{Epilogue, Unary};
+use pteron_runtime::plan::{Action, Routine};
+use pteron_runtime::{Args, Context, Event, MAX_RANK, Result, Shape, TensorMut, bail};
+
+use crate::graph::{Conv, Dim, Op, Value};
+use crate::packed::Packer;
+pub(crate) use movement::relabel;
+
+/// Writes an output that is not empty and has its shape, from operands that [`Op::infer`] has accepted.
+pub(crate) type Body = Box<dyn Fn(&Context, &Operands, &mut TensorMut) -> Result<()> + Send>;
+
+/// A step's inputs.
+pub(crate) struct Operands<'a, 'b> {
+    pub args: &'b Args<'a>,
+    pub count: usize,
+}
+
+impl<'a> Operands<'a, '_> {
+    pub fn floats(&self, index: usize) -> Result<&'a [f32]> {
+        self.args.tensor(index)?.cast()
+    }
+
+    /// The shape of an operand that is known to have `N` axes.
+    pub fn shape<const N: usize>(&self, index: usize) -> Result<[usize; N]> {
+        let tensor = self.args.tensor(index)?;
+        tensor.shape().try_into().map_err(|_| pteron_runtime::error!("operand {index} must have {N} axes"))
+    }
+
+    /// What a layer ends with. Its second operand, if it has one, is the residual.
+    pub fn epilogue(&self, activation: Option<Unary>) -> Result<Epilogue<'a>> {
+        Ok(Epilogue { residual: (self.count > 1).then(|| self.floats(1)).transpose()?, activation })
+    }
+}
+
+/// Packs what `op` needs, and makes the action that runs it on tensors like `operands`.
+pub(crate) fn prepare(op: Op, operands: &[&Value], packer: &Packer) -> Result<Action> {
+    let isa = packer.isa;
+    let body = match &op {
+        Op::Call(_) | Op::Reshape(_) => bail!("{} is no routine", op.name()),
+        Op::Copy => movement::copy(),
+        Op::Permute(axes) => movement::permute(isa, axes.clone()),
+        Op::Slice(slice) => movement::slice(isa, *slice),
+        Op::Gather(view) => movement::gather(isa, view.clone()),
+        Op::Pad(pad) => movement::pad(pad.clone()),
+        Op::Concat(axis) => movement::concat(*axis),
+        Op::Cast(_) => pointwise::cast(isa),
+        Op::Unary(function) => pointwise::unary(isa, *function),
+        Op::Binary(function, then) => pointwise::binary(isa, *function, *then),
+        Op::Mean(axes) => pointwise::mean(isa, axes.clone()),
+        Op::Softmax => pointwise::softmax(isa),
+        Op::Norm(norm) => pointwise::norm(isa, norm.clone()),
+        Op::MatMul => products::matmul(operands, packer),
+        Op::Linear(layer) => products::linear(layer, packer)?,
+        Op::SqueezeExcite(layers) => products::squeeze_excite(layers, operands[0], packer)?,
+        Op::Conv(layer) => convolution::conv(layer, operands[0], packer)?,
+        Op::ConvTranspose(layer, extra) => convolution::transposed(layer, *extra, packer)?,
+        Op::InvertedResidual(layers) => convolution::inverted_residual(layers, operands[0], packer)?,
+        Op::Attention(op) => attention::attention(op, operands, packer),
+        Op::Pool(kind, window, then) => images::pool(isa, *kind, *window, *then),
+        Op::ArgMaxPool(window) => images::argmax_pool(*window),
+        Op::Resize(size, align_corners) => images::resize(isa, *size, *align_corners),
+    };
+    Ok(Action::Routine(Box::new(Checked {
+        op,
+        body,
+        operands: operands.iter().map(|value| Vec::with_capacity(value.rank())).collect(),
+        result: Vec::with_capacity(MAX_RANK),
+        shape: None,
+    })))
+}
+
+/// Checks the operands' shapes whenever they change, and sizes the output, before it runs a body.
+struct Checked {
+    op: Op,
+    body: Body,
+    /// The shapes of the last run, and the result's.
+    operands: Vec<Vec<Dim>>,
+    result: Vec<Dim>,
+    /// `result` as sizes, if `operands` were accepted.
+    shape: Option<Shape>,
+}
+
+impl Routine for Checked {
+    fn name(&self) -> &str {
+        self.op.name()
+    }
+
+    fn execute(&mut self, cx: &mut Context, args: &mut Args) -> Result<()> {
+        for (index, known) in self.operands.iter_mut().enumerate() {
+            let tensor = args.tensor(index)?;
+            if !known.iter().map(|dim| &dim.bound).eq(tensor.shape()) {
+                self.shape = None;
+                known.clear();
+                known.extend(tensor.shape().iter().map(|&size| Dim::fixed(size)));
+            }
+        }
+        let shape = match &mut self.shape {
+            Some(shape) => shape,
+            unknown => {
+                self.op.infer(&self.operands, &mut self.result)?;
+                let mut shape = Shape::default();
+                self.result.iter().try_for_each(|dim| shape.push(dim.bound))?;
+                unknown.insert(shape)
+            }
+        };
+        let count = self.operands.len();
+        let mut output = args.output(count)?;
+        output.resize(shape)?;
+        if shape.contains(&0) { Ok(()) } else { (self.body)(cx, &Operands { args, count }, &mut output) }
+    }
+
+    fn flops(&self, _: &Event) -> u64 {
+        let count = |shape: &[Dim]| shape.iter().map(|dim| dim.bound as u64).product::<u64>();
+        let last = |shape: &[Dim]| shape.last().map_or(1, |dim| dim.bound as u64);
+        let size = |conv: &Conv| conv.weights.shape().iter().map(|&size| size as u64).product::<u64>();
+        let (input, results) = (&self.operands[0], count(&self.result));
+        let pixels = |shape: &[Dim]| count(shape) / last(shape).max(1);
+        let products = match &self.op {
+            Op::MatMul | Op::Linear(_) => results.saturating_mul(last(input)),
+            Op::Conv(conv) => pixels(&self.result).saturating_mul(size(conv)),
+            Op::ConvTranspose(conv, _) => pixels(input).saturating_mul(size(conv)),
+            Op::InvertedResidual(layers) => {
+                let before = layers.iter().take_while(|conv| !conv.is_depthwise()).count();
+                let each = layers.iter().enumerate();
+                each.map(|(i, conv)| pixels(if i < before { input } else { &self.result }) * size(conv)).sum()
+            }
+            Op::Attention(op) => {
+                let k = &self.operands[1];
+                let [depth, keys] = match &op.views {
+                    Some([_, k, _]) => [k.shape[2] as u64, k.shape[3] as u64],
+                    None => [last(input), last(k)],
+                };
+                pixels(&self.result).saturating_mul(keys * (depth + last(&self.result)))
+            }
+            _ => 0,
+        };
+        products.saturating_mul(2)
+    }
+}

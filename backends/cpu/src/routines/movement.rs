@@ -1,0 +1,128 @@
+//! Rearranges elements of any type.
+
+use pteron_compute::{self as compute, Isa};
+use pteron_runtime::plan::{Action, Routine};
+use pteron_runtime::{Args, Context, Event, Result, Shape, ensure};
+
+use super::Body;
+use crate::graph::{Pad, Slice, View};
+
+pub(super) fn copy() -> Body {
+    Box::new(|_, operands, out| {
+        out.bytes_mut().copy_from_slice(operands.args.tensor(0)?.bytes());
+        Ok(())
+    })
+}
+
+pub(super) fn permute(isa: Isa, axes: Vec<usize>) -> Body {
+    Box::new(move |cx, operands, out| {
+        let x = operands.args.tensor(0)?;
+        compute::permute(isa, x.dtype().size(), (x.bytes(), x.shape()), &axes, out.bytes_mut(), cx.threads());
+        Ok(())
+    })
+}
+
+pub(super) fn slice(isa: Isa, slice: Slice) -> Body {
+    Box::new(move |cx, operands, out| {
+        let (x, shape) = (operands.args.tensor(0)?, Shape::new(out.shape())?);
+        let (width, mut strides) = (x.dtype().size(), x.strides());
+        let (start, len) = slice.resolve(x.shape()[slice.axis]);
+        let bytes = &x.bytes()[start * strides[slice.axis] * width..];
+        strides[slice.axis] *= if len > 1 { slice.step } else { 1 };
+        compute::copy_strided(isa, width, bytes, &shape, &strides, out.bytes_mut(), cx.threads());
+        Ok(())
+    })
+}
+
+pub(super) fn gather(isa: Isa, view: View) -> Body {
+    Box::new(move |cx, operands, out| {
+        let width = out.dtype().size();
+        let bytes = &operands.args.tensor(0)?.bytes()[view.offset * width..];
+        compute::copy_strided(isa, width, bytes, &view.shape, &view.strides, out.bytes_mut(), cx.threads());
+        Ok(())
+    })
+}
+
+pub(super) fn concat(axis: usize) -> Body {
+    Box::new(move |_, operands, out| {
+        let rows: usize = out.shape()[..axis].iter().product();
+        let out = out.bytes_mut();
+        let (row_len, mut start) = (out.len() / rows, 0);
+        for index in 0..operands.count {
+            let part = operands.args.tensor(index)?.bytes();
+            let len = part.len() / rows;
+            for (target, source) in out.chunks_exact_mut(row_len).zip(part.chunks_exact(len.max(1))) {
+                target[start..start + len].copy_from_slice(source);
+            }
+            start += len;
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn pad(pad: Pad) -> Body {
+    Box::new(move |_, operands, out| {
+        let x = operands.args.tensor(0)?;
+        // The axes after the last padded one move as a block.
+        let padded = pad.sizes.iter().rposition(|&sizes| sizes != [0; 2]).map_or(0, |last| last + 1);
+        pad_axes(x.bytes(), x.shape(), &pad.sizes[..padded], &pad.fill, out.bytes_mut());
+        Ok(())
+    })
+}
+
+fn pad_axes(input: &[u8], shape: &[usize], sizes: &[[usize; 2]], element: &[u8], output: &mut [u8]) {
+    let Some((&[before, after], inner)) = sizes.split_first().filter(|_| !input.is_empty()) else {
+        return if input.is_empty() { fill(output, element) } else { output.copy_from_slice(input) };
+    };
+    let step = output.len() / (before + shape[0] + after);
+    let (head, rest) = output.split_at_mut(before * step);
+    let (body, tail) = rest.split_at_mut(shape[0] * step);
+    fill(head, element);
+    if inner.is_empty() {
+        body.copy_from_slice(input);
+    } else {
+        for (target, source) in body.chunks_exact_mut(step).zip(input.chunks_exact(input.len() / shape[0])) {
+            pad_axes(source, &shape[1..], inner, element, target);
+        }
+    }
+    fill(tail, element);
+}
+
+fn fill(bytes: &mut [u8], element: &[u8]) {
+    match element {
+        [first, rest @ ..] if rest.iter().all(|byte| byte == first) => bytes.fill(*first),
+        _ => bytes.chunks_exact_mut(element.len()).for_each(|target| target.copy_from_slice(element)),
+    }
+}
+
+/// Copies bytes between two tensors whose axes have the same sizes in memory order.
+pub(crate) fn relabel() -> Action {
+    Action::Routine(Box::new(Relabel))
+}
+
+struct Relabel;
+
+impl Routine for Relabel {
+    fn name(&self) -> &str {
+        "copy"
+    }
+
+    fn execute(&mut self, _: &mut Context, args: &mut Args) -> Result<()> {
+        let (x, mut out) = (args.tensor(0)?, args.output(1)?);
+        let (mut shape, rank) = (Shape::new(out.shape())?, x.rank());
+        ensure!(
+            shape.len() == rank && x.dtype() == out.dtype(),
+            "the result is not what the program planned"
+        );
+        for (from, to) in x.dim_order().axes(rank).zip(out.dim_order().axes(rank)) {
+            shape[to] = x.shape()[from];
+        }
+        out.resize(&shape)?;
+        out.bytes_mut().copy_from_slice(x.bytes());
+        Ok(())
+    }
+
+    fn flops(&self, _: &Event) -> u64 {
+        0
+    }
+}

@@ -1,0 +1,67 @@
+//! Work on each element, or on each row.
+
+use std::ops::Range;
+
+use pteron_compute::{self as compute, Binary, Isa, Unary};
+use pteron_runtime::DType;
+
+use super::Body;
+use crate::graph::Norm;
+
+pub(super) fn cast(isa: Isa) -> Body {
+    Box::new(move |cx, operands, out| {
+        let (x, threads) = (operands.args.tensor(0)?, cx.threads());
+        match (x.dtype(), out.dtype()) {
+            (DType::F16, _) => compute::f16_to_f32(isa, x.cast()?, out.cast_mut()?, threads),
+            (DType::BF16, _) => compute::bf16_to_f32(isa, x.cast()?, out.cast_mut()?, threads),
+            (_, DType::F16) => compute::f32_to_f16(isa, x.cast()?, out.cast_mut()?, threads),
+            (_, DType::BF16) => compute::f32_to_bf16(isa, x.cast()?, out.cast_mut()?, threads),
+            _ => out.cast_mut::<i64>()?.iter_mut().zip(x.cast::<i32>()?).for_each(|(y, &x)| *y = x.into()),
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn unary(isa: Isa, function: Unary) -> Body {
+    Box::new(move |cx, operands, out| {
+        compute::unary(isa, function, operands.floats(0)?, out.cast_mut()?, cx.threads());
+        Ok(())
+    })
+}
+
+pub(super) fn binary(isa: Isa, function: Binary, then: Option<Unary>) -> Body {
+    Box::new(move |cx, operands, out| {
+        let (a, b) = (operands.args.tensor(0)?, operands.args.tensor(1)?);
+        let (a, b) = ((a.cast()?, a.shape()), (b.cast()?, b.shape()));
+        compute::binary(isa, function, a, b, then, out.cast_mut()?, cx.threads());
+        Ok(())
+    })
+}
+
+pub(super) fn mean(isa: Isa, axes: Range<usize>) -> Body {
+    Box::new(move |cx, operands, out| {
+        let x = operands.args.tensor(0)?;
+        let parts = [&x.shape()[..axes.start], &x.shape()[axes.clone()], &x.shape()[axes.end..]];
+        compute::mean(isa, x.cast()?, parts.map(|part| part.iter().product()), out.cast_mut()?, cx.threads());
+        Ok(())
+    })
+}
+
+pub(super) fn softmax(isa: Isa) -> Body {
+    Box::new(move |cx, operands, out| {
+        let columns = out.shape().last().copied().unwrap_or(1);
+        compute::softmax(isa, operands.floats(0)?, columns, out.cast_mut()?, cx.threads());
+        Ok(())
+    })
+}
+
+pub(super) fn norm(isa: Isa, op: Norm) -> Body {
+    let kernel = if op.subtracts_mean { compute::layer_norm } else { compute::rms_norm };
+    Box::new(move |cx, operands, out| {
+        let columns = out.shape().last().copied().unwrap_or(1);
+        let (gamma, beta) = (op.gamma.as_deref(), op.beta.as_deref());
+        let norm = compute::Norm { columns, epsilon: op.epsilon, gamma, beta };
+        kernel(isa, norm, operands.floats(0)?, out.cast_mut()?, cx.threads());
+        Ok(())
+    })
+}

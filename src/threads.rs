@@ -1,0 +1,39 @@
+//! The threads that methods run on.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use pteron_parallel::{Serial, Team};
+
+use crate::{Parallel, Result, ensure, error};
+
+/// More is surely a mistake, and would take the process's address space.
+const MAX_THREADS: usize = 1024;
+
+/// The teams that some method still holds.
+static TEAMS: Mutex<Vec<Weak<Team>>> = Mutex::new(Vec::new());
+
+/// A team of `count` threads, by default one for each core.
+///
+/// Methods that ask for the same number share a team, so that loading many does not start more threads than there
+/// are cores. A run that finds the team busy works alone.
+pub(crate) fn team(count: Option<usize>) -> Result<Arc<dyn Parallel>> {
+    let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
+    let count = count.unwrap_or_else(cores);
+    ensure!(
+        (1..=MAX_THREADS).contains(&count),
+        InvalidInput,
+        "threads must be 1 to {MAX_THREADS}, not {count}"
+    );
+    if count == 1 {
+        return Ok(Arc::new(Serial));
+    }
+    let mut teams = TEAMS.lock().unwrap_or_else(PoisonError::into_inner);
+    teams.retain(|team| team.strong_count() > 0);
+    if let Some(team) = teams.iter().filter_map(Weak::upgrade).find(|team| team.threads() == count) {
+        return Ok(team);
+    }
+    let refused = |cause| error!(Limit, "cannot start {count} threads: {cause}; ask for fewer");
+    let team = Arc::new(Team::new(count).map_err(refused)?);
+    teams.push(Arc::downgrade(&team));
+    Ok(team)
+}
