@@ -10,12 +10,11 @@ pub(crate) type Rule<'a> = &'a dyn Fn(&mut Graph, &Node) -> Option<ValueId>;
 impl Graph {
     /// Offers each node to the rules, until one replaces it. Later nodes see the replacement.
     pub(crate) fn rewrite(&mut self, rules: &[Rule]) {
+        self.values.iter_mut().for_each(|value| value.producer = None);
         for mut node in std::mem::take(&mut self.nodes) {
             node.inputs.iter_mut().for_each(|input| *input = self.current(*input));
             self.instruction = node.instruction;
-            if self.is_needed(&node) {
-                _ = rules.iter().any(|rule| self.apply(rule, &node));
-            }
+            _ = rules.iter().any(|rule| !self.is_needed(&node) || self.apply(rule, &node));
             if self.is_needed(&node) {
                 self.push(node);
             } else {
@@ -36,6 +35,7 @@ impl Graph {
         while self.nodes.len() > start && self.nodes.last().is_some_and(|last| !self.is_needed(last)) {
             let Some(unused) = self.nodes.pop() else { break };
             unused.inputs.iter().for_each(|input| self.values[input.0].uses -= 1);
+            unused.outputs.iter().for_each(|output| self.values[output.0].producer = None);
         }
         replaced
     }
@@ -43,7 +43,8 @@ impl Graph {
     /// Gives the uses of `old`, an output of the node being rewritten, to `new`, if the two are of one kind.
     pub(crate) fn replace(&mut self, old: ValueId, new: ValueId) -> bool {
         let Ok([from, to]) = self.values.get_disjoint_mut([old.0, new.0]) else { return false };
-        if from.dtype != to.dtype || !from.has_bounds_of(to) || (to.dynamic && !from.dynamic) {
+        let is_alike = from.dtype == to.dtype && from.has_bounds_of(to) && (from.dynamic || !to.dynamic);
+        if !is_alike || from.replacement.is_some() {
             return false;
         }
         to.uses += std::mem::take(&mut from.uses);
