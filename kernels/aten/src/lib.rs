@@ -7,21 +7,38 @@
 #![allow(clippy::too_many_arguments)]
 
 extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
 
 #[macro_use]
 mod support;
 
 #[macro_use]
 mod elementwise;
+mod gradient;
+mod image;
 mod index;
 mod movement;
 mod nn;
+mod quantized;
 mod reduce;
+#[cfg(feature = "std")]
+mod spectral;
 
 use pteron_runtime::Kernel;
 
-const FAMILIES: &[&[&[Kernel]]] =
-    &[elementwise::FAMILY, index::FAMILY, movement::FAMILY, nn::FAMILY, reduce::FAMILY];
+const FAMILIES: &[&[&[Kernel]]] = &[
+    elementwise::FAMILY,
+    gradient::FAMILY,
+    image::FAMILY,
+    index::FAMILY,
+    movement::FAMILY,
+    nn::FAMILY,
+    quantized::FAMILY,
+    reduce::FAMILY,
+    #[cfg(feature = "std")]
+    spectral::FAMILY,
+];
 
 /// Every operator.
 pub fn kernels() -> impl Iterator<Item = Kernel> {

@@ -8,8 +8,11 @@ kernels! {
     "aten::elu.out" => elu,
     "aten::gelu.out" => gelu,
     "aten::glu.out" => glu,
+    "aten::hardsigmoid.out" => unary!(Unary::HardSigmoid, |x| f64 => (x + 3.0).clamp(0.0, 6.0) / 6.0),
+    "aten::hardswish.out" => unary!(Unary::HardSwish, |x| f64 => x * (x + 3.0).clamp(0.0, 6.0) / 6.0),
     "aten::leaky_relu.out" => leaky_relu,
     "aten::relu.out" => unary!(|x| f32 | f64 | i64 => x.larger(Number::ZERO)),
+    "aten::silu.out" => unary!(Unary::Silu, |x| f64 => x / (1.0 + (-x).exp())),
 }
 
 fn elu(

@@ -23,6 +23,7 @@ kernels! {
     "aten::log1p.out" => unary!(|x| f32 | f64 => x.ln_1p(), Complex => (x + 1.0).ln()),
     "aten::log2.out" => unary!(|x| f32 | f64 | Complex => x.log2()),
     "aten::logit.out" => logit,
+    "aten::nan_to_num.out" => nan_to_num,
     "aten::neg.out" => unary!(|x| f32 | f64 | Complex => -x, i64 => x.wrapping_neg()),
     "aten::reciprocal.out" => unary!(Unary::Reciprocal, |x| f64 => 1.0 / x, Complex => x.finv()),
     "aten::round.out" => unary!(|x| f32 => libm::rintf(x), f64 => libm::rint(x), i64 => x),
@@ -50,4 +51,28 @@ fn logit(cx: &mut Context, x: Tensor, eps: Option<f64>, mut out: TensorMut) -> R
         let x = if x < eps { eps } else { x.smaller(high) };
         (x / (1.0 - x)).ln()
     })
+}
+
+fn nan_to_num(
+    cx: &mut Context,
+    x: Tensor,
+    nan: Option<f64>,
+    high: Option<f64>,
+    low: Option<f64>,
+    mut out: TensorMut,
+) -> Result<()> {
+    let largest = match out.dtype() {
+        DType::F16 | DType::Complex32 => pteron_runtime::f16::MAX.into(),
+        DType::BF16 => pteron_runtime::bf16::MAX.into(),
+        DType::F32 | DType::Complex64 => f32::MAX.into(),
+        _ => f64::MAX,
+    };
+    let finite = |x: f64| match x {
+        f64::INFINITY => high.unwrap_or(largest),
+        f64::NEG_INFINITY => low.unwrap_or(-largest),
+        _ if x.is_nan() => nan.unwrap_or(0.0),
+        _ => x,
+    };
+    let x = Operand::from(&x);
+    map!(cx, [x] as out.dtype() => &mut out; f64 => finite(x), i64 => x, Complex => Complex::new(finite(x.re), finite(x.im)))
 }

@@ -1,11 +1,12 @@
 //! Operators that find elements by tensors of indices or by masks.
 
 mod advanced;
+mod bag;
 mod gather;
 mod mask;
 mod scatter;
 
-family!(advanced, gather, mask, scatter);
+family!(advanced, bag, gather, mask, scatter);
 
 use crate::support::prelude::*;
 

@@ -4,8 +4,9 @@ pub(crate) mod copy;
 mod create;
 mod join;
 mod pad;
+mod random;
 mod rearrange;
 mod reshape;
 mod slice;
 
-family!(copy, create, join, pad, rearrange, reshape, slice);
+family!(copy, create, join, pad, random, rearrange, reshape, slice);

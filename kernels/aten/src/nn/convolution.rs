@@ -17,7 +17,7 @@ kernels! {
 ///
 /// An ordinary convolution goes from the image to the features, and a transposed one the other way.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Convolution {
+pub struct Convolution {
     pub window: Window,
     pub groups: usize,
     pub image: usize,
@@ -27,7 +27,7 @@ pub(super) struct Convolution {
 
 impl Convolution {
     /// Checks the arguments, and gives the shape of the result too.
-    pub(super) fn new(
+    pub fn new(
         x: &[usize],
         weight: &[usize],
         args: WindowArgs,
@@ -57,12 +57,12 @@ impl Convolution {
     }
 
     /// For one group: the rows of the unrolled image, the feature channels, and the elements of the image.
-    pub(super) fn group_sizes(&self) -> [usize; 3] {
+    pub fn group_sizes(&self) -> [usize; 3] {
         let channels = self.image / self.groups;
         [channels * self.window.taps(), self.features / self.groups, channels * self.window.inputs()]
     }
 
-    pub(super) fn to_features<T: Number>(
+    pub fn to_features<T: Number>(
         self,
         cx: &Context,
         image: &[T],
@@ -101,7 +101,7 @@ impl Convolution {
         Ok(())
     }
 
-    pub(super) fn to_image<T: Number>(
+    pub fn to_image<T: Number>(
         self,
         cx: &Context,
         features: &[T],

@@ -5,15 +5,52 @@ use crate::support::prelude::*;
 
 kernels! {
     "aten::addmm.out" => addmm,
-    "aten::bmm.out" => |cx: &mut Context, a: Tensor, b: Tensor, out: TensorMut| product(cx, &a, &b, 3, None, out),
-    "aten::mm.out" => |cx: &mut Context, a: Tensor, b: Tensor, out: TensorMut| product(cx, &a, &b, 2, None, out),
+    "aten::bmm.out" => bmm,
+    "aten::linear.out" => linear,
+    "aten::mm.out" => mm,
 }
 
-/// Turns a product `y` into `alpha y + beta bias`.
-struct Addend<'a> {
-    bias: Tensor<'a>,
+/// `alpha a b + beta bias`, of `[batch, m, k]` and `[batch, k, n]`.
+struct Product<'a> {
+    sizes: [usize; 4],
+    /// Each operand in the order it is read in, and then the strides of its batch, rows and columns.
+    operands: [(View<'a>, [usize; 3]); 2],
+    bias: Option<View<'a>>,
     beta: Scalar,
     alpha: Scalar,
+}
+
+/// An operand of up to three axes, read in the order it lies in.
+fn operand<'a>(x: &Tensor<'a>) -> (View<'a>, [usize; 3]) {
+    let mut strides = [0; 3];
+    strides[3 - x.rank()..].copy_from_slice(&x.strides());
+    (view(x).permute(x.dim_order().axes(x.rank())), strides)
+}
+
+impl<'a> Product<'a> {
+    fn new(a: &Tensor<'a>, b: &Tensor<'a>, rank: usize, out: &mut TensorMut) -> Result<Self> {
+        let sizes = match (rank, a.shape(), b.shape()) {
+            (2, &[m, k], &[depth, n]) if k == depth => [1, m, k, n],
+            (3, &[batch, m, k], &[count, depth, n]) if k == depth && batch == count => [batch, m, k, n],
+            (_, a, b) => bail!("shapes {a:?} and {b:?} cannot be multiplied as tensors of {rank} axes"),
+        };
+        out.resize(&[sizes[0], sizes[1], sizes[3]][3 - rank..])?;
+        Ok(Self { sizes, operands: [operand(a), operand(b)], bias: None, beta: ONE, alpha: ONE })
+    }
+
+    fn run(&self, cx: &Context, out: &mut TensorMut) -> Result<()> {
+        dispatch!(out.dtype(), f32 | f64 | i64 | Complex, multiply(cx, self, out))
+    }
+}
+
+const ONE: Scalar = Scalar::Int(1);
+
+fn mm(cx: &mut Context, a: Tensor, b: Tensor, mut out: TensorMut) -> Result<()> {
+    Product::new(&a, &b, 2, &mut out)?.run(cx, &mut out)
+}
+
+fn bmm(cx: &mut Context, a: Tensor, b: Tensor, mut out: TensorMut) -> Result<()> {
+    Product::new(&a, &b, 3, &mut out)?.run(cx, &mut out)
 }
 
 fn addmm(
@@ -23,53 +60,39 @@ fn addmm(
     b: Tensor,
     beta: Scalar,
     alpha: Scalar,
-    out: TensorMut,
-) -> Result<()> {
-    product(cx, &a, &b, 2, Some(&Addend { bias, beta, alpha }), out)
-}
-
-fn product(
-    cx: &Context,
-    a: &Tensor,
-    b: &Tensor,
-    rank: usize,
-    addend: Option<&Addend>,
     mut out: TensorMut,
 ) -> Result<()> {
-    let sizes = match (rank, a.shape(), b.shape()) {
-        (2, &[m, k], &[depth, n]) if k == depth => [1, m, k, n],
-        (3, &[batch, m, k], &[count, depth, n]) if k == depth && batch == count => [batch, m, k, n],
-        (_, a, b) => bail!("shapes {a:?} and {b:?} cannot be multiplied as tensors of {rank} axes"),
-    };
-    out.resize(&[sizes[0], sizes[1], sizes[3]][3 - rank..])?;
-    dispatch!(out.dtype(), f32 | f64 | i64 | Complex, multiply(cx, a, b, sizes, addend, &mut out))
+    let product = Product::new(&a, &b, 2, &mut out)?;
+    Product { bias: Some(view(&bias).broadcast(out.shape())?), beta, alpha, ..product }.run(cx, &mut out)
 }
 
-/// A tensor's elements in the order they lie in, with the strides of the batch, the rows and the columns.
-fn matrices<'a, T: Number>(cx: &Context<'a>, x: &Tensor<'a>) -> Result<(Values<'a, T>, [usize; 3])> {
-    let mut strides = [0; 3];
-    strides[3 - x.rank()..].copy_from_slice(&x.strides());
-    Ok((view(x).permute(x.dim_order().axes(x.rank())).read(cx)?, strides))
-}
-
-fn multiply<T: Number>(
-    cx: &Context,
-    a: &Tensor,
-    b: &Tensor,
-    sizes: [usize; 4],
-    addend: Option<&Addend>,
-    out: &mut TensorMut,
+fn linear(
+    cx: &mut Context,
+    x: Tensor,
+    weight: Tensor,
+    bias: Option<Tensor>,
+    mut out: TensorMut,
 ) -> Result<()> {
-    let (a, b) = (matrices::<T>(cx, a)?, matrices::<T>(cx, b)?);
+    let (leading, k, n) = match (x.shape(), weight.shape()) {
+        ([leading @ .., k], [n, depth]) if k == depth => (leading, *k, *n),
+        (x, weight) => bail!("a weight of shape {weight:?} does not fit an input of shape {x:?}"),
+    };
+    out.resize(&x.shape().with(leading.len(), n)?)?;
+    let (m, (weight, [_, rows, columns])) = (volume(leading), operand(&weight));
+    let bias = bias.map(|bias| view(&bias).broadcast(&[m, n])).transpose()?;
+    let operands = [(view(&x), [0, k, 1]), (weight, [0, columns, rows])];
+    Product { sizes: [1, m, k, n], operands, bias, beta: ONE, alpha: ONE }.run(cx, &mut out)
+}
+
+fn multiply<T: Number>(cx: &Context, product: &Product, out: &mut TensorMut) -> Result<()> {
+    let ([a, b], n) = (&product.operands, product.sizes[3]);
     write(cx, out, |out: &mut [T]| {
-        gemm(cx, sizes, (&a.0, a.1), (&b.0, b.1), out)?;
-        let (Some(addend), [_, m, _, n]) = (addend, sizes) else { return Ok(()) };
-        let (alpha, beta, mut bias) =
-            (T::of(addend.alpha), T::of(addend.beta), view(&addend.bias).broadcast(&[m, n])?);
+        gemm(cx, product.sizes, (&a.0.read(cx)?, a.1), (&b.0.read(cx)?, b.1), out)?;
+        let Some(mut bias) = product.bias else { return Ok(()) };
         if bias.strides[0] == 0 {
             bias.shape[0] = 1;
         }
-        let bias = &*bias.read::<T>(cx)?;
+        let (alpha, beta, bias) = (T::of(product.alpha), T::of(product.beta), &*bias.read::<T>(cx)?);
         for_rows(cx.threads(), out, n, n / 4 + 1, &|first, rows| {
             for (index, row) in (first..).zip(rows.chunks_exact_mut(n)) {
                 let pairs = row.iter_mut().zip(if bias.len() == n { bias } else { &bias[index * n..] });

@@ -1,13 +1,13 @@
 //! The layers of neural networks.
 
 mod batch_norm;
-mod columns;
-mod convolution;
+pub(crate) mod columns;
+pub(crate) mod convolution;
 mod depthwise;
 mod matmul;
-mod norm;
-mod pool;
-mod regions;
+pub(crate) mod norm;
+pub(crate) mod pool;
+pub(crate) mod regions;
 mod softmax;
 
 family!(batch_norm, convolution, matmul, norm, pool, softmax);

@@ -9,7 +9,7 @@ kernels! {
 }
 
 /// Rows of `len` elements, each normalised by itself. Each weight serves `run` neighbouring elements.
-pub(super) struct Layout {
+pub struct Layout {
     pub len: usize,
     pub run: usize,
     pub weights: usize,
@@ -18,14 +18,14 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn of_layers(x: &Tensor, normalized: &[i64]) -> Result<Self> {
+    pub fn of_layers(x: &Tensor, normalized: &[i64]) -> Result<Self> {
         let (tail, mut shape) = (shape_of(normalized)?, Shape::new(x.shape())?);
         ensure!(!tail.is_empty() && shape.ends_with(&tail), "shape {shape:?} does not end in {normalized:?}");
         shape[x.rank() - tail.len()..].fill(1);
         Ok(Self { len: volume(&tail), run: 1, weights: volume(&tail), shape })
     }
 
-    pub(super) fn of_groups(x: &Tensor, sizes: [i64; 3], groups: i64) -> Result<Self> {
+    pub fn of_groups(x: &Tensor, sizes: [i64; 3], groups: i64) -> Result<Self> {
         let (shape, groups) = (shape_of(&sizes)?, size_of_arg("the number of groups", groups)?);
         ensure!(
             volume(&shape) == x.numel(),
@@ -138,7 +138,7 @@ fn normalize<T: Real + Float>(
 }
 
 /// Writes one of each pair to `out`.
-pub(super) fn write_column<T: Number>(
+pub fn write_column<T: Number>(
     cx: &Context,
     pairs: &[[T; 2]],
     column: usize,

@@ -19,21 +19,21 @@ kernels! {
 
 /// What the sum of a region is divided by.
 #[derive(Clone, Copy)]
-pub(super) struct Divisor {
+pub struct Divisor {
     with_padding: bool,
     fixed: Option<i64>,
 }
 
 impl Divisor {
-    pub(super) const INPUTS: Self = Self { with_padding: false, fixed: None };
+    pub const INPUTS: Self = Self { with_padding: false, fixed: None };
 
-    pub(super) fn new(with_padding: bool, fixed: Option<i64>) -> Result<Self> {
+    pub fn new(with_padding: bool, fixed: Option<i64>) -> Result<Self> {
         ensure!(fixed != Some(0), "the divisor must not be 0");
         Ok(Self { with_padding, fixed })
     }
 
     #[inline]
-    pub(super) fn of(self, region: &Region) -> i64 {
+    pub fn of(self, region: &Region) -> i64 {
         self.fixed.unwrap_or_else(|| region.count(self.with_padding).clamp(1, isize::MAX as usize) as i64)
     }
 }

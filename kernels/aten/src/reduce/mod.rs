@@ -1,10 +1,11 @@
 //! Operators that work along axes: reductions, scans and sorts.
 
+mod distance;
 mod extreme;
 pub(crate) mod moments;
-mod rows;
+pub(crate) mod rows;
 mod scan;
 mod sort;
 mod sum;
 
-family!(extreme, moments, scan, sort, sum);
+family!(distance, extreme, moments, scan, sort, sum);

@@ -73,7 +73,8 @@ impl ViewMut<'_> {
         self.stage(cx, T::DTYPE, true, &mut |bytes| writer(cast_mut(bytes)))
     }
 
-    fn stage(self, cx: &Context, dtype: DType, keep: bool, writer: Writer) -> Result<()> {
+    /// As [`write_as`](Self::write_as); with `keep`, the bytes start out as the present elements.
+    pub fn stage(self, cx: &Context, dtype: DType, keep: bool, writer: Writer) -> Result<()> {
         if self.numel() == 0 {
             return Ok(());
         }

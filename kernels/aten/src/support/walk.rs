@@ -76,10 +76,10 @@ impl Walk {
             return;
         }
         let (mut index, mut rest, mut base) = ([0; MAX_RANK], start, 0);
-        for axis in 0..self.rank {
+        for (axis, position) in index[..self.rank].iter_mut().enumerate() {
             if rest > 0 {
-                (index[axis], rest) = (rest % self.sizes[axis], rest / self.sizes[axis]);
-                base += if axis == 0 { 0 } else { index[axis] * self.strides[axis] };
+                (*position, rest) = (rest % self.sizes[axis], rest / self.sizes[axis]);
+                base += if axis == 0 { 0 } else { *position * self.strides[axis] };
             }
         }
         let mut done = 0;
@@ -87,12 +87,12 @@ impl Walk {
             let len = (self.sizes[0] - index[0]).min(count - done);
             run(base + index[0] * self.strides[0], done..done + len);
             (index[0], done) = (0, done + len);
-            for axis in 1..self.rank {
-                if index[axis] + 1 < self.sizes[axis] {
-                    (index[axis], base) = (index[axis] + 1, base + self.strides[axis]);
+            for (axis, position) in index[..self.rank].iter_mut().enumerate().skip(1) {
+                if *position + 1 < self.sizes[axis] {
+                    (*position, base) = (*position + 1, base + self.strides[axis]);
                     break;
                 }
-                (index[axis], base) = (0, base - index[axis] * self.strides[axis]);
+                (*position, base) = (0, base - *position * self.strides[axis]);
             }
         }
     }

@@ -1,0 +1,126 @@
+//! Samples images at arbitrary points.
+
+use super::filter::cubic;
+use crate::support::prelude::*;
+
+kernels! {
+    "aten::grid_sampler_2d.out" => grid_sample,
+}
+
+const BILINEAR: i64 = 0;
+const NEAREST: i64 = 1;
+const BICUBIC: i64 = 2;
+
+const ZEROS: i64 = 0;
+const REFLECTION: i64 = 2;
+
+#[derive(Clone, Copy)]
+struct Sampler {
+    mode: i64,
+    padding: i64,
+    align_corners: bool,
+}
+
+/// Marks a tap outside the image.
+const OUTSIDE: usize = usize::MAX;
+
+impl Sampler {
+    fn width(self) -> usize {
+        [2, 1, 4][self.mode as usize]
+    }
+
+    /// Moves a position into the image, unless the padding is zeros.
+    fn pad<T: Real + Float>(self, mut at: T, size: usize) -> T {
+        let last = T::from_i64(size as i64 - 1);
+        if self.padding == REFLECTION {
+            let margin = T::from_f64(if self.align_corners { 0.0 } else { 0.5 });
+            let period = (last + margin + margin) * T::from_f64(2.0);
+            let phase = (at + margin).abs() % period;
+            at = phase.min(period - phase) - margin;
+        }
+        if self.padding == ZEROS { at } else { at.max(T::ZERO).min(last) }
+    }
+
+    /// The positions and weights along one axis for a coordinate from -1 to 1.
+    fn taps<T: Real + Float>(self, coordinate: T, size: usize) -> [(usize, T); 4] {
+        let (len, half) = (T::from_i64(size as i64), T::from_f64(0.5));
+        let at = if self.align_corners {
+            (coordinate + T::ONE) * ((len - T::ONE) * half)
+        } else {
+            (coordinate + T::ONE) * (len * half) - half
+        };
+        let at = if self.mode == BICUBIC { at } else { self.pad(at, size) };
+        let index =
+            |at: T| if at >= T::ZERO && at < len { (at.as_f64() as usize).min(size - 1) } else { OUTSIDE };
+        let (below, fraction) = (at.floor(), at - at.floor());
+        core::array::from_fn(|tap| match (self.mode, tap) {
+            (NEAREST, _) => (index(T::from_f64(libm::rint(at.as_f64()))), T::ONE),
+            (BILINEAR, 0) => (index(below), T::ONE - fraction),
+            (BILINEAR, _) => (index(below + T::ONE), fraction),
+            _ => {
+                let step = T::from_i64(tap as i64 - 1);
+                (index(self.pad(below + step, size)), cubic(step - fraction, -0.75))
+            }
+        })
+    }
+}
+
+fn grid_sample(
+    cx: &mut Context,
+    x: Tensor,
+    grid: Tensor,
+    mode: i64,
+    padding: i64,
+    align_corners: bool,
+    mut out: TensorMut,
+) -> Result<()> {
+    ensure!(
+        (BILINEAR..=BICUBIC).contains(&mode),
+        "the mode is {mode}, not 0 (bilinear), 1 (nearest) or 2 (bicubic)"
+    );
+    ensure!(
+        (ZEROS..=REFLECTION).contains(&padding),
+        "the padding is {padding}, not 0 (zeros), 1 (border) or 2 (reflection)"
+    );
+    match (x.shape(), grid.shape()) {
+        (&[batch, channels, (1..), (1..)], &[grids, height, width, 2]) if batch == grids => {
+            out.resize(&[batch, channels, height, width])?;
+        }
+        (x, grid) => bail!("images of shape {x:?} cannot be sampled by a grid of shape {grid:?}"),
+    }
+    dispatch!(x.dtype(), f32 | f64, sample(cx, Sampler { mode, padding, align_corners }, &x, &grid, &mut out))
+}
+
+/// Works with the channels last, so that each point's taps are found once.
+fn sample<T: Real + Float>(
+    cx: &Context,
+    sampler: Sampler,
+    x: &Tensor,
+    grid: &Tensor,
+    out: &mut TensorMut,
+) -> Result<()> {
+    let ([channels, height, width], points) =
+        ([1, 2, 3].map(|axis| x.shape()[axis]), volume(&out.shape()[2..]));
+    view_mut(out).move_last(AxisSet::one(1)).write(cx, |out: &mut [T]| {
+        let (x, grid) = (&*view(x).move_last(AxisSet::one(1)).read::<T>(cx)?, &*read::<T>(cx, grid)?);
+        for_rows(cx.threads(), out, channels, channels + 32, &|first, pixels| {
+            for (point, pixel) in (first..).zip(pixels.chunks_exact_mut(channels)) {
+                let (columns, rows) =
+                    (sampler.taps(grid[2 * point], width), sampler.taps(grid[2 * point + 1], height));
+                pixel.fill(T::ZERO);
+                for &(row, above) in &rows[..sampler.width()] {
+                    for &(column, beside) in &columns[..sampler.width()] {
+                        let weight = above * beside;
+                        if row != OUTSIDE && column != OUTSIDE {
+                            let x = &x[((point / points * height + row) * width + column) * channels..];
+                            pixel.iter_mut().zip(x).for_each(|(y, &x)| *y = *y + x * weight);
+                        } else if weight.is_nan() {
+                            pixel.fill(weight);
+                        }
+                    }
+                }
+            }
+        });
+        Ok(())
+    })
+}

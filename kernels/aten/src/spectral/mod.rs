@@ -1,0 +1,6 @@
+//! Fourier transforms, of any size and over any axes.
+
+mod fft;
+mod plans;
+
+family!(fft);

@@ -1,0 +1,155 @@
+//! Transforms of dense rows, with the plans and workspaces that an instruction keeps between runs.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::vec::Vec;
+
+use num_complex::Complex;
+use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
+
+use crate::support::prelude::{DType, Parallel, Real, for_rows};
+
+/// The floats that transforms are computed in.
+pub trait Part: Real + FftNum {
+    const PAIR: DType;
+}
+
+impl Part for f32 {
+    const PAIR: DType = DType::Complex64;
+}
+
+impl Part for f64 {
+    const PAIR: DType = DType::Complex128;
+}
+
+/// The plans for the lengths that were last met. Dynamic shapes must not make it grow without end.
+struct Recent<P: ?Sized>(Vec<(usize, Arc<P>)>);
+
+impl<P: ?Sized> Recent<P> {
+    const MOST: usize = 16;
+
+    fn get(&mut self, len: usize, make: impl FnOnce() -> Arc<P>) -> Arc<P> {
+        if let Some((_, plan)) = self.0.iter().find(|(planned, _)| *planned == len) {
+            return plan.clone();
+        }
+        let plan = make();
+        self.0.truncate(Self::MOST - 1);
+        self.0.insert(0, (len, plan.clone()));
+        plan
+    }
+}
+
+pub struct Plans<T> {
+    complex: [Recent<dyn Fft<T>>; 2],
+    from_real: Recent<dyn RealToComplex<T>>,
+    to_real: Recent<dyn ComplexToReal<T>>,
+    /// One for each thread.
+    workspaces: Vec<Mutex<Vec<Complex<T>>>>,
+}
+
+type Task<'a, T, Y> = &'a (dyn Fn(usize, &mut [Y], &mut [Complex<T>]) + Sync);
+
+impl<T: Part> Plans<T> {
+    pub fn new(threads: &dyn Parallel) -> Self {
+        Self {
+            complex: [Recent(Vec::new()), Recent(Vec::new())],
+            from_real: Recent(Vec::new()),
+            to_real: Recent(Vec::new()),
+            workspaces: (0..threads.threads()).map(|_| Mutex::default()).collect(),
+        }
+    }
+
+    /// Shares rows between threads, giving each task a workspace of at least `room` elements.
+    fn share<Y: Send>(
+        &mut self,
+        threads: &dyn Parallel,
+        rows: &mut [Y],
+        len: usize,
+        room: usize,
+        task: Task<T, Y>,
+    ) {
+        for workspace in &mut self.workspaces {
+            let workspace = workspace.get_mut().unwrap_or_else(PoisonError::into_inner);
+            workspace.resize(room.max(workspace.len()), Complex::new(T::ZERO, T::ZERO));
+        }
+        let workspaces = &self.workspaces;
+        for_rows(threads, rows, len, 2 * len, &|first, rows| {
+            let free = workspaces.iter().find_map(|workspace| workspace.try_lock().ok());
+            let mut workspace =
+                free.unwrap_or_else(|| workspaces[0].lock().unwrap_or_else(PoisonError::into_inner));
+            task(first, rows, &mut workspace[..room]);
+        });
+    }
+
+    /// Transforms rows of `len` in place.
+    pub fn complex(
+        &mut self,
+        threads: &dyn Parallel,
+        rows: &mut [Complex<T>],
+        len: usize,
+        forward: bool,
+        scale: T,
+    ) {
+        let direction = if forward { FftDirection::Forward } else { FftDirection::Inverse };
+        let plan = self.complex[usize::from(forward)].get(len, || FftPlanner::new().plan_fft(len, direction));
+        self.share(threads, rows, len, plan.get_inplace_scratch_len(), &|_, rows, workspace| {
+            plan.process_with_scratch(rows, workspace);
+            rescale(bytemuck::cast_slice_mut(rows), scale);
+        });
+    }
+
+    /// Transforms real rows of `len` to the first `len / 2 + 1` frequencies of each.
+    pub fn forward_real(
+        &mut self,
+        threads: &dyn Parallel,
+        x: &[T],
+        len: usize,
+        scale: T,
+        out: &mut [Complex<T>],
+    ) {
+        let (plan, half) =
+            (self.from_real.get(len, || RealFftPlanner::new().plan_fft_forward(len)), len / 2 + 1);
+        self.share(threads, out, half, half + plan.get_scratch_len(), &|first, rows, workspace| {
+            // The transform destroys its input.
+            let (copy, workspace) = workspace.split_at_mut(half);
+            let copy = &mut bytemuck::cast_slice_mut(copy)[..len];
+            for (row, x) in rows.chunks_exact_mut(half).zip(x[first * len..].chunks_exact(len)) {
+                copy.copy_from_slice(x);
+                let done = plan.process_with_scratch(copy, row, workspace);
+                debug_assert!(done.is_ok(), "the lengths are the plan's");
+                rescale(bytemuck::cast_slice_mut(row), scale);
+            }
+        });
+    }
+
+    /// The inverse of [`forward_real`](Self::forward_real).
+    pub fn inverse_real(
+        &mut self,
+        threads: &dyn Parallel,
+        x: &[Complex<T>],
+        len: usize,
+        scale: T,
+        out: &mut [T],
+    ) {
+        let (plan, half) =
+            (self.to_real.get(len, || RealFftPlanner::new().plan_fft_inverse(len)), len / 2 + 1);
+        self.share(threads, out, len, half + plan.get_scratch_len(), &|first, rows, workspace| {
+            let (copy, workspace) = workspace.split_at_mut(half);
+            for (row, x) in rows.chunks_exact_mut(len).zip(x[first * half..].chunks_exact(half)) {
+                copy.copy_from_slice(x);
+                // A real signal has no imaginary part at these frequencies, so PyTorch ignores any.
+                copy[0].im = T::ZERO;
+                copy[if len.is_multiple_of(2) { half - 1 } else { 0 }].im = T::ZERO;
+                let done = plan.process_with_scratch(copy, row, workspace);
+                debug_assert!(done.is_ok(), "the lengths are the plan's");
+                rescale(row, scale);
+            }
+        });
+    }
+}
+
+fn rescale<T: Part>(values: &mut [T], scale: T) {
+    if scale != T::ONE {
+        values.iter_mut().for_each(|y| *y = *y * scale);
+    }
+}
