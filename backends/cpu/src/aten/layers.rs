@@ -17,9 +17,7 @@ pub(super) fn claim(c: &mut Claim) -> Option<ValueId> {
         "convolution.out" => convolution(c, x),
         "_native_batch_norm_legit_no_training.out" => batch_norm(c, x),
         "native_layer_norm.out" => layer_norm(c, x),
-        "_softmax.out" if !call.flag(2)? && c.axis(x, call.int(1)?)? + 1 == c.graph[x].rank() => {
-            c.add(Op::Softmax, &[x])
-        }
+        "_softmax.out" if c.axis(x, call.int(1)?)? + 1 == c.graph[x].rank() => c.add(Op::Softmax, &[x]),
         "mean.out" if call.is_none(3) => mean(c, x),
         "max_pool2d_with_indices.out" if !call.flag(5)? => {
             let window = Window { dilation: pair(call.ints(4)?)?, ..pool_window(c)? };

@@ -6,7 +6,7 @@
 use pteron_compute::Window;
 use pteron_runtime::{DType, MAX_RANK, Result, bail, error};
 
-use super::{Attention, Conv, Dim, Extent, Op};
+use super::{Conv, Dim, Extent, Op};
 
 impl Op {
     pub(super) fn result_type(&self, operands: &[DType]) -> Result<DType> {
@@ -118,7 +118,7 @@ impl Op {
             }
             Self::Attention(attention) => {
                 count = operands.len().clamp(3, 4);
-                attend(attention, [x, operand(1)?, operand(2)?], operand(3), out)?;
+                attention.infer([x, operand(1)?, operand(2)?], operand(3).unwrap_or_default(), out)?;
             }
             Self::Pool(_, window, _) | Self::ArgMaxPool(window) => slide(window, out)?,
             Self::Resize(size, _) => {
@@ -155,7 +155,7 @@ pub(super) fn is_permutation(axes: &[usize]) -> bool {
 }
 
 /// The product of some sizes.
-fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Option<Dim> {
+pub(super) fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Option<Dim> {
     dims.into_iter().try_fold(Dim::ONE, |total, &dim| match (total, dim) {
         (Dim::ONE, only) | (only, Dim::ONE) => Some(only),
         _ if dim.is_fixed() => Some(total.becomes(total.bound.checked_mul(dim.bound)?)),
@@ -177,11 +177,15 @@ fn reshape(x: &[Dim], shape: &[Dim], out: &mut Vec<Dim>) -> Option<()> {
         (Some(dim), None) => {
             let bound = count.bound.checked_div(known.bound)?;
             let fixed = count.is_fixed() && known.is_fixed();
-            // When one axis varies and the fixed ones cancel, the free size is that axis.
-            let mut varying = x.iter().filter(|dim| !dim.is_fixed());
-            *dim = match (varying.next(), varying.next()) {
+            let varying = |dims: &[Dim]| product(dims.iter().filter(|dim| !dim.is_fixed()));
+            let (before, after) =
+                (varying(x)?, product(shape.iter().filter(|dim| matches!(dim.extent, Extent::Scalar(_))))?);
+            *dim = match bound * known.bound == count.bound {
                 _ if fixed => Dim::fixed(bound),
-                (Some(only), None) if known.is_fixed() && only.bound * known.bound == count.bound => *only,
+                // The sizes that vary cancel, as in `[t, 384]` to `[t, -1, 32]`. Each run checks that they do.
+                true if !known.is_fixed() && before.bound == after.bound => Dim::fixed(bound),
+                // The fixed ones cancel.
+                true if known.is_fixed() && before.bound == bound => before,
                 _ => Dim::unknown(bound),
             };
             require(!fixed || bound * known.bound == count.bound)
@@ -238,30 +242,4 @@ fn convolve(conv: &Conv, shape: &mut [Dim]) -> Option<()> {
     }
     slide(&conv.shape.window, shape)?;
     channels(shape, conv.shape.inputs, conv.shape.outputs)
-}
-
-fn attend(op: &Attention, operands: [&[Dim]; 3], mask: Option<&[Dim]>, out: &mut Vec<Dim>) -> Option<()> {
-    let scores = if let Some(views) = &op.views {
-        let mut shapes = [[0; 4]; 3];
-        for ((view, operand), shape) in views.iter().zip(operands).zip(&mut shapes) {
-            require(view.end() <= fixed_count(operand)?)?;
-            *shape = view.shape[..].try_into().ok()?;
-        }
-        let ([batch, heads, t, d], [.., s], [.., e]) = shapes.into();
-        require(shapes[1] == [batch, heads, d, s] && shapes[2] == [batch, heads, s, e])?;
-        require((d == 1 || views[0].strides[3] == 1) && is_permutation(&op.output_axes))?;
-        set(out, op.output_axes.iter().map(|&axis| [batch, heads, t][axis]).chain([e]).map(Dim::fixed));
-        [batch, heads, t, s].map(Dim::fixed)
-    } else {
-        let [q, k, v] = operands.map(<[Dim]>::split_last_chunk);
-        let ((q, &[t, d]), (k, &[depth, s]), (v, &[keys, e])) = (q?, k?, v?);
-        let matrices = product(q)?.meet(product(k)?)?.meet(product(v)?)?;
-        d.meet(depth)?;
-        require(op.heads > 0 && matrices.bound.is_multiple_of(op.heads))?;
-        set(out, q.iter().copied().chain([t, e]));
-        [matrices.becomes(matrices.bound / op.heads), Dim::fixed(op.heads), t, s.meet(keys)?]
-    };
-    let mask = mask.unwrap_or_default();
-    let fits = |(mask, scores): (&Dim, &Dim)| *mask == Dim::ONE || mask.meet(*scores).is_some();
-    require(mask.len() <= 4 && mask.iter().rev().zip(scores.iter().rev()).all(fits))
 }

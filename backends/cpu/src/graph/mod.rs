@@ -2,6 +2,7 @@
 //!
 //! Every value is dense and row-major. Layouts are explicit [`Op::Permute`] nodes, which passes move and cancel.
 
+mod attention;
 mod call;
 mod constant;
 mod dim;
@@ -14,10 +15,11 @@ mod weights;
 use std::collections::HashMap;
 use std::ops::Index;
 
+pub use attention::{Attention, Heads, Layout};
 pub use call::{Argument, Call};
 pub use constant::Constant;
 pub use dim::{Dim, Extent};
-pub use op::{Attention, Conv, Linear, Norm, Op, Pad, Slice};
+pub use op::{Conv, Linear, Norm, Op, Pad, Slice};
 pub use pteron_compute::{Binary, ConvShape, Pool, Unary, Window};
 use pteron_runtime::{DType, MAX_RANK, Origin, Result, element_count, ensure};
 pub(crate) use rewrite::Rule;

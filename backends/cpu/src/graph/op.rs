@@ -3,7 +3,7 @@
 use pteron_compute::{Binary, ConvShape, Pool, Unary, Window};
 use pteron_runtime::DType;
 
-use super::{Call, Dim, View, Weights};
+use super::{Attention, Call, Dim, View, Weights};
 
 #[derive(Clone, Debug)]
 pub enum Op {
@@ -121,21 +121,6 @@ impl Conv {
         let ConvShape { groups, inputs, outputs, .. } = self.shape;
         groups > 1 && inputs == groups && outputs == groups
     }
-}
-
-/// `softmax(scale × Q K + mask) V`, of operands `Q [.., t, d]`, `K [.., d, s]`, `V [.., s, e]` and perhaps a mask.
-///
-/// The leading axes of each hold the same number of matrices. The mask broadcasts to `[batch, heads, t, s]`.
-#[derive(Clone, Debug)]
-pub struct Attention {
-    pub heads: usize,
-    pub scale: f32,
-    /// Whether a row that is wholly masked gives zeros rather than NaN.
-    pub zero_masked_rows: bool,
-    /// For static shapes: Q, K and V as four-axis views of their operands, which may then have any shape.
-    pub views: Option<[View; 3]>,
-    /// With `views`, the result is `[batch, heads, t, e]` with its first three axes permuted thus.
-    pub output_axes: [usize; 3],
 }
 
 impl Op {

@@ -5,7 +5,7 @@ mod standalone;
 mod workspace;
 
 use pteron_runtime::plan::{Action, Arg, Operand, Place, Plan, Region, Slot, Step};
-use pteron_runtime::{DimOrder, Options, Result, Scalar, TensorInfo, bail};
+use pteron_runtime::{DimOrder, Options, Result, Scalar, TensorInfo, bail, ensure};
 
 use self::lifetimes::{Lifetimes, alias_offset};
 pub(crate) use self::standalone::standalone;
@@ -195,14 +195,14 @@ impl Emitter<'_> {
             (place.offset, place.len) = (place.offset + offset * value.dtype.size(), value.max_bytes());
             return self.place(node.outputs[0], place).map(drop);
         }
-        let Op::Reshape(shape) = &node.op else { bail!("only a static tensor can be gathered from") };
+        ensure!(matches!(node.op, Op::Reshape(_)), "only a static tensor can be gathered from");
         let view = self.place(node.outputs[0], place)?;
         let size = |dim: &Dim| match dim.extent {
             Extent::Scalar(scalar) => scalar,
             Extent::Fixed => self.plan.add_scalar(Some(Scalar::Int(dim.bound as i64))),
             Extent::Unknown => self.plan.add_scalar(Some(Scalar::Int(-1))),
         };
-        let sizes = shape.iter().map(size).collect();
+        let sizes = value.shape.iter().map(size).collect();
         let operands = [Operand::Tensor(base), self.plan.add_int_list(sizes), Operand::Tensor(view)];
         self.emit(Action::View, operands.map(Arg::read).into());
         Ok(())

@@ -2,7 +2,7 @@
 
 use pteron_runtime::DType;
 
-use crate::graph::{Argument, Attention, Binary, Call, Dim, Graph, Node, Op, ValueId};
+use crate::graph::{Argument, Attention, Binary, Call, Dim, Graph, Layout, Node, Op, ValueId};
 
 pub(super) fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let (Op::MatMul, &[weights, v]) = (&node.op, &node.inputs[..]) else { return None };
@@ -33,7 +33,19 @@ pub(super) fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     if let Some(mask) = mask {
         operands.push(mask.build(graph)?);
     }
-    let op = Attention { heads, scale, zero_masked_rows, views: None, output_axes: [0, 1, 2] };
+    let layouts = [0, 1, 2].map(|index| match graph.made_by(operands[index]) {
+        // The kernel needs each query dense.
+        Some((Op::Permute(axes), &[source])) if axes.len() == 4 && (index > 0 || axes[3] == 3) => {
+            if graph[operands[index]].shape[1] != Dim::fixed(heads) {
+                return Layout::Dense;
+            }
+            operands[index] = source;
+            Layout::Permuted { axes: [axes[0], axes[1], axes[2], axes[3]], first_head: 0 }
+        }
+        _ => Layout::Dense,
+    });
+    let output_axes = (layouts[0] != Layout::Dense).then_some([0, 1, 2]);
+    let op = Attention { heads, scale, zero_masked_rows, layouts, output_axes };
     let result = graph.add(Op::Attention(Box::new(op)), &operands).ok()?;
     let wanted = &graph[node.outputs[0]];
     if graph[result].has_bounds_of(wanted) {
@@ -43,12 +55,19 @@ pub(super) fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     }
 }
 
-/// Whether the last two axes are the same in every run.
+/// Whether a reshape between the two keeps the last two axes in every run.
 fn same_matrices(graph: &Graph, a: ValueId, b: ValueId) -> bool {
-    match [a, b].map(|value| graph[value].shape.last_chunk::<2>()) {
-        [Some(a), Some(b)] => a[0].is(b[0]) && a[1].is(b[1]),
-        _ => false,
-    }
+    let [Some((a_stack, a)), Some((b_stack, b))] =
+        [a, b].map(|value| graph[value].shape.split_last_chunk::<2>())
+    else {
+        return false;
+    };
+    let count = |stack: &[Dim]| {
+        stack.iter().map(|dim| dim.is_fixed().then_some(dim.bound)).product::<Option<usize>>()
+    };
+    // The elements are as many, so any two of these imply the third.
+    let same_count = count(a_stack).is_some() && count(a_stack) == count(b_stack);
+    [same_count, a[0].is(b[0]), a[1].is(b[1])].into_iter().filter(|&same| same).count() >= 2
 }
 
 /// Goes back through reshapes that only regroup matrices, and through factors if there is a `scale` for them.
@@ -83,27 +102,23 @@ fn call_of<'a>(graph: &'a Graph, value: ValueId, name: &str) -> Option<(&'a Call
 /// What `weights` is the softmax of, and whether rows that are wholly masked are then zeroed. Weights that
 /// something else needs too are left alone, since they would be computed twice.
 fn logits_of(graph: &Graph, weights: ValueId) -> Option<(ValueId, bool)> {
-    let (mut value, mut guard) = (weights, None);
-    let logits = loop {
-        value = match graph.made_only_for(value)? {
-            (Op::Softmax, &[logits]) => break logits,
-            (Op::Reshape(_), &[x]) => x,
-            // PyTorch's broadcast before a product, which here has nothing to do.
-            (Op::Call(call), &[x])
-                if call.name() == "expand_copy.out" && graph[x].has_bounds_of(&graph[value]) =>
-            {
-                x
-            }
-            (Op::Call(call), &[masked, zero, x]) if call.name() == "where.self_out" && guard.is_none() => {
-                guard = Some((masked, zero)).filter(|_| graph[x].has_bounds_of(&graph[value]));
-                guard.and(graph.made_by(x).filter(|(op, _)| matches!(op, Op::Softmax)).map(|_| x))?
-            }
-            _ => return None,
-        };
+    let mut value = weights;
+    while let (Op::Reshape(_), &[x]) = graph.made_only_for(value)? {
+        value = x;
+    }
+    let (probabilities, guard) = match call_of(graph, value, "where.self_out") {
+        Some((_, &[masked, zero, x])) => (x, Some((masked, zero))),
+        _ => (value, None),
     };
+    let (Op::Softmax, &[logits]) = graph.made_by(probabilities)? else { return None };
+    let zero_like =
+        guard.and_then(|(_, zero)| graph.made_by(zero)).is_some_and(|(_, like)| like == [probabilities]);
     let is_safe =
         |(masked, zero)| is_zero(graph, zero) && wholly_masked_rows_of(graph, masked) == Some(logits);
-    (same_matrices(graph, weights, logits) && guard.is_none_or(is_safe)).then_some((logits, guard.is_some()))
+    let is_plain = graph[probabilities].uses() == 1 + usize::from(zero_like)
+        && graph[value].has_bounds_of(&graph[logits])
+        && same_matrices(graph, weights, logits);
+    (is_plain && guard.is_none_or(is_safe)).then_some((logits, guard.is_some()))
 }
 
 fn is_zero(graph: &Graph, value: ValueId) -> bool {

@@ -37,8 +37,9 @@ pub(crate) fn optimize(graph: &mut Graph, packer: &Packer) {
         &[&activations::recognise, &norms::recognise, &linear::bind],
         &[&stem::absorb_padding, &affine::fold, &epilogue::fuse],
         &[&simplify::simplify, &squeeze_excite::recognise, &inverted_residual::fuse, &stem::read_planes],
-        &[&attention_views::read_in_place, &views::compose],
         &[&qkv::merge, &attention_views::write_in_place],
+        &[&attention_views::read_in_place, &views::compose],
+        &[&attention_views::write_in_place],
     ];
     stages.into_iter().for_each(|rules| graph.rewrite(rules));
 }

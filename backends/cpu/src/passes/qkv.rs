@@ -1,56 +1,66 @@
 //! Makes the queries, keys and values with one product where they are layers on the same input.
 
-use crate::graph::{Graph, Linear, Node, Op, ValueId, View, Weights};
+use crate::graph::{Dim, Graph, Layout, Linear, Node, Op, ValueId, Weights};
+
+/// An operand that is a layer's result, split into `[.., .., heads, depth]`.
+struct Projection<'a> {
+    index: usize,
+    input: ValueId,
+    weights: &'a Weights,
+    shape: &'a [Dim],
+}
 
 pub(super) fn merge(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let Op::Attention(op) = &node.op else { return None };
-    let layer = |index: usize| match graph.made_only_for(node.inputs[index])? {
-        (Op::Linear(Linear { weights, activation: None }), &[x]) => Some((index, weights, x)),
-        _ => None,
+    let projection = |index: usize| {
+        let Layout::Permuted { axes: [_, 2, _, _], first_head: 0 } = op.layouts[index] else { return None };
+        let (Op::Reshape(_), &[rows]) = graph.made_only_for(node.inputs[index])? else { return None };
+        let (Op::Linear(Linear { weights, activation: None }), &[input]) = graph.made_only_for(rows)? else {
+            return None;
+        };
+        let shape = &graph[node.inputs[index]].shape[..];
+        let is_split = shape[2..] == [op.heads, weights.outputs() / op.heads].map(Dim::fixed);
+        (is_split && weights.outputs().is_multiple_of(op.heads)).then_some(Projection {
+            index,
+            input,
+            weights,
+            shape,
+        })
     };
     // In cross attention only the keys and values share an input.
-    let (_, _, x) = layer(2)?;
-    let layers: Vec<_> = (0..3).filter_map(layer).filter(|&(_, _, input)| input == x).collect();
-    let weights = Weights::join(&layers.iter().map(|layer| layer.1).collect::<Vec<_>>())
-        .filter(|_| layers.len() > 1)?;
+    let values = projection(2)?;
+    let parts: Vec<_> = (0..3)
+        .filter_map(projection)
+        .filter(|p| (p.input, p.shape) == (values.input, values.shape))
+        .collect();
+    let weights = Weights::join(&parts.iter().map(|part| part.weights).collect::<Vec<_>>())
+        .filter(|_| parts.len() > 1)?;
+    let (input, mut shape) = (values.input, values.shape.to_vec());
+    let merged: Vec<usize> = parts.iter().map(|part| part.index).collect();
 
-    let (mut op, mut column) = (op.clone(), 0);
-    let views = op.views.as_mut()?;
-    for &(index, part, _) in &layers {
-        views[index] = widen(&views[index], part.outputs(), column, weights.outputs())?;
-        column += part.outputs();
+    shape[2] = Dim::fixed(merged.len() * op.heads);
+    let rows = graph.add(Op::Linear(Linear { weights, activation: None }), &[input]).ok()?;
+    let all = graph.add(Op::Reshape(shape), &[rows]).ok()?;
+    let (mut op, mut operands) = (op.clone(), node.inputs.clone());
+    for (position, index) in merged.into_iter().enumerate() {
+        if let Layout::Permuted { first_head, .. } = &mut op.layouts[index] {
+            (operands[index], *first_head) = (all, position * op.heads);
+        }
     }
-    let (mut operands, merged): (_, Vec<usize>) =
-        (node.inputs.clone(), layers.iter().map(|layer| layer.0).collect());
-    let all = graph.add(Op::Linear(Linear { weights, activation: None }), &[x]).ok()?;
-    merged.into_iter().for_each(|index| operands[index] = all);
     graph.add(Op::Attention(op), &operands).ok()
-}
-
-/// The view of rows of `width`, once those start at `column` of rows of `total`. No step may cross a row's end.
-fn widen(view: &View, width: usize, column: usize, total: usize) -> Option<View> {
-    let across =
-        view.shape.iter().zip(&view.strides).map(|(size, stride)| size.saturating_sub(1) * (stride % width));
-    let moved = |distance: usize| distance / width * total + distance % width;
-    (view.offset % width + across.sum::<usize>() < width).then(|| View {
-        offset: moved(view.offset) + column,
-        shape: view.shape.clone(),
-        strides: view.strides.iter().map(|&stride| moved(stride)).collect(),
-    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::graph::{Binary, Rule};
-    use crate::passes::attention_views::{read_in_place, tests::heads};
-    use crate::passes::{affine, attention, views};
+    use crate::passes::attention_views::tests::heads;
+    use crate::passes::{affine, attention};
 
     #[test]
     fn layers_on_one_input_are_merged() {
         for (crossed, count) in [(false, 1), (true, 2)] {
-            let stages: [&[Rule]; 3] =
-                [&[&affine::fold, &attention::recognise], &[&read_in_place, &views::compose], &[&merge]];
+            let stages: [&[Rule]; 2] = [&[&affine::fold, &attention::recognise], &[&merge]];
             let names = crate::testing::after_stages(&stages, |b| {
                 let (x, other) = (b.input(&[2, 5, 7]), b.input(&[2, 5, 7]));
                 let [q, k, v] = [if crossed { other } else { x }, x, x].map(|input| b.linear(input, 12));
@@ -59,11 +69,5 @@ mod tests {
             });
             assert_eq!(names.iter().filter(|name| **name == "linear").count(), count);
         }
-    }
-
-    #[test]
-    fn a_view_that_runs_across_rows_cannot_be_widened() {
-        assert_eq!(widen(&View::dense(&[2, 6]), 4, 0, 8), None);
-        assert_eq!(widen(&View::dense(&[3, 2, 2]), 4, 4, 8).unwrap().strides, [8, 2, 1]);
     }
 }

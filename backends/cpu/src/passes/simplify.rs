@@ -1,6 +1,6 @@
 //! Removes operations that change nothing, and merges those that follow their own kind.
 
-use crate::graph::{Binary, Dim, Extent, Graph, Node, Op, Unary, ValueId, View};
+use crate::graph::{Binary, Dim, Graph, Node, Op, Unary, ValueId, View};
 
 pub(super) fn simplify(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let x = *node.inputs.first()?;
@@ -41,9 +41,9 @@ fn reshape(graph: &mut Graph, x: ValueId, shape: &[Dim]) -> Option<ValueId> {
             _ => break,
         }
     }
-    // At most one of the new sizes is unknown, and it is whatever the others leave.
-    let same = |(new, old): (&Dim, &Dim)| new.is(*old) || new.extent == Extent::Unknown;
-    if shape.len() == graph[source].rank() && shape.iter().zip(&graph[source].shape).all(same) {
+    // The elements are as many, so one size that is not known to be the same is the same too.
+    let doubtful = shape.iter().zip(&graph[source].shape).filter(|(new, old)| !new.is(**old));
+    if shape.len() == graph[source].rank() && doubtful.count() <= 1 {
         return Some(source);
     }
     (source != x).then(|| graph.add(Op::Reshape(shape.into()), &[source]).ok())?

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use pteron_runtime::plan::{Access, Action, Arg, Operand, Plan, Region, Slot, Step};
-use pteron_runtime::{DimOrder, Kernel, Result, Scalar, Shape, bail, ensure, error};
+use pteron_runtime::{DimOrder, Kernel, Result, Scalar, bail, ensure, error};
 
 use super::flow::{StepFlow, read_slots, written_slots};
 use crate::aten;
@@ -37,7 +37,10 @@ impl<'a> Importer<'a> {
         let reads = reads.collect::<Result<Vec<_>>>()?;
         let slots: Vec<usize> = written_slots(step).collect();
         let results = match &step.action {
-            Action::Kernel(kernel) => self.call(*kernel, &step.args, &reads, &slots)?,
+            Action::Kernel(kernel) => match self.reshaping(*kernel, &step.args, &reads, &slots) {
+                Some(view) => vec![view],
+                None => self.call(*kernel, &step.args, &reads, &slots)?,
+            },
             Action::View => vec![self.view(&step.args, reads[0], slots[0])?],
             Action::Delegate(index) => self.payload(*index, &step.args, &reads, &slots)?,
             _ => bail!("the step is not the engine's"),
@@ -103,27 +106,47 @@ impl<'a> Importer<'a> {
         }
     }
 
+    /// `base` under the sizes in `args[1]`, some of which may be known only when the method runs.
     fn view(&mut self, args: &[Arg], base: (usize, ValueId), view: usize) -> Result<ValueId> {
         let (base, slot) = (self.in_logical_order(base)?, &self.plan.slots[view]);
-        let Operand::Ints(list) = args[1].operand else { bail!("a view's sizes are no list") };
+        let Some(&Operand::Ints(list)) = args.get(1).map(|arg| &arg.operand) else {
+            bail!("a view has no sizes")
+        };
         let sizes = &self.plan.int_lists[list];
         ensure!(sizes.len() == slot.bounds().len(), "a view has the wrong number of sizes");
         let dim = |(&scalar, &bound): (&usize, &usize)| match self.whole_number(scalar) {
             None => Ok(Dim { bound, extent: Extent::Scalar(scalar) }),
-            Some(-1) => Ok(Dim::unknown(bound)),
-            Some(size) => usize::try_from(size).map(Dim::fixed).map_err(|_| error!("a view has size {size}")),
+            Some(-1) if slot.is_dynamic() => Ok(Dim::unknown(bound)),
+            Some(size) if size == -1 || usize::try_from(size) == Ok(bound) => Ok(Dim::fixed(bound)),
+            Some(size) => bail!("a view has size {size}, where {bound} is planned"),
         };
-        let mut shape = sizes.iter().zip(slot.bounds()).map(dim).collect::<Result<Vec<_>>>()?;
-        if !slot.is_dynamic() && shape.iter().all(|dim| !matches!(dim.extent, Extent::Scalar(_))) {
-            let sizes: Vec<i64> = sizes.iter().filter_map(|&scalar| self.whole_number(scalar)).collect();
-            shape = Dim::of_bounds(
-                &Shape::of_view(&sizes, slot.info().max_bytes() / slot.dtype().size())?,
-                false,
-            );
-        }
+        let shape = sizes.iter().zip(slot.bounds()).map(dim).collect::<Result<Vec<_>>>()?;
         let value = self.graph.add(Op::Reshape(shape), &[base])?;
-        ensure!(self.graph[value].bounds() == slot.bounds(), "a view's sizes differ from its planned shape");
+        let found = &self.graph[value];
+        ensure!(
+            found.bounds() == slot.bounds() && found.dtype == slot.dtype(),
+            "a view differs from its plan"
+        );
         self.in_memory_order(view, value)
+    }
+
+    /// A view for a copy that only gives a dynamic tensor new sizes. An expansion to the same bounds is one: the
+    /// exporter guards that no size that varies is broadcast.
+    fn reshaping(
+        &mut self,
+        kernel: Kernel,
+        args: &[Arg],
+        reads: &[(usize, ValueId)],
+        slots: &[usize],
+    ) -> Option<ValueId> {
+        let (&[base], &[result]) = (reads, slots) else { return None };
+        let (from, to) = (&self.plan.slots[base.0], &self.plan.slots[result]);
+        let reshapes = match kernel.name() {
+            "aten::view_copy.out" => true,
+            "aten::expand_copy.out" => from.bounds() == to.bounds(),
+            _ => false,
+        };
+        (reshapes && from.is_dynamic()).then(|| self.view(args, base, result).ok())?
     }
 
     fn payload(
@@ -135,7 +158,14 @@ impl<'a> Importer<'a> {
     ) -> Result<Vec<ValueId>> {
         let subgraph =
             subgraph_of(&*self.plan.delegates[index].1).ok_or_else(|| error!("it has no graph"))?;
-        let (mut inputs, mut values) = (Vec::new(), reads.iter().map(|&(_, value)| value));
+        // Where axes of size 1 make both orders the same bytes, the exporter takes the logical one.
+        let plan = self.plan;
+        let is_logical = |slot: usize| plan.slots[slot].order().is_row_major(plan.slots[slot].bounds());
+        let as_exported = |&read: &(usize, ValueId)| {
+            if is_logical(read.0) { self.in_logical_order(read) } else { Ok(read.1) }
+        };
+        let (mut inputs, mut values) =
+            (Vec::new(), reads.iter().map(as_exported).collect::<Result<Vec<_>>>()?.into_iter());
         for arg in args {
             match (&arg.operand, arg.access) {
                 (Operand::Tensor(_), Access::Read) => inputs.push(values.next()),
@@ -146,7 +176,13 @@ impl<'a> Importer<'a> {
         }
         let dtypes: Vec<_> = slots.iter().map(|&slot| self.plan.slots[slot].dtype()).collect();
         let results = subgraph.build(&mut self.graph, &inputs, &dtypes)?;
-        slots.iter().zip(results).map(|(&slot, value)| self.fit(value, slot)).collect()
+        let result = |(&slot, mut value): (&usize, ValueId)| {
+            if is_logical(slot) && self.graph[value].bounds() == plan.slots[slot].bounds() {
+                value = self.in_memory_order(slot, value)?;
+            }
+            self.fit(value, slot)
+        };
+        slots.iter().zip(results).map(result).collect()
     }
 
     /// Holds a payload's result to what the program planned for it.

@@ -134,11 +134,9 @@ impl Routine for Checked {
                 each.map(|(i, conv)| pixels(if i < before { input } else { &self.result }) * size(conv)).sum()
             }
             Op::Attention(op) => {
-                let k = &self.operands[1];
-                let [depth, keys] = match &op.views {
-                    Some([_, k, _]) => [k.shape[2] as u64, k.shape[3] as u64],
-                    None => [last(input), last(k)],
-                };
+                let [.., depth, keys] =
+                    op.layouts[1].shape(&self.operands[1], op.heads).unwrap_or([Dim::ONE; 4]);
+                let [depth, keys] = [depth, keys].map(|dim| dim.bound as u64);
                 pixels(&self.result).saturating_mul(keys * (depth + last(&self.result)))
             }
             _ => 0,
