@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use flatbuffers::{Follow, InvalidFlatbuffer, Verifiable, VerifierOptions};
+use flatbuffers::{Follow, InvalidFlatbuffer, Verifiable, Verifier, VerifierOptions};
 
 use crate::FormatError;
 
@@ -27,6 +27,18 @@ pub(crate) fn root<'a, T: 'a + Follow<'a> + Verifiable>(buffer: &'a [u8]) -> Res
             _ => "its tables are inconsistent",
         })
     })
+}
+
+/// A vector of 8-byte numbers. Older writers do not align an empty one, which the stock check refuses.
+pub(crate) struct WideVector;
+
+impl Verifiable for WideVector {
+    fn run_verifier(verifier: &mut Verifier, position: usize) -> Result<(), InvalidFlatbuffer> {
+        match verifier.get_uoffset(position)? {
+            0 => Ok(()),
+            _ => flatbuffers::Vector::<u64>::run_verifier(verifier, position),
+        }
+    }
 }
 
 /// The `size` bytes at `base + offset`, if the file has them.

@@ -700,7 +700,7 @@ impl ::flatbuffers::Verifiable for SegmentParts<'_> {
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
      .visit_field::<u32>("segment", Self::VT_SEGMENT, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u64>>>("offsets", Self::VT_OFFSETS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<crate::verify::WideVector>>("offsets", Self::VT_OFFSETS, false)?
      .finish();
     Ok(())
   }
@@ -996,7 +996,7 @@ impl ::flatbuffers::Verifiable for Method<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Chain>>>>("chains", Self::VT_CHAINS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Operator>>>>("operators", Self::VT_OPERATORS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Delegate>>>>("delegates", Self::VT_DELEGATES, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i64>>>("arena_sizes", Self::VT_ARENA_SIZES, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<crate::verify::WideVector>>("arena_sizes", Self::VT_ARENA_SIZES, false)?
      .finish();
     Ok(())
   }
@@ -2566,7 +2566,7 @@ impl ::flatbuffers::Verifiable for IntList<'_> {
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i64>>>("items", Self::VT_ITEMS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<crate::verify::WideVector>>("items", Self::VT_ITEMS, false)?
      .finish();
     Ok(())
   }
@@ -2662,7 +2662,7 @@ impl ::flatbuffers::Verifiable for DoubleList<'_> {
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, f64>>>("items", Self::VT_ITEMS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<crate::verify::WideVector>>("items", Self::VT_ITEMS, false)?
      .finish();
     Ok(())
   }
