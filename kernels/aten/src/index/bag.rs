@@ -15,6 +15,7 @@ const MAX: i64 = 2;
 struct Bags<'a> {
     indices: &'a [i64],
     offsets: &'a [i64],
+    count: usize,
     padding: i64,
     mode: i64,
 }
@@ -26,6 +27,12 @@ impl Bags<'_> {
         let positions =
             (self.offsets[bag] as usize..end).filter(|&position| self.indices[position] != self.padding);
         positions.map(|position| (position, self.indices[position] as usize))
+    }
+
+    /// As in PyTorch, the last bag also counts the indices after the last offset, which are not its members.
+    fn size(&self, bag: usize) -> usize {
+        let end = self.offsets.get(bag + 1).filter(|_| bag + 1 == self.count);
+        self.members(bag).count() + end.map_or(0, |&end| self.indices.len() - end as usize)
     }
 }
 
@@ -67,7 +74,7 @@ fn embedding_bag(
     let count =
         count.checked_sub(has_end.into()).ok_or_else(|| error!("the offsets lack their last entry"))?;
     out.resize(&[count, columns])?;
-    let bags = Bags { indices: &indices, offsets: &offsets, padding, mode };
+    let bags = Bags { indices: &indices, offsets: &offsets, count, padding, mode };
 
     // These serve gradients, and the shapes they are planned with depend on the mode and the exporter.
     write(cx, &mut bag_of, |out: &mut [i64]| {
@@ -77,9 +84,7 @@ fn embedding_bag(
         Ok(())
     })?;
     write(cx, &mut sizes, |out: &mut [i64]| {
-        (0..)
-            .zip(out)
-            .for_each(|(bag, size)| *size = if bag < count { bags.members(bag).count() as i64 } else { 0 });
+        (0..).zip(out).for_each(|(bag, size)| *size = if bag < count { bags.size(bag) as i64 } else { 0 });
         Ok(())
     })?;
     dispatch!(out.dtype(), f32 | f64, combine(cx, &bags, &weight, factors.as_ref(), &mut out, &mut winners))
@@ -123,6 +128,7 @@ fn combine<T: Real>(
                 size += 1;
             }
             if bags.mode == MEAN && size > 0 {
+                let size = bags.size(bag);
                 out.iter_mut().for_each(|y| *y = y.over(size));
             }
         }
