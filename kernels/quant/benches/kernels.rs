@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use pteron_compute::{ConvShape, Isa, Window};
 use pteron_parallel::{Parallel, Team, for_each_chunk};
-use pteron_quant::{Affine, Conv, Filter, NibbleLinear, NibbleRow, NibbleScales, Precision};
+use pteron_quant::{Affine, Conv, Filter, NibbleLinear, NibbleRow, Precision};
 
 /// More than any cache holds.
 const STREAM: usize = 256 << 20;
@@ -64,11 +64,11 @@ fn conv(name: &str, [side, inputs, outputs, groups, kernel, stride]: [usize; 6],
 
 /// Runs as many copies of a layer as fill `bytes`, so that the weights come from memory as a model's do.
 fn nibbles(rows: usize, shape @ [outputs, inputs]: [usize; 2], bytes: usize, threads: &dyn Parallel) {
-    let layer = NibbleLinear::new(Isa::current(), shape, Some(32), false).unwrap();
+    let layer = NibbleLinear::new(Isa::current(), shape, Some(32), false, false).unwrap();
     let (len, weights) = (layer.packed_len(), vec![0x3c; inputs]);
     let (mut a, mut b, mut c, copies) = (Vec::new(), Vec::new(), Vec::new(), bytes.div_ceil(len));
     let packed = aligned(&mut a, 0, copies * len);
-    let row = |_| NibbleRow { nibbles: &weights, scales: NibbleScales::Groups(&weights), bias: 0.0 };
+    let row = |_| NibbleRow { nibbles: &weights, group_scales: &weights, scale: 1.0, bias: 0.0 };
     let packing = time(|| layer.pack(&row, &mut packed[..len], threads));
     (1..copies).for_each(|copy| packed.copy_within(..len, copy * len));
     let (input, output) = (vec![1.0; rows * inputs], aligned(&mut b, 0.0, rows * outputs));

@@ -32,7 +32,7 @@ impl Conv {
         }
         let [rows, columns] = pass.outputs(size);
         let band = |rows| volume(&[pass.axes[0].span(rows), pass.axes[1].span(columns), self.shape.inputs]);
-        band(rows).min(band(1).max(BAND_BYTES)).saturating_add(OVER_READ)
+        band(rows).min(band(1).saturating_mul(2).max(BAND_BYTES)).saturating_add(OVER_READ)
     }
 
     fn reads_in_place(&self, pass: &Pass) -> bool {
@@ -49,7 +49,8 @@ impl Conv {
         let (batch, [groups, outputs]) = (job.size[0], self.groups());
         let panels = groups * outputs.div_ceil(self.width * self.lanes);
         let row_len = volume(&[across.span(columns), self.shape.inputs]);
-        let mut most = (BAND_BYTES / row_len).saturating_sub(down.span(1)) / down.stride + 1;
+        // However tall a window is, at least half of a band's copy is new.
+        let mut most = (BAND_BYTES / row_len).saturating_sub(down.span(1)).max(down.span(1)) / down.stride + 1;
         if job.packed.len() <= SMALL_WEIGHTS {
             let each = volume(&[row_len, down.stride])
                 .saturating_add(columns * self.shape.outputs * job.finish.element());

@@ -12,7 +12,7 @@ use pteron_compute::Isa;
 use pteron_compute::tasks::{self, Shared, share, task_count};
 use pteron_parallel::Parallel;
 
-pub use self::pack::{NibbleRow, NibbleScales};
+pub use self::pack::NibbleRow;
 use self::tile::Panel;
 use crate::dynamic::Tokens;
 use crate::scratch::{Parts, room, volume};
@@ -31,32 +31,24 @@ pub struct NibbleLinear {
     isa: Isa,
     inputs: usize,
     outputs: usize,
-    /// The inputs in a group, and the number of groups. With a scale for each output there is one, padded.
+    /// The inputs in a group, and the number of groups. A layer that is not `grouped` has one, padded.
     group: usize,
     groups: usize,
-    per_output: bool,
-    bias: bool,
+    grouped: bool,
+    scaled: bool,
+    biased: bool,
     lanes: usize,
 }
 
 impl NibbleLinear {
-    /// A layer with a scale for every `group` inputs, or else for each output.
+    /// A layer that may have a scale for every `group` inputs, a scale for each output, and a bias.
     ///
     /// `None` if a size is 0, or the groups are not multiples of 32 that divide the inputs.
-    pub fn new(isa: Isa, [outputs, inputs]: [usize; 2], group: Option<usize>, bias: bool) -> Option<Self> {
+    pub fn new(isa: Isa, [outputs, inputs]: [usize; 2], group: Option<usize>, scaled: bool, biased: bool) -> Option<Self> {
         let fits = group.is_none_or(|group| group.is_multiple_of(BLOCK) && inputs.is_multiple_of(group));
-        let (per_output, group) = (group.is_none(), group.or(inputs.checked_next_multiple_of(BLOCK))?);
-        let lanes = with_register!(isa, V => V::LANES);
-        (fits && inputs > 0 && outputs > 0).then(|| Self {
-            isa,
-            inputs,
-            outputs,
-            group,
-            groups: inputs.div_ceil(group),
-            per_output,
-            bias,
-            lanes,
-        })
+        let (grouped, group) = (group.is_some(), group.or(inputs.checked_next_multiple_of(BLOCK))?);
+        let (lanes, groups) = (with_register!(isa, V => V::LANES), inputs.div_ceil(group.max(1)));
+        (fits && inputs > 0 && outputs > 0).then_some(Self { isa, inputs, outputs, group, groups, grouped, scaled, biased, lanes })
     }
 
     /// `[outputs, inputs]`.
@@ -65,7 +57,7 @@ impl NibbleLinear {
     }
 
     fn header_len(&self) -> usize {
-        (1 + usize::from(self.per_output) + usize::from(self.bias)) * 8 * self.lanes
+        (1 + usize::from(self.scaled) + usize::from(self.biased)) * 8 * self.lanes
     }
 
     /// The bytes of a panel's groups, with weights of `bits`; saturates.

@@ -14,19 +14,12 @@ use crate::simd::{Register, dispatch};
 pub struct NibbleRow<'a> {
     /// Two weights to a byte, the first in the low half, each with 8 added.
     pub nibbles: &'a [u8],
-    /// What they are multiplied by.
-    pub scales: NibbleScales<'a>,
+    /// A little-endian bf16 scale for each group. Ignored unless the layer has groups.
+    pub group_scales: &'a [u8],
+    /// A further factor. Ignored unless the layer is scaled.
+    pub scale: f32,
     /// Ignored unless the layer has a bias.
     pub bias: f32,
-}
-
-/// The scales of one output's weights, of the kind that the layer was made for.
-#[derive(Clone, Copy, Debug)]
-pub enum NibbleScales<'a> {
-    /// One for all.
-    One(f32),
-    /// A little-endian bf16 for each group.
-    Groups(&'a [u8]),
 }
 
 /// Two weights of 0.
@@ -68,12 +61,9 @@ impl NibbleLinear {
             to[self.inputs / 2] = to[self.inputs / 2] & 0x0f | ZEROS & 0xf0;
         }
         let (header, groups) = panel.split_at_mut(self.header_len());
-        let (scale, scales) = match row.map(|row| row.scales) {
-            Some(NibbleScales::Groups(scales)) => (1.0, Some(scales[..2 * self.groups].as_chunks::<2>().0)),
-            Some(NibbleScales::One(scale)) => (scale, None),
-            None => (0.0, None),
-        };
-        let numbers = [self.per_output.then_some(scale), self.bias.then(|| row.map_or(0.0, |row| row.bias))];
+        let scales = row.filter(|_| self.grouped).map(|row| row.group_scales.as_chunks::<2>().0);
+        let [scale, bias] = row.map_or([0.0; 2], |row| [row.scale, row.bias]);
+        let numbers = [self.scaled.then_some(scale), self.biased.then_some(bias)];
         for (line, number) in
             header.chunks_exact_mut(8 * self.lanes).skip(1).zip(numbers.into_iter().flatten())
         {

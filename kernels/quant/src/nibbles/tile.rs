@@ -145,15 +145,15 @@ impl Panel<'_> {
 
     #[inline(always)]
     unsafe fn store<V: Register, const R: usize>(&self, sums: Sums<V, R, 2>, first: usize, count: usize) {
-        let NibbleLinear { per_output, bias, outputs, .. } = *self.layer;
+        let NibbleLinear { scaled, biased, outputs, .. } = *self.layer;
         unroll!(half < 2 => {
             let line = |index: usize| self.start.wrapping_add((2 * index + half) * V::BYTES);
             // SAFETY: the caller vouches for the panel and for `count` rows of the operands.
             unsafe {
                 let columns = Columns {
                     totals: V::load(line(0)),
-                    scales: if per_output { V::load(line(1)) } else { V::float(1.0) }.mul(V::float(1.0 / V::NIBBLE_FACTOR)),
-                    bias: if bias { V::load(line(1 + usize::from(per_output))) } else { V::splat(0) },
+                    scales: if scaled { V::load(line(1)) } else { V::float(1.0) }.mul(V::float(1.0 / V::NIBBLE_FACTOR)),
+                    bias: if biased { V::load(line(1 + usize::from(scaled))) } else { V::splat(0) },
                 };
                 let lanes = self.columns.saturating_sub(half * V::LANES).min(V::LANES);
                 unroll!(row < R => {

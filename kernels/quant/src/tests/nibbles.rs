@@ -5,7 +5,7 @@ use pteron_compute::Isa;
 use pteron_parallel::{Parallel, Serial};
 
 use super::{Random, assert_close, everywhere, rounded};
-use crate::{NibbleLinear, NibbleRow, NibbleScales};
+use crate::{NibbleLinear, NibbleRow};
 
 fn check(random: &mut Random, rows: usize, [outputs, inputs]: [usize; 2], group: Option<usize>) {
     let (row_len, groups) = (inputs.div_ceil(2), group.map_or(1, |group| inputs / group));
@@ -39,14 +39,12 @@ fn check(random: &mut Random, rows: usize, [outputs, inputs]: [usize; 2], group:
 
     let row = |output: usize| NibbleRow {
         nibbles: &nibbles[output * row_len..],
-        scales: match group {
-            Some(_) => NibbleScales::Groups(&halves[2 * output * groups..]),
-            None => NibbleScales::One(scales[output]),
-        },
+        group_scales: &halves[2 * output * groups..],
+        scale: scales[output],
         bias: bias[output],
     };
     let run = |isa, threads: &dyn Parallel| {
-        let layer = NibbleLinear::new(isa, [outputs, inputs], group, biased).unwrap();
+        let layer = NibbleLinear::new(isa, [outputs, inputs], group, group.is_none(), biased).unwrap();
         let (mut packed, mut output) = (vec![0xa5; layer.packed_len()], vec![f32::NAN; rows * outputs]);
         layer.pack(&row, &mut packed, threads);
         let mut scratch = vec![0xa5; layer.scratch_len(rows, threads.threads())];
@@ -77,10 +75,10 @@ fn layers_large_enough_for_bands_and_threads() {
 #[test]
 fn a_row_that_is_not_finite_gives_nan_and_spares_the_others() {
     for (isa, poison) in Isa::available().flat_map(|isa| [(isa, f32::NAN), (isa, f32::INFINITY)]) {
-        let layer = NibbleLinear::new(isa, [1, 2], None, false).unwrap();
+        let layer = NibbleLinear::new(isa, [1, 2], None, false, false).unwrap();
         let (mut packed, mut output) = (vec![0; layer.packed_len()], [0.0; 2]);
         layer.pack(
-            &|_| NibbleRow { nibbles: &[0x9a], scales: NibbleScales::One(1.0), bias: 0.0 },
+            &|_| NibbleRow { nibbles: &[0x9a], group_scales: &[], scale: 1.0, bias: 0.0 },
             &mut packed,
             &Serial,
         );
@@ -93,6 +91,6 @@ fn a_row_that_is_not_finite_gives_nan_and_spares_the_others() {
 #[test]
 fn groups_must_be_whole_blocks_that_divide_the_inputs() {
     for (inputs, group) in [(64, 0), (64, 16), (96, 64), (0, 32)] {
-        assert!(NibbleLinear::new(Isa::portable(), [4, inputs], Some(group), false).is_none());
+        assert!(NibbleLinear::new(Isa::portable(), [4, inputs], Some(group), false, false).is_none());
     }
 }
