@@ -18,6 +18,8 @@ pub mod graph;
 mod lower;
 mod packed;
 mod passes;
+#[allow(missing_docs)]
+pub mod quant;
 mod regions;
 mod routines;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use pteron_compute::{Isa, OutOfMemory};
-use pteron_runtime::{Bytes, Options, Parallel, Result, ensure, error};
+use pteron_runtime::{Buffer, Bytes, Options, Parallel, Result, ensure, error};
 
 use crate::graph::Weights;
 
@@ -68,6 +68,24 @@ impl<'a> Packer<'a> {
             self.charge(weights.shape().iter().product::<usize>().saturating_mul(size_of::<f32>()))?;
             let (filter, strides) = weights.filter()?;
             pack(&filter, &strides).map_err(|cause| error!(Limit, "{cause}"))
+        })
+    }
+
+    /// The `len` bytes that `pack` writes for a layer with integer weights. `kind` is as for floats.
+    pub fn integers(
+        &self,
+        kind: std::fmt::Arguments,
+        weights: &Weights,
+        len: usize,
+        pack: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Arc<Packed<Bytes>>> {
+        let mut key = format!("{kind};").into_bytes();
+        weights.identify(&mut key);
+        self.shared(key, weights.constants().map(|part| part.storage().clone()).collect(), || {
+            self.charge(len)?;
+            let mut packed = Buffer::zeroed(len)?;
+            pack(&mut packed)?;
+            Ok(Bytes::new(packed))
         })
     }
 

@@ -1,6 +1,6 @@
 //! The nodes that have weights.
 
-use pteron_cpu::graph::{Binary, Constant, Conv, ConvShape, Linear, Op, ValueId, Weights};
+use pteron_cpu::graph::{Binary, Constant, Conv, ConvShape, Linear, Op, ValueId};
 use pteron_runtime::{Result, ensure, error};
 use pteron_schema::xnn::{self, Op as Kind};
 
@@ -33,22 +33,28 @@ fn layer(
     values: &mut Values,
     input: u32,
     bias: u32,
-    op: impl FnOnce(Option<&Constant>) -> Result<Op>,
+    op: impl FnOnce(&Values, Option<&Constant>) -> Result<Op>,
 ) -> Result<ValueId> {
     let constant = constant_bias(values, bias)?;
-    let result = values.compute(op(constant.as_ref())?, &[input])?;
+    let result = values.layer(op(values, constant.as_ref())?, input)?;
     if constant.is_some() { Ok(result) } else { add_bias(values, result, bias) }
 }
 
 pub(crate) fn fully_connected(values: &mut Values, n: xnn::FullyConnected) -> Result<ValueId> {
     let axes = if n.flags() & TRANSPOSED == 0 { [0, 1] } else { [1, 0] };
-    if let Some(filter) = values.constant(n.filter())? {
+    let linear = |weights| Op::Linear(Linear { weights, activation: None });
+    if values.multiplies_nibbles(n.filter(), n.input())? {
+        ensure!(axes == [0, 1], Unsupported, "its 4-bit filter is transposed");
+        return layer(values, n.input(), n.bias(), |values, bias| {
+            values.nibble_weights(n.filter(), bias).map(linear)
+        });
+    }
+    if let Some(filter) = values.filter(n.filter())? {
         let filter = permuted(&filter, &axes)?;
         let outputs = filter.shape()[0];
-        let op = |bias: Option<&_>| {
-            Ok(Op::Linear(Linear { weights: Weights::new(filter, outputs, bias)?, activation: None }))
-        };
-        return layer(values, n.input(), n.bias(), op);
+        return layer(values, n.input(), n.bias(), |values, bias| {
+            values.weights(n.filter(), filter, outputs, bias).map(linear)
+        });
     }
     let (mut x, filter) = (values.float(n.input())?, values.float(n.filter())?);
     let graph = &mut *values.graph;
@@ -65,7 +71,7 @@ pub(crate) fn fully_connected(values: &mut Values, n: xnn::FullyConnected) -> Re
 
 pub(crate) fn convolution(values: &mut Values, kind: Kind, n: xnn::Convolution) -> Result<ValueId> {
     let filter =
-        values.constant(n.filter())?.ok_or_else(|| error!(Unsupported, "its filter is not constant"))?;
+        values.filter(n.filter())?.ok_or_else(|| error!(Unsupported, "its filter is not constant"))?;
     let groups = n.groups() as usize;
     let [inputs, outputs] =
         [n.group_inputs(), n.group_outputs()].map(|size| (size as usize).saturating_mul(groups));
@@ -77,8 +83,8 @@ pub(crate) fn convolution(values: &mut Values, kind: Kind, n: xnn::Convolution) 
         Kind::TransposedConv => filter.reshape(&[groups, outputs / groups, height, width, depth])?,
         _ => filter,
     };
-    layer(values, n.input(), n.bias(), |bias| {
-        let conv = Conv::new(shape, Weights::new(filter, outputs, bias)?);
+    layer(values, n.input(), n.bias(), |values, bias| {
+        let conv = Conv::new(shape, values.weights(n.filter(), filter, outputs, bias)?);
         let extra = [n.extra_h() as usize, n.extra_w() as usize];
         Ok(if kind == Kind::TransposedConv { Op::ConvTranspose(conv, extra) } else { Op::Conv(conv) })
     })

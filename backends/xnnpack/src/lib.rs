@@ -4,6 +4,7 @@
 mod layers;
 mod nodes;
 mod payload;
+mod quant;
 mod values;
 
 use pteron_runtime::plan::Optimizer;

@@ -66,7 +66,10 @@ fn operation(values: &mut Values, node: xnn::Node) -> Result<(u32, ValueId)> {
     } else if let Some(n) = node.op_as_convert() {
         // Through f32, and rounded, unlike the values that only happen to be declared narrow.
         let (wide, dtype) = (values.float(n.input())?, values.dtype(n.output())?);
-        (n.output(), values.graph.cast(wide, dtype)?)
+        (
+            n.output(),
+            if values.affine(n.output())?.is_some() { wide } else { values.graph.cast(wide, dtype)? },
+        )
     } else if let Some(n) = node.op_as_max_pool() {
         (n.output(), values.compute(Op::Pool(Pool::Max, window!(n), None), &[n.input()])?)
     } else if let Some(n) = node.op_as_average_pool() {

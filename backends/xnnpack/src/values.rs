@@ -8,6 +8,8 @@ use pteron_cpu::graph::{Constant, Graph, Op, ValueId};
 use pteron_runtime::{Bytes, DType, Result, bail, ensure, error};
 use pteron_schema::xnn;
 
+use crate::quant::stored_type;
+
 pub(crate) const INPUT: u32 = 1;
 const OUTPUT: u32 = 2;
 /// The id of a value that is not there.
@@ -19,7 +21,7 @@ pub(crate) fn dense(value: xnn::Value) -> Option<xnn::Dense> {
 
 pub(crate) struct Values<'a> {
     pub graph: &'a mut Graph,
-    declared: HashMap<u32, xnn::Dense<'a>>,
+    declared: HashMap<u32, xnn::Value<'a>>,
     constants: &'a [Bytes],
     made: HashMap<u32, ValueId>,
     /// The id of each output, by its position among the call's arguments.
@@ -35,12 +37,12 @@ impl<'a> Values<'a> {
     ) -> Result<Self> {
         let (declared, made, outputs) = Default::default();
         let mut values = Self { graph, declared, constants, made, outputs };
-        for value in source.values().unwrap_or_default() {
-            let value =
-                dense(value).ok_or_else(|| error!(InvalidFile, "its payload has a value of unknown kind"))?;
+        for declared in source.values().unwrap_or_default() {
+            let value = dense(declared)
+                .ok_or_else(|| error!(InvalidFile, "its payload has a value of unknown kind"))?;
             let (id, argument) = (value.id(), value.argument() as usize);
             ensure!(
-                values.declared.insert(id, value).is_none(),
+                values.declared.insert(id, declared).is_none(),
                 InvalidFile,
                 "its payload has two values {id}"
             );
@@ -51,6 +53,9 @@ impl<'a> Values<'a> {
                 if values.graph[input].rank() == 0 {
                     input = values.graph.reshape(input, &[1])?;
                 }
+                if let Some(affine) = values.affine(id)? {
+                    input = values.graph.dequantize(input, affine)?;
+                }
                 values.made.insert(id, input);
             } else if value.flags() & OUTPUT != 0 {
                 values.outputs.insert(argument, id);
@@ -59,8 +64,16 @@ impl<'a> Values<'a> {
         Ok(values)
     }
 
-    fn declaration(&self, id: u32) -> Result<xnn::Dense<'a>> {
-        self.declared.get(&id).copied().ok_or_else(|| error!(InvalidFile, "there is no value {id}"))
+    pub fn quantized(&self, id: u32) -> Option<xnn::Quantized<'a>> {
+        self.declared.get(&id)?.data_as_quantized()
+    }
+
+    pub fn declaration(&self, id: u32) -> Result<xnn::Dense<'a>> {
+        self.declared
+            .get(&id)
+            .copied()
+            .and_then(dense)
+            .ok_or_else(|| error!(InvalidFile, "there is no value {id}"))
     }
 
     /// The type that the payload declares for a value.
@@ -70,24 +83,41 @@ impl<'a> Values<'a> {
             2 => DType::F16,
             12 => DType::I32,
             14 => DType::BF16,
-            other => {
-                bail!(Unsupported, "value {id} has XNNPACK datatype {other}, which is not supported here")
-            }
+            other => stored_type(other).ok_or_else(|| {
+                error!(Unsupported, "value {id} has XNNPACK datatype {other}, which is not supported here")
+            })?,
         })
     }
 
-    /// `None` if the value is computed.
-    pub fn constant(&self, id: u32) -> Result<Option<Constant>> {
-        let value = self.declaration(id)?;
-        let index = value.constant() as usize;
-        if index == 0 {
-            return Ok(self.made.get(&id).and_then(|&made| self.graph[made].constant.clone()));
+    /// The bytes of one of the payload's constants.
+    pub fn bytes(&self, index: u32) -> Result<Bytes> {
+        self.constants
+            .get(index as usize)
+            .cloned()
+            .ok_or_else(|| error!(InvalidFile, "there is no constant {index}"))
+    }
+
+    /// The declared shape.
+    pub fn shape(&self, id: u32) -> Result<Vec<usize>> {
+        let dims = self.declaration(id)?.dims().unwrap_or_default();
+        ensure!(dims.len() <= pteron_runtime::MAX_RANK, InvalidFile, "value {id} has {} axes", dims.len());
+        Ok(dims.iter().map(|size| size as usize).collect())
+    }
+
+    /// A constant of the payload's own, with its elements as they are stored.
+    pub fn stored(&self, id: u32) -> Result<Option<Constant>> {
+        match self.declaration(id)?.constant() {
+            0 => Ok(None),
+            index => Constant::new(self.bytes(index)?, self.dtype(id)?, &self.shape(id)?).map(Some),
         }
-        let bytes =
-            self.constants.get(index).ok_or_else(|| error!(InvalidFile, "there is no constant {index}"))?;
-        let shape: Vec<usize> = value.dims().unwrap_or_default().iter().map(|size| size as usize).collect();
-        ensure!(shape.len() <= pteron_runtime::MAX_RANK, InvalidFile, "value {id} has {} axes", shape.len());
-        Constant::new(bytes.clone(), self.dtype(id)?, &shape).map(Some)
+    }
+
+    /// `None` if the value is computed. A quantised constant becomes floats.
+    pub fn constant(&self, id: u32) -> Result<Option<Constant>> {
+        match self.stored(id)? {
+            Some(stored) => self.real(id, stored).map(Some),
+            None => Ok(self.made.get(&id).and_then(|&made| self.graph[made].constant.clone())),
+        }
     }
 
     pub fn is_present(id: &u32) -> bool {
@@ -100,8 +130,13 @@ impl<'a> Values<'a> {
             return Ok(made);
         }
         let constant =
-            self.constant(id)?.ok_or_else(|| error!(InvalidFile, "value {id} is read before it is made"))?;
-        let value = self.graph.constant(constant)?;
+            self.stored(id)?.ok_or_else(|| error!(InvalidFile, "value {id} is read before it is made"))?;
+        let value = match self.affine(id)? {
+            Some(affine) => {
+                self.graph.constant(constant).and_then(|bytes| self.graph.dequantize(bytes, affine))?
+            }
+            None => self.graph.constant(self.real(id, constant)?)?,
+        };
         self.made.insert(id, value);
         Ok(value)
     }
@@ -117,8 +152,14 @@ impl<'a> Values<'a> {
         self.graph.add(op, &operands)
     }
 
-    pub fn set(&mut self, id: u32, value: ValueId) -> Result<()> {
-        self.declaration(id)?;
+    pub fn set(&mut self, id: u32, mut value: ValueId) -> Result<()> {
+        if let Some(affine) = self.affine(id)? {
+            let bytes = self
+                .graph
+                .cast(value, DType::F32)
+                .and_then(|wide| self.graph.quantize(wide, affine.into()))?;
+            value = self.graph.dequantize(bytes, affine)?;
+        }
         self.graph.label_inside(value, id as usize);
         self.made.insert(id, value);
         Ok(())
@@ -128,9 +169,15 @@ impl<'a> Values<'a> {
     pub fn outputs(mut self, first: usize, dtypes: &[DType]) -> Result<Vec<ValueId>> {
         let output = |(position, &dtype): (usize, &DType)| {
             let id = self.outputs.get(&(first + position)).copied();
-            let value =
-                self.get(id.ok_or_else(|| error!(InvalidFile, "its payload has no output {position}"))?)?;
-            self.graph.cast(value, dtype)
+            let id = id.ok_or_else(|| error!(InvalidFile, "its payload has no output {position}"))?;
+            let value = self.get(id)?;
+            match self.affine(id)? {
+                Some(affine) => self
+                    .graph
+                    .quantize(value, affine.into())
+                    .and_then(|bytes| self.graph.with_sign(bytes, dtype)),
+                None => self.graph.cast(value, dtype),
+            }
         };
         dtypes.iter().enumerate().map(output).collect()
     }

@@ -3,7 +3,8 @@
 use pteron_runtime::DType;
 
 use super::Claim;
-use crate::graph::{Binary, Constant, Conv, ConvShape, Dim, Norm, Op, Pool, ValueId, Weights, Window};
+use crate::graph::{Binary, Constant, Conv, ConvShape, Dim, Norm, Op, Pool, ValueId, Window};
+use crate::quant::Stored;
 
 pub(super) fn claim(c: &mut Claim) -> Option<ValueId> {
     let (call, x) = (c.call, c.tensor(0)?);
@@ -63,7 +64,8 @@ fn pool_window(c: &Claim) -> Option<Window> {
 }
 
 fn convolution(c: &mut Claim, x: ValueId) -> Option<ValueId> {
-    let (call, mut filter, bias) = (c.call, c.constant(1)?, c.optional(2, Claim::constant)?);
+    let (call, stored, bias) = (c.call, Stored::of(c.graph, c.tensor(1)?)?, c.optional(2, Claim::constant)?);
+    let mut filter = stored.constant.clone();
     let is_line = filter.shape().len() == 3;
     // A line is an image of height 1.
     let sizes = |position: usize, height: usize| match (call.ints(position)?, is_line) {
@@ -81,11 +83,14 @@ fn convolution(c: &mut Claim, x: ValueId) -> Option<ValueId> {
     let (stride, pad, dilation) = (sizes(3, 1)?, sizes(4, 0)?, sizes(5, 1)?);
     let window = Window { kernel: [height, width], stride, dilation, pad_before: pad, pad_after: pad };
     let (others, view) = (second.checked_mul(groups)?, filter.view());
-    let is_f32 =
-        filter.dtype() == DType::F32 && bias.iter().all(|b| b.dtype() == DType::F32 && b.shape().len() == 1);
+    let is_f32 = bias.iter().all(|b| b.dtype() == DType::F32 && b.shape().len() == 1);
     let layer = |inputs, outputs, view| {
-        let weights =
-            Weights::new(filter.with_view(view).filter(|_| is_f32)?, outputs, bias.as_ref()).ok()?;
+        let weights = stored.weights(
+            filter.with_view(view).filter(|_| is_f32)?,
+            call.flag(6)?.into(),
+            outputs,
+            bias.as_ref(),
+        )?;
         Some(Conv::new(ConvShape { window, groups, inputs, outputs }, weights))
     };
     let op = if call.flag(6)? {

@@ -16,7 +16,10 @@ pub(crate) fn claim(
     outputs: &[ValueId],
 ) -> Option<ValueId> {
     let mut claim = Claim { graph, call, inputs, outputs };
-    movement::claim(&mut claim).or_else(|| pointwise::claim(&mut claim)).or_else(|| layers::claim(&mut claim))
+    movement::claim(&mut claim)
+        .or_else(|| pointwise::claim(&mut claim))
+        .or_else(|| layers::claim(&mut claim))
+        .or_else(|| crate::quant::claim(graph, call, inputs, outputs))
 }
 
 /// The rule for calls that could not be claimed on import: it is only now known that their weights are constant,

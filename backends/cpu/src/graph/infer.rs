@@ -7,6 +7,7 @@ use pteron_compute::Window;
 use pteron_runtime::{DType, MAX_RANK, Result, bail, error};
 
 use super::{Conv, Dim, Extent, Op};
+use crate::quant::Quant;
 
 impl Op {
     pub(super) fn result_type(&self, operands: &[DType]) -> Result<DType> {
@@ -20,6 +21,9 @@ impl Op {
             (Self::Copy | Self::Reshape(_) | Self::Permute(_) | Self::Slice(_), Some(dtype))
             | (Self::Gather(_) | Self::Concat(_), Some(dtype)) => dtype,
             (Self::ArgMaxPool(_), Some(F32)) => I32,
+            (Self::Quant(op), Some(dtype)) => op
+                .result_type(dtype)
+                .ok_or_else(|| error!(Unsupported, "{} does not take {dtype}", op.name()))?,
             (op, Some(F32)) if !matches!(op, Self::Cast(_) | Self::Pad(_) | Self::Call(_)) => F32,
             _ => bail!(Unsupported, "{} does not take operands of types {operands:?}", self.name()),
         })
@@ -47,7 +51,15 @@ impl Op {
         let mut count = 1;
         match self {
             Self::Call(_) => return None,
-            Self::Copy | Self::Cast(_) | Self::Unary(_) => {}
+            Self::Quant(Quant::Static(op, ..) | Quant::Dynamic(op)) => {
+                out.clear();
+                return op.try_infer(operands, out);
+            }
+            Self::Quant(Quant::EncodePlanes(_)) => {
+                require(x.len() == 4 && x[1].bound <= 4)?;
+                out[1..].rotate_left(1);
+            }
+            Self::Copy | Self::Cast(_) | Self::Unary(_) | Self::Quant(_) => {}
             Self::Reshape(shape) => reshape(x, shape, out)?,
             Self::Permute(axes) => {
                 require(axes.len() == x.len() && is_permutation(axes))?;

@@ -4,10 +4,12 @@ use pteron_compute::{Binary, ConvShape, Pool, Unary, Window};
 use pteron_runtime::DType;
 
 use super::{Attention, Call, Dim, View, Weights};
+use crate::quant::{Coding, Quant};
 
 #[derive(Clone, Debug)]
 pub enum Op {
     Call(Call),
+    Quant(Quant),
 
     Copy,
     /// An unknown size stands for whatever is left.
@@ -128,6 +130,7 @@ impl Op {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Call(call) => call.kernel.name(),
+            Self::Quant(op) => op.name(),
             Self::Copy => "copy",
             Self::Reshape(_) => "reshape",
             Self::Permute(_) => "permute",
@@ -150,7 +153,11 @@ impl Op {
             Self::Norm(Norm { subtracts_mean: true, .. }) => "layer_norm",
             Self::Norm(_) => "rms_norm",
             Self::MatMul => "matmul",
-            Self::Linear(_) => "linear",
+            Self::Linear(linear) => match linear.weights.coding() {
+                Coding::Plain => "linear",
+                Coding::Bytes => "dynamic_int8_linear",
+                Coding::Nibbles | Coding::Groups(..) => "dynamic_int4_linear",
+            },
             Self::Conv(conv) if conv.is_depthwise() => "depthwise_conv",
             Self::Conv(_) => "conv",
             Self::ConvTranspose(..) => "transposed_conv",

@@ -5,16 +5,18 @@ use std::borrow::Cow;
 use pteron_runtime::{DType, Result, ensure};
 
 use super::{Constant, View};
+use crate::quant::Coding;
 
 /// `filter × scale` and a bias. Output channels are outermost in the filter.
 ///
 /// Keeping the factors apart means that only one layer at a time has a scaled copy.
 #[derive(Clone, Debug)]
 pub struct Weights {
-    /// Float constants, to be joined along their first axis.
+    /// Constants, to be joined along their first axis: floats, `i8`, or `u8` that holds nibbles.
     parts: Vec<Constant>,
     shape: Vec<usize>,
     outputs: usize,
+    coding: Coding,
     scale: Option<Vec<f32>>,
     bias: Option<Vec<f32>>,
 }
@@ -22,8 +24,31 @@ pub struct Weights {
 impl Weights {
     /// The weights of a layer with this many output channels.
     pub fn new(filter: Constant, outputs: usize, bias: Option<&Constant>) -> Result<Self> {
-        let (shape, count) = (filter.shape().to_vec(), filter.view().count());
-        ensure!(filter.is_float(), Unsupported, "a float layer has {} weights", filter.dtype());
+        let shape = filter.shape().to_vec();
+        let is_usable = filter.is_float() || filter.dtype() == DType::I8;
+        ensure!(is_usable, Unsupported, "a layer has {} weights", filter.dtype());
+        Self::checked(filter, shape, outputs, Coding::Plain, bias)
+    }
+
+    /// The weights of a dynamic linear layer, from a matrix of bytes with a row of `inputs` nibbles for each output.
+    pub fn of_nibbles(
+        rows: Constant,
+        inputs: usize,
+        coding: Coding,
+        bias: Option<&Constant>,
+    ) -> Result<Self> {
+        let outputs = rows.shape()[0];
+        Self::checked(rows, vec![outputs, inputs], outputs, coding, bias)
+    }
+
+    fn checked(
+        filter: Constant,
+        shape: Vec<usize>,
+        outputs: usize,
+        coding: Coding,
+        bias: Option<&Constant>,
+    ) -> Result<Self> {
+        let count = filter.view().count();
         ensure!(
             count > 0 && count.is_multiple_of(outputs),
             "a layer of {outputs} outputs has weights {shape:?}"
@@ -34,6 +59,7 @@ impl Weights {
             parts: vec![filter],
             shape,
             outputs,
+            coding,
             scale: None,
             bias: bias.map(Constant::floats).transpose()?,
         })
@@ -45,6 +71,29 @@ impl Weights {
 
     pub fn outputs(&self) -> usize {
         self.outputs
+    }
+
+    pub fn coding(&self) -> &Coding {
+        &self.coding
+    }
+
+    /// Makes a linear layer with bytes for weights quantise each row of its input.
+    pub fn quantize_rows(&mut self) {
+        self.coding = Coding::Bytes;
+    }
+
+    /// Gives the filter a factor for each output channel, and leaves the bias as it is.
+    pub fn with_scale(self, scale: Vec<f32>) -> Self {
+        Self { scale: Some(scale), ..self }
+    }
+
+    pub fn scale(&self) -> Option<&[f32]> {
+        self.scale.as_deref()
+    }
+
+    /// Every constant that packing reads.
+    pub fn constants(&self) -> impl Iterator<Item = &Constant> {
+        self.parts.iter().chain(if let Coding::Groups(_, scales) = &self.coding { &scales[..] } else { &[] })
     }
 
     pub fn bias(&self) -> Option<&[f32]> {
@@ -92,6 +141,9 @@ impl Weights {
             parts: layers.iter().flat_map(|layer| layer.parts.clone()).collect(),
             outputs: shape[0],
             shape,
+            coding: layers[1..]
+                .iter()
+                .try_fold(layers[0].coding.clone(), |all, layer| all.join(&layer.coding))?,
             scale: joined(|layer| &layer.scale, 1.0),
             bias: joined(|layer| &layer.bias, 0.0),
         })
@@ -107,7 +159,12 @@ impl Weights {
         }
         let mut floats = Vec::new();
         floats.try_reserve_exact(self.shape.iter().product())?;
-        self.parts.iter().try_for_each(|part| part.append_floats(&mut floats))?;
+        for part in &self.parts {
+            match part.dtype() {
+                DType::I8 => floats.extend(part.dense()?.iter().map(|&byte| f32::from(byte as i8))),
+                _ => part.append_floats(&mut floats)?,
+            }
+        }
         let channel_len = floats.len() / self.outputs;
         for (channel, factor) in floats.chunks_exact_mut(channel_len).zip(self.scale.iter().flatten()) {
             channel.iter_mut().for_each(|weight| *weight *= factor);
@@ -118,7 +175,7 @@ impl Weights {
     /// Appends bytes that no different weights would, for as long as these live.
     pub fn identify(&self, key: &mut Vec<u8>) {
         key.extend(self.parts.len().to_le_bytes());
-        self.parts.iter().for_each(|part| part.identify(key));
+        self.constants().for_each(|part| part.identify(key));
         for numbers in [&self.scale, &self.bias] {
             let numbers = numbers.as_deref().unwrap_or_default();
             key.extend(numbers.len().to_le_bytes());

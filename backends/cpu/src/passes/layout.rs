@@ -21,6 +21,7 @@ pub(super) fn sink(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         Op::Reshape(_) => return reshape(graph, source, &axes, node.outputs[0]),
         _ if axes.len() != rank => return None,
         op @ (Op::Unary(_) | Op::Cast(_) | Op::Binary(..)) => op.clone(),
+        op @ Op::Quant(quant) if quant.is_elementwise() => op.clone(),
         op @ (Op::Softmax | Op::Norm(_)) if axes[rank - 1] == rank - 1 => op.clone(),
         Op::Concat(axis) => Op::Concat(axes[*axis]),
         Op::Slice(slice) => Op::Slice(Slice { axis: axes[slice.axis], ..*slice }),

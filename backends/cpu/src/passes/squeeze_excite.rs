@@ -28,7 +28,7 @@ fn through_reshape(graph: &Graph, value: ValueId) -> ValueId {
 /// The linear layer or 1×1 convolution that makes `value`, and its input.
 fn dense_layer(graph: &Graph, value: ValueId) -> Option<(Linear, ValueId)> {
     match graph.made_only_for(through_reshape(graph, value))? {
-        (Op::Linear(linear), &[x]) => Some((linear.clone(), x)),
+        (Op::Linear(linear), &[x]) if !linear.weights.coding().is_dynamic() => Some((linear.clone(), x)),
         (Op::Conv(conv), &[x]) if conv.is_pointwise() && !conv.planar => {
             Some((Linear { weights: conv.weights.flattened()?, activation: conv.activation }, x))
         }

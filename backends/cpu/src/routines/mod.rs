@@ -13,6 +13,7 @@ use pteron_runtime::{Args, Context, Event, MAX_RANK, Result, Shape, TensorMut, b
 
 use crate::graph::{Conv, Dim, Op, Value};
 use crate::packed::Packer;
+use crate::quant;
 pub(crate) use movement::relabel;
 
 /// Writes an output that is not empty and has its shape, from operands that [`Op::infer`] has accepted.
@@ -46,6 +47,7 @@ pub(crate) fn prepare(op: Op, operands: &[&Value], packer: &Packer) -> Result<Ac
     let isa = packer.isa;
     let body = match &op {
         Op::Call(_) | Op::Reshape(_) => bail!("{} is no routine", op.name()),
+        Op::Quant(op) => quant::prepare(op, operands, packer)?,
         Op::Copy => movement::copy(),
         Op::Permute(axes) => movement::permute(isa, axes.clone()),
         Op::Slice(slice) => movement::slice(isa, *slice),
@@ -59,6 +61,9 @@ pub(crate) fn prepare(op: Op, operands: &[&Value], packer: &Packer) -> Result<Ac
         Op::Softmax => pointwise::softmax(isa),
         Op::Norm(norm) => pointwise::norm(isa, norm.clone()),
         Op::MatMul => products::matmul(operands, packer),
+        Op::Linear(layer) if layer.weights.coding().is_dynamic() => {
+            quant::dynamic_linear(layer, operands[0], packer)?
+        }
         Op::Linear(layer) => products::linear(layer, packer)?,
         Op::SqueezeExcite(layers) => products::squeeze_excite(layers, operands[0], packer)?,
         Op::Conv(layer) => convolution::conv(layer, operands[0], packer)?,
@@ -124,7 +129,8 @@ impl Routine for Checked {
         let size = |conv: &Conv| conv.weights.shape().iter().map(|&size| size as u64).product::<u64>();
         let (input, results) = (&self.operands[0], count(&self.result));
         let pixels = |shape: &[Dim]| count(shape) / last(shape).max(1);
-        let products = match &self.op {
+        let op = if let Op::Quant(op) = &self.op { op.float_op() } else { None };
+        let products = match op.unwrap_or(&self.op) {
             Op::MatMul | Op::Linear(_) => results.saturating_mul(last(input)),
             Op::Conv(conv) => pixels(&self.result).saturating_mul(size(conv)),
             Op::ConvTranspose(conv, _) => pixels(input).saturating_mul(size(conv)),

@@ -50,7 +50,8 @@ impl Conv {
         let panels = groups * outputs.div_ceil(self.width * self.lanes);
         let row_len = volume(&[across.span(columns), self.shape.inputs]);
         // However tall a window is, at least half of a band's copy is new.
-        let mut most = (BAND_BYTES / row_len).saturating_sub(down.span(1)).max(down.span(1)) / down.stride + 1;
+        let mut most =
+            (BAND_BYTES / row_len).saturating_sub(down.span(1)).max(down.span(1)) / down.stride + 1;
         if job.packed.len() <= SMALL_WEIGHTS {
             let each = volume(&[row_len, down.stride])
                 .saturating_add(columns * self.shape.outputs * job.finish.element());

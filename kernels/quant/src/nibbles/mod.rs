@@ -44,11 +44,27 @@ impl NibbleLinear {
     /// A layer that may have a scale for every `group` inputs, a scale for each output, and a bias.
     ///
     /// `None` if a size is 0, or the groups are not multiples of 32 that divide the inputs.
-    pub fn new(isa: Isa, [outputs, inputs]: [usize; 2], group: Option<usize>, scaled: bool, biased: bool) -> Option<Self> {
+    pub fn new(
+        isa: Isa,
+        [outputs, inputs]: [usize; 2],
+        group: Option<usize>,
+        scaled: bool,
+        biased: bool,
+    ) -> Option<Self> {
         let fits = group.is_none_or(|group| group.is_multiple_of(BLOCK) && inputs.is_multiple_of(group));
         let (grouped, group) = (group.is_some(), group.or(inputs.checked_next_multiple_of(BLOCK))?);
         let (lanes, groups) = (with_register!(isa, V => V::LANES), inputs.div_ceil(group.max(1)));
-        (fits && inputs > 0 && outputs > 0).then_some(Self { isa, inputs, outputs, group, groups, grouped, scaled, biased, lanes })
+        (fits && inputs > 0 && outputs > 0).then_some(Self {
+            isa,
+            inputs,
+            outputs,
+            group,
+            groups,
+            grouped,
+            scaled,
+            biased,
+            lanes,
+        })
     }
 
     /// `[outputs, inputs]`.

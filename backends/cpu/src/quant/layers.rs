@@ -1,0 +1,142 @@
+//! Packs and runs the layers that have integer weights.
+
+use pteron_compute::{Epilogue, Isa, unary_in_place};
+use pteron_quant::{Conv, Filter, NibbleLinear, NibbleRow, Precision};
+use pteron_runtime::{Buffer, Bytes, Context, DType, Result, ensure, error};
+
+use super::Coding;
+use crate::graph::{Constant, Linear, Op, Value, View, Weights};
+use crate::packed::Packer;
+use crate::routines::Body;
+
+/// The kernel for a layer with bytes for weights, and those weights.
+fn kernel(isa: Isa, op: &Op, precision: Precision) -> Option<(Conv, &Weights)> {
+    let (kernel, weights) = match op {
+        Op::Linear(Linear { weights, .. }) => {
+            (Conv::linear(isa, weights.shape().try_into().ok()?, precision), weights)
+        }
+        Op::Conv(conv) if !conv.planar => (Conv::new(isa, conv.shape, None, precision), &conv.weights),
+        Op::ConvTranspose(conv, extra) => {
+            (Conv::new(isa, conv.shape, Some(*extra), precision), &conv.weights)
+        }
+        _ => return None,
+    };
+    weights.parts().iter().all(|part| part.dtype() == DType::I8).then_some((kernel?, weights))
+}
+
+/// Whether it is a layer that can compute from bytes to bytes.
+pub(super) fn takes_bytes(op: &Op) -> bool {
+    kernel(Isa::portable(), op, Precision::PerImage)
+        .is_some_and(|(_, weights)| !weights.coding().is_dynamic())
+}
+
+/// The batch, height and width of a layer's operand. A linear layer's rows are a column of pixels.
+fn image_size(is_linear: bool, shape: &[usize]) -> [usize; 3] {
+    if is_linear { [1, shape[..shape.len() - 1].iter().product(), 1] } else { [shape[0], shape[1], shape[2]] }
+}
+
+/// The filter as one constant.
+fn joined(weights: &Weights) -> Result<Constant> {
+    if let [only] = weights.parts() {
+        return Ok(only.clone());
+    }
+    let mut all = Buffer::zeroed(weights.shape().iter().product())?;
+    let mut rest = &mut all[..];
+    for part in weights.parts() {
+        let part = part.dense()?;
+        rest.split_off_mut(..part.len()).unwrap_or_default().copy_from_slice(&part);
+    }
+    Constant::new(Bytes::new(all), DType::I8, weights.shape())
+}
+
+pub(super) fn bytes(op: &Op, precision: Precision, input: &Value, packer: &Packer) -> Result<Body> {
+    let found = kernel(packer.isa, op, precision);
+    let (kernel, weights) =
+        found.ok_or_else(|| error!(Unsupported, "there is no integer kernel for this {}", op.name()))?;
+    let packed = packer.integers(format_args!("{kernel:?}"), weights, kernel.packed_len(), |packed| {
+        let (filter, per_group) = (joined(weights)?, weights.outputs() / kernel.shape().groups);
+        let View { offset, strides, .. } = filter.view();
+        let strides = match strides[..] {
+            [output, input] => [0, output, 0, 0, input],
+            [output, y, x, input] => [output.wrapping_mul(per_group), output, y, x, input],
+            _ => std::array::from_fn(|axis| strides[axis]),
+        };
+        let (data, scales) = (&filter.storage()[*offset..], weights.scale().unwrap_or(&[1.0]));
+        kernel.pack(&Filter { data, strides, scales, bias: weights.bias() }, packed, packer.threads());
+        Ok(())
+    })?;
+    let (isa, is_linear, activation) = match op {
+        Op::Linear(layer) => (packer.isa, true, layer.activation),
+        _ => (packer.isa, false, None),
+    };
+    // Asking for what the largest input needs keeps later runs from allocating.
+    let most = kernel.scratch_len(image_size(is_linear, &input.bounds()), packer.threads().threads());
+    Ok(Box::new(move |cx, operands, out| {
+        let (x, threads) = (operands.args.tensor(0)?, cx.threads());
+        let size = image_size(is_linear, x.shape());
+        let mut scratch = cx.scratch(kernel.scratch_len(size, threads.threads()).max(most))?;
+        if let Precision::Static { .. } = precision {
+            kernel.run(&packed, (x.bytes(), size), out.bytes_mut(), &mut scratch, threads);
+            return Ok(());
+        }
+        ensure!(x.numel() > 0, "an image without pixels has no range to be quantised by");
+        let (epilogue, out) = (operands.epilogue(activation)?, out.cast_mut()?);
+        kernel.run_dynamic(&packed, (x.cast()?, size), epilogue.residual, out, &mut scratch, threads);
+        activate(isa, cx, epilogue, out);
+        Ok(())
+    }))
+}
+
+fn activate(isa: Isa, cx: &Context, epilogue: Epilogue, out: &mut [f32]) {
+    if let Some(function) = epilogue.activation {
+        unary_in_place(isa, function, out, cx.threads());
+    }
+}
+
+/// A linear layer that quantises each row by its own range.
+pub(crate) fn dynamic_linear(layer: &Linear, input: &Value, packer: &Packer) -> Result<Body> {
+    let (weights, activation, isa) = (&layer.weights, layer.activation, packer.isa);
+    let (group, group_scales) = match weights.coding() {
+        Coding::Nibbles => (None, &[][..]),
+        Coding::Groups(size, scales) => (Some(*size), &scales[..]),
+        _ => return bytes(&Op::Linear(layer.clone()), Precision::PerRow, input, packer),
+    };
+    let (shape @ [_, inputs], scale, bias) =
+        ([weights.outputs(), weights.shape()[1]], weights.scale(), weights.bias());
+    let kernel = NibbleLinear::new(isa, shape, group, scale.is_some(), bias.is_some());
+    let kernel =
+        kernel.ok_or_else(|| error!(Unsupported, "a group of 4-bit weights must be a multiple of 32"))?;
+    let packed = packer.integers(format_args!("{kernel:?}"), weights, kernel.packed_len(), |packed| {
+        let dense = |parts: &[Constant]| parts.iter().map(Constant::dense).collect::<Result<Vec<_>>>();
+        let (nibbles, group_scales) = (dense(weights.parts())?, dense(group_scales)?);
+        let row = |output: usize| NibbleRow {
+            nibbles: row_of(&nibbles, inputs.div_ceil(2), output),
+            group_scales: row_of(&group_scales, group.map_or(0, |group| inputs / group * 2), output),
+            scale: scale.map_or(1.0, |scale| scale[output]),
+            bias: bias.map_or(0.0, |bias| bias[output]),
+        };
+        kernel.pack(&row, packed, packer.threads());
+        Ok(())
+    })?;
+    let most = input.count() / inputs;
+    Ok(Box::new(move |cx, operands, out| {
+        let (x, epilogue, out) = (operands.floats(0)?, operands.epilogue(activation)?, out.cast_mut()?);
+        let (rows, threads) = (x.len() / inputs, cx.threads());
+        let mut scratch = cx.scratch(kernel.scratch_len(rows.max(most), threads.threads()))?;
+        kernel.run(&packed, (x, rows), epilogue.residual, out, &mut scratch, threads);
+        activate(isa, cx, epilogue, out);
+        Ok(())
+    }))
+}
+
+/// Row `index` of matrices that follow each other, whose rows have `len` bytes.
+fn row_of(parts: &[Bytes], len: usize, index: usize) -> &[u8] {
+    let mut start = index * len;
+    for part in parts {
+        match part.get(start..start + len) {
+            Some(row) => return row,
+            None => start -= part.len(),
+        }
+    }
+    &[]
+}
