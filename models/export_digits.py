@@ -44,7 +44,7 @@ def curve(points: np.ndarray) -> np.ndarray:
 def draw(digit: int, rng: np.random.Generator, side: int = 3 * SIDE) -> Image.Image:
     """The digit in a random hand, size and place, white on black."""
     # A point moves the same way in every stroke that has it, so corners stay joined.
-    grid = np.stack(np.mgrid[:10, :10], axis=-1) + rng.normal(0, 0.38, (10, 10, 2))
+    grid = np.indices((10, 10)).transpose(1, 2, 0) + rng.normal(0, 0.38, (10, 10, 2))
     angle, slant, width = rng.normal(0, 0.13), rng.normal(-0.08, 0.17), rng.uniform(0.6, 1.15)
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     grid = grid @ (rotation @ np.array([[width, slant], [0, 1]])).T

@@ -51,7 +51,9 @@ pub fn read(text: &str, delimiter: char) -> Result<Table> {
     ensure!(headings < rows.len(), InvalidInput, "it holds no numbers");
     let header = rows.drain(..headings).next_back();
     let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
-    let is_used = |&column: &usize| rows.iter().any(|row| !row.cell(column).is_empty());
+    // A column with a heading counts even if it is empty, unless the heading is a title that stands alone.
+    let named = header.iter().filter(|row| row.cells.iter().filter(|cell| !cell.is_empty()).count() > 1);
+    let is_used = |&column: &usize| rows.iter().chain(named.clone()).any(|row| !row.cell(column).is_empty());
     ensure!(width.saturating_mul(rows.len()) <= 16 * text.len(), InvalidInput, "its rows differ in length");
     let mut columns: Vec<usize> = (0..width).filter(is_used).collect();
     if let Some(header) = header {

@@ -35,6 +35,7 @@ fn doubtful_tables_are_refused_with_the_cause() {
     for (text, cause) in [
         ("1,2\n\n3,\n", "line 3 has no value in column 2"),
         ("1,2\n3,4,5\n", "line 1 has no value in column 3"),
+        ("a,b,c\n1,,2\n3,,4\n", "line 2 has no value in column 2"),
         ("1,2\nTotal,2\n", "line 2: \"Total\" is not a number"),
         ("1O,2O\n3,4\n", "line 1: \"1O\" is not a number"),
         ("NA,NA\n3,4\n", "line 1: \"NA\" is not a number"),
