@@ -1,0 +1,91 @@
+//! A run allocates nothing after the first.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use pteron::{Program, Tensor, Value};
+
+use crate::common::{Example, NETWORKS, both_paths, fixture, large_network, nested_total, vector};
+
+thread_local! {
+    /// Counted for each thread, because other tests run meanwhile. The caller takes its share of parallel tasks.
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every call is passed on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promises are the ones that `System` asks for.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the pointer came from `System`, with this layout.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// Makes the first call, then all the calls several times, on both paths and on one and two threads.
+fn assert_settles(name: &str, program: &Program, method: &str, calls: &[[Value; 1]]) {
+    for (path, options) in both_paths().into_iter().enumerate() {
+        for threads in [1, 2] {
+            let before_loading = ALLOCATIONS.get();
+            let mut method = program.method_with(method, &options.clone().threads(threads)).unwrap();
+            method.run(&calls[0]).unwrap();
+            let before = ALLOCATIONS.get();
+            assert!(before > before_loading, "the allocator does not count");
+            for inputs in calls.iter().cycle().take(3 * calls.len()) {
+                method.run(inputs).unwrap();
+            }
+            assert_eq!(ALLOCATIONS.get() - before, 0, "{name}, path {path}, {threads} threads");
+        }
+    }
+}
+
+#[test]
+fn networks_whether_delegated_or_not() {
+    for name in NETWORKS {
+        let program = fixture(name);
+        assert_settles(name, &program, "forward", &[Example::of(&program).inputs()]);
+    }
+}
+
+#[test]
+fn work_that_is_shared_between_threads() {
+    let (program, x) = large_network();
+    assert_settles("large", &program, "forward", &[[Tensor::new(&x, [1, 16, 24, 24]).unwrap().into()]]);
+}
+
+#[test]
+fn shapes_that_grow_and_shrink() {
+    let x = [0.5f32; 24];
+    let calls = [2, 6, 1, 5].map(|rows| [Tensor::new(&x[..4 * rows], [rows, 4]).unwrap().into()]);
+    for name in ["rows.portable", "rows.xnnpack"] {
+        assert_settles(name, &fixture(name), "forward", &calls);
+    }
+}
+
+#[test]
+fn branches_loops_state_and_nested_programs() {
+    assert_settles("cond", &fixture("cond"), "forward", &[[vector(&[1.0f32; 3])], [vector(&[-1.0f32; 3])]]);
+    assert_settles(
+        "map",
+        &fixture("map"),
+        "forward",
+        &[[Tensor::new(&[0i64, 3, 1], [3, 1]).unwrap().into()]],
+    );
+    assert_settles("total", &fixture("total"), "add", &[[vector(&[1.0f32; 2])]]);
+    assert_settles(
+        "nested",
+        &Program::from_bytes(nested_total(2)).unwrap(),
+        "forward",
+        &[[vector(&[1.0f32; 2])]],
+    );
+}

@@ -1,0 +1,11 @@
+//! Tests of the `pteron` crate through its public API, in one binary so that it is linked once.
+
+mod allocation;
+mod backends;
+mod bad_input;
+mod common;
+mod control_flow;
+mod loading;
+mod mutation;
+mod state;
+mod threads;
