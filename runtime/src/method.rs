@@ -37,6 +37,7 @@ impl Method {
     }
 
     /// Runs the method. The outputs are borrowed from it, and nothing is allocated after the first run.
+    /// With dynamic shapes, an operator that was not optimised may grow its scratch memory for a new shape.
     ///
     /// After an error the method can run again, though its state may hold part of the failed run's updates.
     pub fn run(&mut self, inputs: &[Value]) -> Result<&[Value<'_>]> {
