@@ -29,6 +29,9 @@ use clap::Parser;
 enum Command {
     /// Run a method, and print or save its outputs
     Run(commands::run::Run),
+    /// Generate text with a language model
+    #[cfg(feature = "generate")]
+    Generate(commands::generate::Generate),
     /// Time a method's loading and its runs, and measure its memory
     Bench(commands::bench::Bench),
     /// Time each step of a method, inside delegates too
@@ -46,6 +49,8 @@ enum Command {
 fn execute(command: Command) -> pteron::Result<()> {
     match command {
         Command::Run(command) => command.execute(),
+        #[cfg(feature = "generate")]
+        Command::Generate(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Profile(command) => command.execute(),
         Command::Check(command) => command.execute(),

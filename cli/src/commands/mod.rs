@@ -3,6 +3,8 @@
 pub mod bench;
 pub mod check;
 pub mod completions;
+#[cfg(feature = "generate")]
+pub mod generate;
 pub mod inspect;
 pub mod ops;
 pub mod profile;

@@ -3,6 +3,8 @@
 mod arrays;
 mod bad_input;
 mod commands;
+#[cfg(feature = "generate")]
+mod generate;
 mod outputs;
 #[cfg(feature = "pictures")]
 mod pictures;

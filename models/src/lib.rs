@@ -1,0 +1,5 @@
+//! Models for pteron.
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "generate")]
+pub mod generate;

@@ -1,0 +1,7 @@
+//! Text generation, on toy models whose answers can be worked out by hand.
+#![cfg(feature = "generate")]
+
+mod chat;
+mod completion;
+mod tokenizers;
+mod toys;
