@@ -115,7 +115,7 @@ impl<V: Register> Columns<V> {
             if !residual.is_null() {
                 result = V::load_first(residual, 4 * count).mul_add(V::float(1.0), result);
             }
-            result.store_first(to, 4 * count);
+            if count == V::LANES { result.store(to) } else { result.store_first(to, 4 * count) }
         }
     }
 }

@@ -142,6 +142,9 @@ impl Strip {
                     }
                 });
             }
+            if !DEPTHWISE && let Finish::Floats { residual, .. } = self.finish {
+                unroll!(row < R => { fetch_results(self.output, residual, (pixel + row) * self.output_stride, N * V::BYTES) });
+            }
             // SAFETY: the caller's contract.
             unsafe {
                 let sums = self.sum::<V, R, N, DEPTHWISE>(rows, &mut upcoming);
@@ -248,6 +251,17 @@ impl Strip {
                     }
                 }),
             }
+        }
+    }
+}
+
+/// Asks for a tile's row of output, and of the residual unless that is null, while the sums are being made.
+#[inline(always)]
+pub(crate) fn fetch_results(output: *const u8, residual: *const u8, offset: usize, len: usize) {
+    for offset in (offset..offset + len).step_by(64) {
+        prefetch(output.wrapping_add(offset).cast());
+        if !residual.is_null() {
+            prefetch(residual.wrapping_add(offset).cast());
         }
     }
 }

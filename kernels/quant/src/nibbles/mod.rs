@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod pack;
+mod stream;
 mod tile;
 
 use pteron_compute::Isa;
@@ -13,10 +14,11 @@ use pteron_compute::tasks::{self, Shared, share, task_count};
 use pteron_parallel::Parallel;
 
 pub use self::pack::NibbleRow;
+use self::stream::STREAMS;
 use self::tile::Panel;
 use crate::dynamic::Tokens;
 use crate::scratch::{Parts, room, volume};
-use crate::simd::{Register, with_register};
+use crate::simd::{Register, dispatch, with_register};
 
 /// Groups are whole blocks of this many inputs.
 const BLOCK: usize = 32;
@@ -24,6 +26,9 @@ const BLOCK: usize = 32;
 const FEW_ROWS: usize = 2;
 /// The quantised rows that meet every panel before the next rows do: a part of the second-level cache.
 const ROW_BYTES: usize = 256 << 10;
+
+/// For few rows, each thread gets one more task for this many bytes of weights.
+const STREAM_TASK_BYTES: usize = 4 << 20;
 
 /// A fully connected layer with 4-bit weights, without the weights.
 #[derive(Clone, Copy, Debug)]
@@ -133,20 +138,39 @@ impl NibbleLinear {
         let bands = bands.min(rows.div_ceil(24));
         // Waiting for a byte of weights takes as long as several multiplications.
         let tasks = task_count(threads, volume(&[rows.max(8), packed.len()]));
-        let (cuts, output) = (tasks.min(panels), Shared::new(output.as_mut_ptr()));
+        // Each task starts its streams cold, so one row is cut finely only when it is long.
+        let most =
+            if rows > FEW_ROWS { tasks } else { (1 + packed.len() / STREAM_TASK_BYTES) * threads.threads() };
+        let (cuts, output) = (tasks.min(most).min(panels), Shared::new(output.as_mut_ptr()));
+        let panel = |index: usize| {
+            let first = index * 2 * self.lanes;
+            Panel {
+                layer: self,
+                start: packed[index * self.panel_len()..].as_ptr(),
+                columns: (self.outputs - first).min(2 * self.lanes),
+                tokens,
+                residual: residual.map_or(core::ptr::null(), |residual| residual[first..].as_ptr()),
+                output: output.get().wrapping_add(first),
+            }
+        };
         tasks::run(threads, tasks > 1, cuts * bands, &|index, worker| {
-            let band = share(rows, bands, index % bands);
-            for first in share(panels, cuts, index / bands).map(|panel| panel * 2 * self.lanes) {
-                let panel = Panel {
-                    layer: self,
-                    start: packed[first / (2 * self.lanes) * self.panel_len()..].as_ptr(),
-                    columns: (self.outputs - first).min(2 * self.lanes),
-                    tokens,
-                    residual: residual.map_or(core::ptr::null(), |residual| residual[first..].as_ptr()),
-                    output: output.get().wrapping_add(first),
+            let (band, own) = (share(rows, bands, index % bands), share(panels, cuts, index / bands));
+            if rows > FEW_ROWS {
+                for panel in own.map(panel) {
+                    // SAFETY: the lengths were checked; tasks have different outputs, and each worker its own part.
+                    with_register!(self.isa, V => unsafe { panel.run::<V>(band.clone(), parts.of(worker)) });
+                }
+                return;
+            }
+            // A stream that has ended repeats a panel of the first, which is in the cache.
+            let each = own.len().div_ceil(STREAMS);
+            for first in own.start..own.start + each {
+                let index = |stream: usize| {
+                    Some(first + stream * each).filter(|&index| index < own.end).unwrap_or(first)
                 };
-                // SAFETY: the lengths were checked; tasks have different outputs, and each worker its own part.
-                with_register!(self.isa, V => unsafe { panel.run::<V>(band.clone(), parts.of(worker)) });
+                let panels = core::array::from_fn(|stream| panel(index(stream)));
+                // SAFETY: as above.
+                dispatch!(self.isa, V => for row in band.clone() { unsafe { stream::multiply::<V>(&panels, row) } });
             }
         });
     }

@@ -4,13 +4,10 @@ use core::ops::Range;
 
 use pteron_compute::prefetch;
 
-use super::{BLOCK, FEW_ROWS, NibbleLinear};
-use crate::conv::tile::{in_whole_tiles, load_row};
+use super::{BLOCK, NibbleLinear};
+use crate::conv::tile::{fetch_results, in_whole_tiles, load_row};
 use crate::dynamic::{Columns, Tokens};
 use crate::simd::{Register, Sums, outline, unroll};
-
-/// How far ahead of a single row the weights are fetched: enough to cover the latency of memory.
-const LEAD: usize = 4096;
 
 /// One panel, and where its results go.
 #[derive(Clone, Copy)]
@@ -38,12 +35,6 @@ impl Panel<'_> {
         let groups = self.start.wrapping_add(self.layer.header_len());
         // SAFETY: the caller's contract; the scratch is checked.
         unsafe {
-            if rows.len() <= FEW_ROWS {
-                return outline!(
-                    V,
-                    self.tiles::<V, 1, true>(groups, rows, &mut (groups.wrapping_add(LEAD), 0))
-                );
-            }
             let bytes = scratch[..self.layer.groups_len(8)].as_mut_ptr();
             outline!(V, self.unpack::<V>(groups, bytes));
             // The next panel arrives while this one is multiplied.
@@ -52,11 +43,11 @@ impl Panel<'_> {
             let upcoming = &mut (self.start.wrapping_add(len), len.div_ceil(blocks).min(128));
             let middle = rows.start + in_whole_tiles(rows.len(), V::NIBBLE_ROWS);
             if const { V::NIBBLE_ROWS == 6 } {
-                outline!(V, self.tiles::<V, 6, false>(bytes, rows.start..middle, upcoming));
-                outline!(V, self.tiles::<V, 5, false>(bytes, middle..rows.end, upcoming));
+                outline!(V, self.tiles::<V, 6>(bytes, rows.start..middle, upcoming));
+                outline!(V, self.tiles::<V, 5>(bytes, middle..rows.end, upcoming));
             } else {
-                outline!(V, self.tiles::<V, 4, false>(bytes, rows.start..middle, upcoming));
-                outline!(V, self.tiles::<V, 3, false>(bytes, middle..rows.end, upcoming));
+                outline!(V, self.tiles::<V, 4>(bytes, rows.start..middle, upcoming));
+                outline!(V, self.tiles::<V, 3>(bytes, middle..rows.end, upcoming));
             }
         }
     }
@@ -70,7 +61,7 @@ impl Panel<'_> {
                 V::load(from).store(to);
                 (from, to) = (from.add(V::BYTES), to.add(V::BYTES));
                 for _ in 0..self.layer.group / 8 {
-                    to.cast::<[[V; 2]; 2]>().write_unaligned(weights::<V, true>(from));
+                    to.cast::<[[V; 2]; 2]>().write_unaligned(unpacked::<V>(from));
                     (from, to) = (from.add(2 * V::BYTES), to.add(4 * V::BYTES));
                 }
             }
@@ -78,7 +69,7 @@ impl Panel<'_> {
     }
 
     #[inline(always)]
-    unsafe fn tiles<V: Register, const R: usize, const PACKED: bool>(
+    unsafe fn tiles<V: Register, const R: usize>(
         &self,
         groups: *const u8,
         rows: Range<usize>,
@@ -89,53 +80,51 @@ impl Panel<'_> {
             let (count, mut inputs) = (R.min(rows.end - first), [self.tokens.bytes.as_ptr(); R]);
             // Spare rows repeat the last, and are not stored.
             unroll!(row < R => { inputs[row] = inputs[row].wrapping_add((first + row.min(count - 1)) * stride) });
+            unroll!(row < R => { fetch_results(self.output.cast(), self.residual.cast(), 4 * (first + row) * self.layer.outputs, 2 * V::BYTES) });
             // SAFETY: the caller's contract.
-            unsafe { self.store(self.sum::<V, R, PACKED>(groups, inputs, upcoming), first, count) }
+            unsafe {
+                // The usual group gets code of its own, without the inner loops.
+                let sums = match self.layer.group {
+                    BLOCK => self.sum::<V, R>(BLOCK, groups, inputs, upcoming),
+                    group => self.sum::<V, R>(group, groups, inputs, upcoming),
+                };
+                self.store(sums, first, count);
+            }
         }
     }
 
     #[inline(always)]
-    unsafe fn sum<V: Register, const R: usize, const PACKED: bool>(
+    unsafe fn sum<V: Register, const R: usize>(
         &self,
+        group: usize,
         mut from: *const u8,
         inputs: [*const u8; R],
         upcoming: &mut (*const u8, usize),
     ) -> Sums<V, R, 2> {
-        let (group, step_len) = (self.layer.group, if PACKED { 2 * V::BYTES } else { 4 * V::BYTES });
         let (mut totals, mut at, (mut ahead, pace)) = ([[V::splat(0); 2]; R], 0, *upcoming);
         // SAFETY: the caller vouches for the groups and the rows.
         unsafe {
             for _ in 0..self.layer.groups {
-                let (scales, group_end) = (from, at + group);
+                let (scales, mut left) = (from, group);
                 from = from.add(V::BYTES);
-                loop {
-                    let (mut sums, end) = ([[V::splat(0); 2]; R], group_end.min(at + V::NIBBLE_DEPTH));
-                    loop {
-                        if PACKED {
-                            for line in 0..(9 * V::BYTES).div_ceil(64) {
-                                prefetch(from.wrapping_add(LEAD + 64 * line).cast());
-                            }
-                        } else {
-                            prefetch(ahead.cast());
-                            prefetch(ahead.wrapping_add(pace / 2).cast());
-                            ahead = ahead.wrapping_add(pace);
-                        }
+                while left > 0 {
+                    let (mut sums, depth) = ([[V::splat(0); 2]; R], left.min(V::NIBBLE_DEPTH));
+                    for _ in 0..depth / BLOCK {
+                        prefetch(ahead.cast());
+                        prefetch(ahead.wrapping_add(64).cast());
                         unroll!(step < BLOCK / 8 => {
-                            V::nibble_step(&mut sums, &inputs, at + 8 * step, weights::<V, PACKED>(from.add(step * step_len)));
+                            let weights = [load_row(from), load_row(from.add(2 * V::BYTES))];
+                            V::nibble_step(&mut sums, &inputs, at + 8 * step, weights);
+                            from = from.add(4 * V::BYTES);
                         });
-                        (at, from) = (at + BLOCK, from.add(BLOCK / 8 * step_len));
-                        if at == end {
-                            break;
-                        }
+                        (at, ahead) = (at + BLOCK, ahead.wrapping_add(pace));
                     }
                     V::regroup(&mut sums);
                     let scales = split_scales(V::load(scales));
                     unroll!(row < R => { unroll!(half < 2 => {
                         totals[row][half] = sums[row][half].nibble_total().to_float().mul_add(scales[half], totals[row][half]);
                     })});
-                    if at == group_end {
-                        break;
-                    }
+                    left -= depth;
                 }
             }
         }
@@ -144,7 +133,12 @@ impl Panel<'_> {
     }
 
     #[inline(always)]
-    unsafe fn store<V: Register, const R: usize>(&self, sums: Sums<V, R, 2>, first: usize, count: usize) {
+    pub(super) unsafe fn store<V: Register, const R: usize>(
+        &self,
+        sums: Sums<V, R, 2>,
+        first: usize,
+        count: usize,
+    ) {
         let NibbleLinear { scaled, biased, outputs, .. } = *self.layer;
         unroll!(half < 2 => {
             let line = |index: usize| self.start.wrapping_add((2 * index + half) * V::BYTES);
@@ -171,13 +165,8 @@ impl Panel<'_> {
 
 /// The weights of eight inputs: for the first four and then for the others, of both halves of a panel.
 #[inline(always)]
-unsafe fn weights<V: Register, const PACKED: bool>(from: *const u8) -> [[V; 2]; 2] {
-    // SAFETY: the caller vouches for two registers, or for four.
-    unsafe {
-        if !PACKED {
-            return [load_row(from), load_row(from.add(2 * V::BYTES))];
-        }
-        let (left, right) = (V::load(from).nibbles(), V::load(from.add(V::BYTES)).nibbles());
-        [[left[0], right[0]], [left[1], right[1]]]
-    }
+pub(super) unsafe fn unpacked<V: Register>(from: *const u8) -> [[V; 2]; 2] {
+    // SAFETY: the caller vouches for two registers.
+    let (left, right) = unsafe { (V::load(from).nibbles(), V::load(from.add(V::BYTES)).nibbles()) };
+    [[left[0], right[0]], [left[1], right[1]]]
 }
