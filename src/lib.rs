@@ -21,6 +21,7 @@ mod options;
 mod program;
 mod registry;
 mod threads;
+mod weight_cache;
 
 pub use options::Options;
 pub use program::Program;

@@ -1,7 +1,9 @@
 //! How a method is loaded.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
+use crate::weight_cache::Cache;
 use crate::{Limits, Registry, Result, standard_registry};
 
 static STANDARD: LazyLock<Arc<Registry>> = LazyLock::new(|| Arc::new(standard_registry()));
@@ -15,6 +17,7 @@ pub struct Options {
     optimize: bool,
     seed: u64,
     limits: Limits,
+    weight_cache: Option<PathBuf>,
 }
 
 impl Default for Options {
@@ -26,7 +29,14 @@ impl Default for Options {
 impl Options {
     /// The defaults.
     pub fn new() -> Self {
-        Self { registry: None, threads: None, optimize: true, seed: 0, limits: Limits::default() }
+        Self {
+            registry: None,
+            threads: None,
+            optimize: true,
+            seed: 0,
+            limits: Limits::default(),
+            weight_cache: None,
+        }
     }
 
     /// The kernels and backends that the method may name.
@@ -54,7 +64,31 @@ impl Options {
         Self { limits, ..self }
     }
 
-    pub(crate) fn resolve(&self) -> Result<pteron_runtime::Options> {
+    /// Keeps packed weights in this file. Later loads map them from there, so they take no memory that the system
+    /// cannot reclaim.
+    ///
+    /// The file is created if need be, and rebuilt if it is stale or damaged. One that cannot be written, or that is
+    /// not a weight cache, is left alone with a warning in the log. Give each model a file of its own.
+    pub fn weight_cache(self, path: impl Into<PathBuf>) -> Self {
+        Self { weight_cache: Some(path.into()), ..self }
+    }
+
+    /// Calls `load` with the runtime's options for loading these methods, and then saves the weight cache.
+    pub(crate) fn load<T>(
+        &self,
+        methods: &[&str],
+        load: impl FnOnce(&pteron_runtime::Options) -> Result<T>,
+    ) -> Result<T> {
+        let mut options = self.resolve()?;
+        let cache =
+            self.weight_cache.as_ref().map_or(Ok(None), |path| Cache::open(path, methods))?.map(Arc::new);
+        options.weight_cache = cache.clone().map(|cache| cache as _);
+        let loaded = load(&options)?;
+        cache.inspect(|cache| cache.save());
+        Ok(loaded)
+    }
+
+    fn resolve(&self) -> Result<pteron_runtime::Options> {
         let registry = self.registry.as_ref().unwrap_or_else(|| &STANDARD);
         let mut options = pteron_runtime::Options::new(Arc::clone(registry));
         (options.optimize, options.seed, options.limits) = (self.optimize, self.seed, self.limits);

@@ -59,12 +59,12 @@ impl Program {
 
     /// Loads a method.
     pub fn method_with(&self, name: &str, options: &Options) -> Result<Method> {
-        self.0.method(name, &options.resolve()?)
+        options.load(&[name], |options| self.0.method(name, options))
     }
 
     /// Loads methods that were exported with `share_mutable_buffers`, over one copy of those buffers.
     pub fn method_group(&self, names: &[&str], options: &Options) -> Result<MethodGroup> {
-        self.0.method_group(names, &options.resolve()?)
+        options.load(names, |options| self.0.method_group(names, options))
     }
 
     /// The keys of the named data in the file, and in the data files added so far.

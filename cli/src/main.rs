@@ -14,6 +14,7 @@ mod output;
 mod runner;
 mod text;
 mod timeline;
+mod warnings;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -61,6 +62,7 @@ fn execute(command: Command) -> pteron::Result<()> {
 }
 
 fn main() -> ExitCode {
+    warnings::show();
     match runner::Runner::from_arguments()
         .map_or_else(|| execute(Command::parse()), |runner| runner.execute())
     {

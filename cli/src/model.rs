@@ -35,6 +35,9 @@ pub struct MethodArgs {
     /// Run each instruction as written, without fusing or reordering at load
     #[arg(long)]
     pub no_optimize: bool,
+    /// Keep packed weights in this file, and map them from there at later starts
+    #[arg(long, value_name = "FILE")]
+    weight_cache: Option<PathBuf>,
     /// Where random numbers start
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
@@ -43,6 +46,7 @@ pub struct MethodArgs {
 impl MethodArgs {
     pub fn options(&self) -> Options {
         let options = Options::new().optimize(!self.no_optimize).seed(self.seed).limits(Limits::default());
+        let options = self.weight_cache.iter().fold(options, Options::weight_cache);
         self.threads.into_iter().fold(options, |options, threads| options.threads(threads.get()))
     }
 

@@ -29,6 +29,7 @@ mod state;
 mod tensor;
 mod trace;
 mod value;
+mod weight_cache;
 
 #[doc(hidden)]
 pub mod plan;
@@ -58,3 +59,5 @@ pub use state::Snapshot;
 pub use tensor::{Sizes, Tensor, TensorMut};
 pub use trace::{Event, Origin, Tracer};
 pub use value::{Scalar, Value};
+#[doc(hidden)]
+pub use weight_cache::{Fill, WeightCache};

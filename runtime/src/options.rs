@@ -36,12 +36,14 @@ pub struct Options {
     pub seed: u64,
     /// Caps on what the method may use.
     pub limits: Limits,
+    #[doc(hidden)]
+    pub weight_cache: Option<Arc<dyn crate::WeightCache>>,
 }
 
 impl Options {
     /// Options for running on the calling thread alone.
     pub fn new(registry: impl Into<Arc<Registry>>) -> Self {
         let (registry, threads) = (registry.into(), Arc::new(Serial));
-        Self { registry, threads, optimize: true, seed: 0, limits: Limits::default() }
+        Self { registry, threads, optimize: true, seed: 0, limits: Limits::default(), weight_cache: None }
     }
 }

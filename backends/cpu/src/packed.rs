@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
-use pteron_compute::{Isa, OutOfMemory};
-use pteron_runtime::{Buffer, Bytes, Options, Parallel, Result, ensure, error};
+use pteron_compute::{Isa, OutOfMemory, Packing, Store, Stored};
+use pteron_runtime::{Buffer, Bytes, Fill, Options, Parallel, Result, ensure, error};
 
 use crate::graph::Weights;
 
@@ -60,14 +60,23 @@ impl<'a> Packer<'a> {
         &self,
         kind: std::fmt::Arguments,
         weights: &Weights,
-        pack: impl FnOnce(&[f32], &[usize]) -> Result<T, OutOfMemory>,
+        pack: impl FnOnce(&[f32], &[usize], Packing) -> Result<T, OutOfMemory>,
     ) -> Result<Arc<Packed<T>>> {
         let mut key = format!("{} {kind};", self.isa.name()).into_bytes();
         weights.identify(&mut key);
         self.shared(key, weights.parts().iter().map(|part| part.storage().clone()).collect(), || {
             self.charge(weights.shape().iter().product::<usize>().saturating_mul(size_of::<f32>()))?;
             let (filter, strides) = weights.filter()?;
-            pack(&filter, &strides).map_err(|cause| error!(Limit, "{cause}"))
+            let store = |len, fill: &mut dyn FnMut(&mut [u8])| {
+                let fill = &mut |bytes: &mut [u8]| {
+                    fill(bytes);
+                    Ok(())
+                };
+                self.fetch(kind, weights, len, fill).ok().map(|bytes| Arc::new(bytes) as Stored)
+            };
+            let store = self.options.weight_cache.is_some().then_some(&store as Store);
+            pack(&filter, &strides, Packing { threads: self.threads(), store })
+                .map_err(|cause| error!(Limit, "{cause}"))
         })
     }
 
@@ -77,16 +86,30 @@ impl<'a> Packer<'a> {
         kind: std::fmt::Arguments,
         weights: &Weights,
         len: usize,
-        pack: impl FnOnce(&mut [u8]) -> Result<()>,
+        mut pack: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Arc<Packed<Bytes>>> {
         let mut key = format!("{kind};").into_bytes();
         weights.identify(&mut key);
         self.shared(key, weights.constants().map(|part| part.storage().clone()).collect(), || {
             self.charge(len)?;
-            let mut packed = Buffer::zeroed(len)?;
-            pack(&mut packed)?;
-            Ok(Bytes::new(packed))
+            self.fetch(kind, weights, len, &mut pack)
         })
+    }
+
+    /// What `fill` writes, from the weight cache if that has it.
+    fn fetch(&self, kind: std::fmt::Arguments, weights: &Weights, len: usize, fill: Fill) -> Result<Bytes> {
+        let Some(cache) = &self.options.weight_cache else { return Buffer::filled(len, fill) };
+        let mut description = format!("{kind} {:?}", weights.shape());
+        let mut sources: Vec<&[u8]> = [weights.scale(), weights.bias()]
+            .map(|numbers| bytemuck::cast_slice(numbers.unwrap_or_default()))
+            .into();
+        for constant in weights.constants() {
+            let (view, dtype) = (constant.view(), constant.dtype());
+            description += &format!(" {dtype} {:?} {:?}", view.shape, view.strides);
+            sources.push(&constant.storage()[view.offset * dtype.size()..view.end() * dtype.size()]);
+        }
+        sources.push(description.as_bytes());
+        cache.packed(&sources, len, self.threads(), fill)
     }
 
     /// What is known under `key`, or else what `pack` makes. The pages of `sources` are then given back.
@@ -97,7 +120,8 @@ impl<'a> Packer<'a> {
         pack: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<Packed<T>>> {
         let table = || PACKED.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = table().get(&key).and_then(Weak::upgrade);
+        // A weight cache has to see every layer, and shares them by itself.
+        let known = table().get(&key).and_then(Weak::upgrade).filter(|_| self.options.weight_cache.is_none());
         if let Some(packed) = known.and_then(|known| known.downcast().ok()) {
             return Ok(packed);
         }

@@ -6,6 +6,7 @@ use core::fmt;
 use core::ptr::NonNull;
 
 use crate::simd::MAX_LANES;
+use crate::{Store, Stored};
 
 /// There was no memory for packed weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,11 +24,18 @@ impl fmt::Display for OutOfMemory {
 
 impl core::error::Error for OutOfMemory {}
 
-/// Floats that start on a cache line. They are uninitialised until packed, and constant afterwards.
-#[derive(Debug)]
+/// Packed floats, which start on a cache line.
 pub(crate) struct Buffer {
     start: NonNull<f32>,
     layout: Layout,
+    /// Without it, the floats are on the heap.
+    owner: Option<Stored>,
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({})", self.bytes())
+    }
 }
 
 // SAFETY: the buffer owns its floats, and is not written once it is shared.
@@ -36,15 +44,39 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
-    pub(crate) fn new(len: usize) -> Result<Self, OutOfMemory> {
+    /// The `len` floats that `fill` writes, or that the store has kept. What `fill` is given may be uninitialised.
+    pub(crate) fn new(
+        len: usize,
+        store: Option<Store<'_>>,
+        fill: &dyn Fn(*mut f32),
+    ) -> Result<Self, OutOfMemory> {
         let error = OutOfMemory { bytes: len.saturating_mul(4) };
         let layout = Layout::from_size_align(error.bytes.max(4), 64).map_err(|_| error)?;
-        // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc(layout) }).ok_or(error)?.cast();
-        Ok(Self { start, layout })
+        let Some(store) = store else {
+            // SAFETY: the size is not zero.
+            let start = NonNull::new(unsafe { alloc(layout) }).ok_or(error)?.cast();
+            let buffer = Self { start, layout, owner: None };
+            fill(start.as_ptr());
+            return Ok(buffer);
+        };
+        let check = |bytes: &[u8]| {
+            assert!(
+                bytes.len() == layout.size() && bytes.as_ptr().addr().is_multiple_of(64),
+                "the store is faulty"
+            );
+        };
+        let write = &mut |bytes: &mut [u8]| {
+            check(bytes);
+            fill(bytes.as_mut_ptr().cast());
+        };
+        let owner = store(layout.size(), write).ok_or(error)?;
+        // The owner never moves and is never borrowed mutably, so its bytes stay where they are.
+        let bytes = (*owner).as_ref();
+        check(bytes);
+        Ok(Self { start: NonNull::from(bytes).cast(), layout, owner: Some(owner) })
     }
 
-    pub(crate) fn start(&self) -> *mut f32 {
+    pub(crate) fn start(&self) -> *const f32 {
         self.start.as_ptr()
     }
 
@@ -55,8 +87,10 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: `new` allocated it with this layout.
-        unsafe { dealloc(self.start.as_ptr().cast(), self.layout) }
+        if self.owner.is_none() {
+            // SAFETY: `new` allocated it with this layout.
+            unsafe { dealloc(self.start.as_ptr().cast(), self.layout) }
+        }
     }
 }
 

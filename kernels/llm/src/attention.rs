@@ -1,7 +1,7 @@
 //! Attention over the part of a cache that is in use.
 #![allow(clippy::too_many_arguments)]
 
-use pteron_compute::{Attention, AttentionInputs, Isa, Strided, f32_to_bf16, f32_to_f16};
+use pteron_compute::{Attention, AttentionInputs, Decode, Isa, Strided, f32_to_bf16, f32_to_f16};
 use pteron_runtime::{Context, DType, Ignored, InPlace, Result, Tensor, TensorMut, bail, ensure};
 
 use crate::cache::{append, end_of};
@@ -119,22 +119,53 @@ fn attend(
         causal,
         zero_masked_rows: true,
     };
-    let (isa, threads, [a, b, c]) = (Isa::current(), cx.threads(), &mut [None, None, None]);
-    let (key, value) = (keys.floats(cx, seen, b)?, values.floats(cx, seen, c)?);
-    let inputs = AttentionInputs { query: query.floats(cx, queries, a)?, key, value, mask };
-    // Asking for the whole cache's room at once spares an allocation for each new token.
-    let mut scratch = cx.scratch(Attention { keys: length, ..shape }.scratch_len(threads.threads()))?;
-    let [strides @ .., _] = query.strides(queries);
+    let (isa, threads, operands) = (Isa::current(), cx.threads(), [query, keys, values]);
     if out.dtype() == DType::F32 {
-        shape.run(isa, inputs, (out.data_mut()?, strides), &mut scratch, threads);
-        return Ok(());
+        return compute(cx, shape, operands, mask, out.data_mut()?);
     }
     let mut floats = cx.scratch(out.as_tensor().numel())?;
-    shape.run(isa, inputs, (&mut floats, strides), &mut scratch, threads);
+    compute(cx, shape, operands, mask, &mut floats)?;
     match out.dtype() {
         DType::F16 => f32_to_f16(isa, &floats, out.data_mut()?, threads),
         DType::BF16 => f32_to_bf16(isa, &floats, out.data_mut()?, threads),
         dtype => bail!("the result is {dtype}, but must be f32, f16 or bf16"),
+    }
+    Ok(())
+}
+
+/// Scratch is asked for as for the whole cache, which spares an allocation for each new token.
+fn compute(
+    cx: &Context,
+    shape: Attention,
+    [query, keys, values]: [Heads; 3],
+    mask: Option<Strided<4>>,
+    out: &mut [f32],
+) -> Result<()> {
+    let Attention { heads, kv_heads, queries, keys: seen, depth, scale, .. } = shape;
+    let (isa, threads, length, [a, b, c]) =
+        (Isa::current(), cx.threads(), keys.sizes[2], &mut [None, None, None]);
+    let ([strides @ .., _], query) = (query.strides(queries), query.floats(cx, queries, a)?);
+    if queries > 1 || !depth.is_multiple_of(Decode::DEPTH_STEP) {
+        let inputs = AttentionInputs {
+            query,
+            key: keys.floats(cx, seen, b)?,
+            value: values.floats(cx, seen, c)?,
+            mask,
+        };
+        let mut scratch = cx.scratch(Attention { keys: length, ..shape }.scratch_len(threads.threads()))?;
+        shape.run(isa, inputs, (out, strides), &mut scratch, threads);
+        return Ok(());
+    }
+    let (decode, mask) = (Decode { heads, kv_heads, keys: seen, depth, scale }, mask.map(|mask| mask.data));
+    let mut scratch = cx.scratch(Decode { keys: length, ..decode }.scratch_len())?;
+    for (sequence, (query, out)) in
+        query.data.chunks(heads * depth).zip(out.chunks_mut(heads * depth)).enumerate()
+    {
+        keys.with_cache(sequence, |keys| {
+            values.with_cache(sequence, |values| {
+                decode.run(isa, (query, [keys, values], mask), out, &mut scratch, threads)
+            });
+        });
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The queries, keys or values of attention, however they are stored.
 
-use pteron_compute::{Isa, Strided, bf16_to_f32, f16_to_f32};
+use pteron_compute::{Cache, Isa, Strided, bf16_to_f32, f16_to_f32};
 use pteron_quant::{Affine, Sign, dequantize};
 use pteron_runtime::{Context, DType, Result, Scratch, Serial, Tensor, bail, bf16, ensure, f16};
 
@@ -82,6 +82,22 @@ impl<'a> Heads<'a> {
             self.convert(run * together * length, to);
         }
         Ok(Strided { data, strides: self.strides(tokens) })
+    }
+
+    /// Calls `then` with one sequence's rows, as attention for one token reads them.
+    pub(crate) fn with_cache<T>(&self, sequence: usize, then: impl FnOnce(Cache) -> T) -> T {
+        let (depth, [batches, heads, tokens, _]) = (self.sizes[3], self.strides(self.sizes[2]));
+        if let Elements::F32(data) = self.elements {
+            return then(Cache::Floats(Strided {
+                data: &data[sequence * batches..],
+                strides: [heads, tokens, 1],
+            }));
+        }
+        then(Cache::Converted(&|head, range, to| {
+            for (token, to) in range.zip(to.chunks_exact_mut(depth)) {
+                self.convert((sequence * batches + head * heads + token * tokens) / depth, to);
+            }
+        }))
     }
 
     /// Fills `to` with the rows from number `first` on, in memory order.

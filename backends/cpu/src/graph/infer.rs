@@ -6,7 +6,7 @@
 use pteron_compute::Window;
 use pteron_runtime::{DType, MAX_RANK, Result, bail, error};
 
-use super::{Conv, Dim, Extent, Op};
+use super::{Conv, Dim, Extent, Op, Pairing};
 use crate::quant::Quant;
 
 impl Op {
@@ -101,6 +101,14 @@ impl Op {
                 for numbers in [&norm.gamma, &norm.beta].into_iter().flatten() {
                     *last = last.meet(Dim::fixed(numbers.len()))?;
                 }
+            }
+            Self::Gate(_) => {
+                let last = out.last_mut().filter(|last| last.bound % 2 == 0)?;
+                *last = last.becomes(last.bound / 2);
+            }
+            Self::Rotate(pairing) => {
+                count = 3;
+                rotate(*pairing, x, operand(1)?, operand(2)?)?;
             }
             Self::MatMul => {
                 count = 2;
@@ -225,6 +233,21 @@ fn broadcast(a: &[Dim], b: &[Dim], out: &mut Vec<Dim>) -> Option<()> {
         *dim = dim.broadcast(*other)?;
     }
     Some(())
+}
+
+fn rotate(pairing: Pairing, x: &[Dim], cos: &[Dim], sin: &[Dim]) -> Option<()> {
+    let x = match (pairing, x.split_last()?) {
+        (Pairing::Neighbours, (last, rest)) => last.meet(Dim::fixed(2)).map(|_| rest)?,
+        (Pairing::Halves, (last, _)) => require(last.bound % 2 == 0).map(|()| x)?,
+    };
+    let fits = |(angles, x): (&Dim, &Dim)| *angles == Dim::ONE || (angles.bound == x.bound);
+    let alike = cos.iter().map(|dim| dim.bound).eq(sin.iter().map(|dim| dim.bound));
+    require(
+        alike
+            && cos.len() <= x.len()
+            && cos.last()?.bound == x.last()?.bound
+            && cos.iter().rev().zip(x.iter().rev()).all(fits),
+    )
 }
 
 /// Turns a last axis of `inputs` into one of `outputs`.

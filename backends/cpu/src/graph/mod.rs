@@ -19,7 +19,7 @@ pub use attention::{Attention, Heads, Layout};
 pub use call::{Argument, Call};
 pub use constant::Constant;
 pub use dim::{Dim, Extent};
-pub use op::{Conv, Linear, Norm, Op, Pad, Slice};
+pub use op::{Conv, Linear, Norm, Op, Pad, Pairing, Slice};
 pub use pteron_compute::{Binary, ConvShape, Pool, Unary, Window};
 use pteron_runtime::{DType, MAX_RANK, Origin, Result, element_count, ensure};
 pub(crate) use rewrite::Rule;

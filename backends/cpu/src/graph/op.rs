@@ -33,6 +33,10 @@ pub enum Op {
     /// Over the last axis.
     Softmax,
     Norm(Norm),
+    /// The function of the first half of the last axis, times its second half.
+    Gate(Unary),
+    /// Rotary position embedding, of operands `x`, `cos` and `sin`. The last two have one shape, and broadcast.
+    Rotate(Pairing),
 
     /// `[.., m, k] × [.., k, n]`. The leading axes broadcast.
     MatMul,
@@ -52,6 +56,15 @@ pub enum Op {
     ArgMaxPool(Window),
     /// Bilinear, to this height and width, with or without aligned corners.
     Resize([usize; 2], bool),
+}
+
+/// Which elements a rotary embedding turns together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pairing {
+    /// The two along a last axis of their own. The angles lack that axis.
+    Neighbours,
+    /// Those half the last axis apart.
+    Halves,
 }
 
 /// Python's `start:end:step` on one axis.
@@ -152,6 +165,8 @@ impl Op {
             Self::Softmax => "softmax",
             Self::Norm(Norm { subtracts_mean: true, .. }) => "layer_norm",
             Self::Norm(_) => "rms_norm",
+            Self::Gate(_) => "gate",
+            Self::Rotate(_) => "rotary_embedding",
             Self::MatMul => "matmul",
             Self::Linear(linear) => match linear.weights.coding() {
                 Coding::Plain => "linear",

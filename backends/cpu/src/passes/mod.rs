@@ -13,6 +13,7 @@ mod layout;
 mod linear;
 mod norms;
 mod qkv;
+mod rotary;
 mod simplify;
 mod squeeze_excite;
 mod stem;
@@ -37,15 +38,22 @@ pub(crate) fn optimize(graph: &mut Graph, packer: &Packer) {
         &[&attention::recognise, &norms::recognise],
         &[&layout::sink, &simplify::simplify],
         tidy,
-        &[&activations::recognise, &norms::recognise, &linear::bind],
+        &[&activations::recognise, &rotary::recognise, &norms::recognise, &linear::bind],
         if_quantised(&[&affine::fold, &quant::fuse]),
         if_quantised(&[&quant::tighten, &simplify::simplify]),
         if_quantised(&[&quant::read_planes]),
         &[&stem::absorb_padding, &affine::fold, &epilogue::fuse],
-        &[&simplify::simplify, &squeeze_excite::recognise, &inverted_residual::fuse, &stem::read_planes],
+        &[
+            &simplify::simplify,
+            &squeeze_excite::recognise,
+            &inverted_residual::fuse,
+            &stem::read_planes,
+            &quant::gate,
+        ],
         &[&qkv::merge, &attention_views::write_in_place],
         &[&attention_views::read_in_place, &views::compose],
         &[&attention_views::write_in_place],
     ];
     stages.into_iter().filter(|rules| !rules.is_empty()).for_each(|rules| graph.rewrite(rules));
+    quant::merge(graph);
 }

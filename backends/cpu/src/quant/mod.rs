@@ -11,6 +11,7 @@ mod encode;
 mod layers;
 mod passes;
 mod routines;
+mod siblings;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ pub(crate) use passes::{bind, fuse, read_planes, tighten};
 pub use pteron_quant::{Affine, Clamped};
 use pteron_runtime::DType;
 pub(crate) use routines::prepare;
+pub(crate) use siblings::{gate, merge};
 
 use crate::graph::{Binary, Constant, Op, Pool};
 

@@ -14,8 +14,8 @@ fn strided<'a, const N: usize>(data: &'a [f32], strides: &[usize]) -> Strided<'a
 }
 
 fn pack(layer: &Conv, packer: &Packer) -> Result<Arc<Packed<Conv2d>>> {
-    packer.floats(format_args!("conv {:?}", layer.shape), &layer.weights, |data, strides| {
-        Conv2d::new(packer.isa, layer.shape, strided(data, strides), layer.weights.bias(), packer.threads())
+    packer.floats(format_args!("conv {:?}", layer.shape), &layer.weights, |data, strides, packing| {
+        Conv2d::new(packer.isa, layer.shape, strided(data, strides), layer.weights.bias(), packing)
     })
 }
 
@@ -39,11 +39,14 @@ pub(super) fn conv(layer: &Conv, input: &Value, packer: &Packer) -> Result<Body>
 }
 
 pub(super) fn transposed(layer: &Conv, extra: [usize; 2], packer: &Packer) -> Result<Body> {
-    let kernel =
-        packer.floats(format_args!("transposed {:?}", layer.shape), &layer.weights, |data, strides| {
+    let kernel = packer.floats(
+        format_args!("transposed {:?}", layer.shape),
+        &layer.weights,
+        |data, strides, packing| {
             let (filter, bias) = (strided(data, strides), layer.weights.bias());
-            ConvTranspose2d::new(packer.isa, layer.shape, filter, bias, packer.threads())
-        })?;
+            ConvTranspose2d::new(packer.isa, layer.shape, filter, bias, packing)
+        },
+    )?;
     let activation = layer.activation;
     Ok(Box::new(move |cx, operands, out| {
         let (x, size) = (operands.floats(0)?, image_size(&operands.shape::<4>(0)?, false));

@@ -6,6 +6,7 @@ mod images;
 mod movement;
 mod pointwise;
 mod products;
+mod transformer;
 
 use pteron_compute::{Epilogue, Unary};
 use pteron_runtime::plan::{Action, Routine};
@@ -60,6 +61,8 @@ pub(crate) fn prepare(op: Op, operands: &[&Value], packer: &Packer) -> Result<Ac
         Op::Mean(axes) => pointwise::mean(isa, axes.clone()),
         Op::Softmax => pointwise::softmax(isa),
         Op::Norm(norm) => pointwise::norm(isa, norm.clone()),
+        Op::Gate(function) => transformer::gate(isa, *function),
+        Op::Rotate(pairing) => transformer::rotate(*pairing),
         Op::MatMul => products::matmul(operands, packer),
         Op::Linear(layer) if layer.weights.coding().is_dynamic() => {
             quant::dynamic_linear(layer, operands[0], packer)?

@@ -11,9 +11,9 @@ use crate::packed::{Packed, Packer};
 
 fn pack(layer: &Linear, packer: &Packer) -> Result<Arc<Packed<compute::Linear>>> {
     let (weights, shape) = (&layer.weights, layer.weights.shape());
-    packer.floats(format_args!("linear"), weights, |data, strides| {
+    packer.floats(format_args!("linear"), weights, |data, strides, packing| {
         let filter = Strided { data, strides: [strides[0], strides[1]] };
-        compute::Linear::new(packer.isa, filter, [shape[0], shape[1]], weights.bias(), packer.threads())
+        compute::Linear::new(packer.isa, filter, [shape[0], shape[1]], weights.bias(), packing)
     })
 }
 

@@ -57,32 +57,34 @@ impl Depthwise {
         shape: &ConvShape,
         filter: Strided<'_, 4>,
         bias: Option<&[f32]>,
+        store: Option<crate::Store<'_>>,
     ) -> Result<Self, OutOfMemory> {
         let sizes @ [channels, height, width, _] = shape.filter_shape();
         filter.check(sizes);
         assert!(bias.is_none_or(|bias| bias.len() == channels), "the bias does not match the outputs");
-        let buffer = Buffer::new(volume(&sizes).saturating_add(channels))?;
-        // SAFETY: the filter and bias were checked, and the buffer holds both.
-        unsafe {
-            match bias {
-                Some(bias) => buffer.start().copy_from_nonoverlapping(bias.as_ptr(), channels),
-                None => buffer.start().write_bytes(0, channels),
-            }
-            for y in (0..height).take_while(|_| channels > 0) {
-                let from = filter.data.as_ptr().add(y * filter.strides[1]).cast();
-                let (from_strides, to) =
-                    ([filter.strides[2], filter.strides[0]], buffer.start().add((1 + y * width) * channels));
-                Plane {
-                    from,
-                    from_strides,
-                    to: to.cast(),
-                    to_stride: channels,
-                    rows: width,
-                    columns: channels,
+        let buffer = Buffer::new(volume(&sizes).saturating_add(channels), store, &|start| {
+            // SAFETY: the filter and bias were checked, and the buffer holds both.
+            unsafe {
+                match bias {
+                    Some(bias) => start.copy_from_nonoverlapping(bias.as_ptr(), channels),
+                    None => start.write_bytes(0, channels),
                 }
-                .copy_floats(isa);
+                for y in (0..height).take_while(|_| channels > 0) {
+                    let from = filter.data.as_ptr().add(y * filter.strides[1]).cast();
+                    let (from_strides, to) =
+                        ([filter.strides[2], filter.strides[0]], start.add((1 + y * width) * channels));
+                    Plane {
+                        from,
+                        from_strides,
+                        to: to.cast(),
+                        to_stride: channels,
+                        rows: width,
+                        columns: channels,
+                    }
+                    .copy_floats(isa);
+                }
             }
-        }
+        })?;
         Ok(Self { isa, window: shape.window, channels, multiplier: channels / shape.groups, buffer })
     }
 

@@ -110,16 +110,16 @@ impl Conv2d {
     ///
     /// # Panics
     /// If the shape is not valid, or `filter` or `bias` does not match it.
-    pub fn new(
+    pub fn new<'a>(
         isa: Isa,
         shape: ConvShape,
         filter: Strided<'_, 4>,
         bias: Option<&[f32]>,
-        threads: &dyn Parallel,
+        packing: impl Into<crate::Packing<'a>>,
     ) -> Result<Self, OutOfMemory> {
         let [outputs, height, width, inputs] = shape.filter_shape();
         let algorithm = if shape.groups > 1 && inputs == 1 {
-            Algorithm::Depthwise(Depthwise::new(isa, &shape, filter, bias)?)
+            Algorithm::Depthwise(Depthwise::new(isa, &shape, filter, bias, packing.into().store)?)
         } else {
             let (outputs, [output, y, x, input]) = (outputs / shape.groups, filter.strides);
             let filter =
@@ -129,7 +129,7 @@ impl Conv2d {
                 filter,
                 [shape.groups, outputs, height, width, inputs],
                 bias,
-                threads,
+                packing.into(),
             )?)
         };
         Ok(Self { shape, algorithm })

@@ -33,16 +33,16 @@ impl ConvTranspose2d {
     ///
     /// # Panics
     /// If the shape is not valid, or `filter` or `bias` does not match it.
-    pub fn new(
+    pub fn new<'a>(
         isa: Isa,
         shape: ConvShape,
         filter: Strided<'_, 5>,
         bias: Option<&[f32]>,
-        threads: &dyn Parallel,
+        packing: impl Into<crate::Packing<'a>>,
     ) -> Result<Self, OutOfMemory> {
         let [outputs, height, width, inputs] = shape.filter_shape();
         let sizes = [shape.groups, outputs / shape.groups, height, width, inputs];
-        Ok(Self { shape, weights: Weights::new(isa, filter, sizes, bias, threads)? })
+        Ok(Self { shape, weights: Weights::new(isa, filter, sizes, bias, packing.into())? })
     }
 
     /// What it was made with.

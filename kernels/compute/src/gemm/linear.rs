@@ -22,16 +22,16 @@ impl Linear {
     ///
     /// # Panics
     /// If `weights` or `bias` does not match the shape.
-    pub fn new(
+    pub fn new<'a>(
         isa: Isa,
         weights: Strided<'_, 2>,
         [outputs, inputs]: [usize; 2],
         bias: Option<&[f32]>,
-        threads: &dyn Parallel,
+        packing: impl Into<crate::Packing<'a>>,
     ) -> Result<Self, OutOfMemory> {
         let filter =
             Strided { data: weights.data, strides: [0, weights.strides[0], 0, 0, weights.strides[1]] };
-        Weights::new(isa, filter, [1, outputs, 1, 1, inputs], bias, threads).map(Self)
+        Weights::new(isa, filter, [1, outputs, 1, 1, inputs], bias, packing.into()).map(Self)
     }
 
     /// The length of an input row.

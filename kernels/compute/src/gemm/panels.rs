@@ -5,8 +5,6 @@
 
 use core::ops::Range;
 
-use pteron_parallel::Parallel;
-
 use crate::buffer::{Buffer, OutOfMemory, whole_lines};
 use crate::permute::Plane;
 use crate::shape::volume;
@@ -161,7 +159,7 @@ impl Weights {
         filter: Strided<'_, 5>,
         sizes: [usize; 5],
         bias: Option<&[f32]>,
-        threads: &dyn Parallel,
+        crate::Packing { threads, store }: crate::Packing<'_>,
     ) -> Result<Self, OutOfMemory> {
         filter.check(sizes);
         let ([groups, outputs, sizes @ ..], [group_stride, strides @ ..]) = (sizes, filter.strides);
@@ -172,27 +170,36 @@ impl Weights {
         let (panels, depth) = (Panels::new(isa, outputs), volume(&sizes));
         let bias_len = whole_lines(panels.width());
         let group_len = whole_lines(volume(&[panels.width(), depth]).saturating_add(bias_len));
-        let buffer = Buffer::new(volume(&[groups, group_len]))?;
-        let start = Shared::new(buffer.start());
-        let work = volume(&[panels.vectors, panels.lanes, depth, 2 * ELEMENT_WORK]);
-        for_ranges(threads, groups * panels.count, work, &|range, _| {
-            for index in range {
-                let (group, panel) = (index / panels.count, panels.get(index % panels.count));
-                let output = group * panels.columns + panel.first;
-                // SAFETY: the filter and bias were checked, and each panel has its own part of the buffer.
-                unsafe {
-                    let to = start.get().add(group * group_len);
-                    to.add(panel.first).write_bytes(0, panel.width);
-                    if let Some(bias) = bias {
-                        to.add(panel.first).copy_from_nonoverlapping(bias[output..].as_ptr(), panel.columns);
-                    }
-                    if depth > 0 {
-                        let from = filter.data.as_ptr().add(group * group_stride + panel.first * strides[0]);
-                        panel.pack_filter(isa, from, sizes, strides, to.add(bias_len + panel.first * depth));
+        let buffer = Buffer::new(volume(&[groups, group_len]), store, &|start| {
+            let start = Shared::new(start);
+            let work = volume(&[panels.vectors, panels.lanes, depth, 2 * ELEMENT_WORK]);
+            for_ranges(threads, groups * panels.count, work, &|range, _| {
+                for index in range {
+                    let (group, panel) = (index / panels.count, panels.get(index % panels.count));
+                    let output = group * panels.columns + panel.first;
+                    // SAFETY: the filter and bias were checked, and each panel has its own part of the buffer.
+                    unsafe {
+                        let to = start.get().add(group * group_len);
+                        to.add(panel.first).write_bytes(0, panel.width);
+                        if let Some(bias) = bias {
+                            to.add(panel.first)
+                                .copy_from_nonoverlapping(bias[output..].as_ptr(), panel.columns);
+                        }
+                        if depth > 0 {
+                            let from =
+                                filter.data.as_ptr().add(group * group_stride + panel.first * strides[0]);
+                            panel.pack_filter(
+                                isa,
+                                from,
+                                sizes,
+                                strides,
+                                to.add(bias_len + panel.first * depth),
+                            );
+                        }
                     }
                 }
-            }
-        });
+            });
+        })?;
         Ok(Self { panels, depth, buffer, bias_len, group_len })
     }
 
