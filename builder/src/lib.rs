@@ -20,6 +20,7 @@
 
 mod build;
 pub mod model;
+#[doc(hidden)]
 pub mod planner;
 mod table;
 pub mod xnnpack;

@@ -3,3 +3,4 @@
 
 #[cfg(feature = "generate")]
 pub mod generate;
+pub mod reference;

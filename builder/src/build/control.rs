@@ -35,7 +35,7 @@ impl MethodBuilder {
         body: impl FnOnce([Var<'m>; N]) -> [Var<'m>; N],
     ) -> [Var<'m>; N] {
         let carried = carried.map(Var::copy);
-        let start = self.0.borrow_mut().open_loop();
+        let start = self.0.borrow().method.instructions.len();
         let exit = self.jump_unless(condition(carried).into(), 0);
         let mut next = body(carried);
         self.check("a loop", same_specs(&carried, &next));
@@ -45,7 +45,6 @@ impl MethodBuilder {
             slot.assign(result);
         }
         self.jump_unless(false.into(), start);
-        self.0.borrow_mut().close_loop();
         self.land(exit);
         carried
     }
@@ -74,7 +73,6 @@ impl MethodBuilder {
             let row = body(rows.select(0, index));
             let shape = rows.shape().into_iter().take(1).chain(row.shape()).collect();
             stack = self.empty(row.spec().with_shape(shape).with_dim_order(DimOrder::CONTIGUOUS).dynamic());
-            self.0.borrow_mut().hoist(stack.index);
             self.call_raw("executorch_prim::et_copy_index.tensor", args![stack, row, index]);
             []
         });

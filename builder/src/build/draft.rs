@@ -1,17 +1,14 @@
-//! A method under construction, with the lifetimes of its tensors.
-//!
-//! Step 0 is when inputs are set, and instruction `i` is step `i + 1`.
+//! A method under construction.
 
 use pteron_runtime::{DimOrder, Error, ErrorKind, MAX_RANK, Result, ensure, error};
 
 use super::Spec;
 use crate::model::{Allocation, Data, Dynamism, Instruction, Method, Tensor, Value};
-use crate::planner::{self, Lifetime};
+use crate::planner::{self, Home};
 
 /// What decides where a new tensor's bytes are.
 #[derive(Clone, Copy)]
 pub(super) enum Role {
-    Input,
     Temporary,
     State,
     Constant,
@@ -22,21 +19,12 @@ pub(super) enum Role {
     View(usize),
 }
 
-#[derive(Clone)]
-struct Loop {
-    start: usize,
-    /// Buffers from before the loop that it uses, which every iteration needs.
-    carried: Vec<usize>,
-}
-
 #[derive(Clone, Default)]
 pub(super) struct Draft {
     pub method: Method,
     error: Option<Error>,
-    buffers: Vec<Lifetime>,
-    /// For each value, the buffer that holds it, and whether the file should say so.
-    homes: Vec<Option<(usize, bool)>>,
-    loops: Vec<Loop>,
+    /// One for each value. A buffer is numbered after its first value.
+    homes: Vec<Home>,
 }
 
 impl Draft {
@@ -51,7 +39,7 @@ impl Draft {
     }
 
     pub fn push(&mut self, value: Value) -> usize {
-        self.homes.push(None);
+        self.homes.push(Home::Elsewhere);
         self.method.push(value)
     }
 
@@ -60,22 +48,17 @@ impl Draft {
             self.fail("a tensor", error);
             (Tensor::new(spec.dtype, []), 0)
         });
-        let mut buffer = |first, last| {
-            self.buffers.push(Lifetime { size, first, last });
-            Some((self.buffers.len() - 1, true))
-        };
+        let index = self.homes.len();
         let home = match role {
-            Role::Input | Role::Temporary | Role::State if !spec.planned => None,
-            Role::Input => buffer(0, 0),
-            Role::Temporary => buffer(usize::MAX, 0),
-            Role::State => buffer(0, usize::MAX),
-            Role::Constant => None,
+            Role::Temporary if spec.planned => Home::Buffer(index),
+            Role::State if spec.planned => Home::State(index),
+            Role::Temporary | Role::State | Role::Constant => Home::Elsewhere,
             Role::Placed(place) => {
                 let sizes = &mut self.method.arena_sizes;
                 sizes.resize(sizes.len().max(place.arena as usize + 1), 0);
                 let end = &mut sizes[place.arena as usize];
                 (*end, tensor.allocation) = (place.offset.saturating_add(size).max(*end), Some(place));
-                None
+                Home::Elsewhere
             }
             Role::StaticView(base) => {
                 if let Some(base) = self.method.tensor(base) {
@@ -84,9 +67,9 @@ impl Draft {
                 }
                 self.homes[base]
             }
-            Role::View(base) => self.homes[base].map(|(buffer, _)| (buffer, false)),
+            Role::View(base) => self.homes[base].buffer().map_or(Home::Elsewhere, Home::View),
         };
-        let index = self.push(Value::Tensor(tensor));
+        self.push(Value::Tensor(tensor));
         self.homes[index] = home;
         index
     }
@@ -94,7 +77,7 @@ impl Draft {
     /// Whether the file says where the tensor's bytes are, so that a second value can say the same.
     pub fn has_fixed_place(&self, index: usize) -> bool {
         let stored = |tensor: &Tensor| tensor.allocation.is_some() || matches!(tensor.data, Data::Stored(_));
-        matches!(self.homes[index], Some((_, true))) || self.method.tensor(index).is_some_and(stored)
+        matches!(self.homes[index], Home::Buffer(_) | Home::State(_)) || self.method.tensor(index).is_some_and(stored)
     }
 
     pub fn spec(&self, index: usize) -> Spec {
@@ -107,77 +90,17 @@ impl Draft {
 
     /// Adds an instruction, and returns its position.
     pub fn emit(&mut self, instruction: Instruction) -> usize {
-        let position = self.method.instructions.len();
-        match &instruction {
-            Instruction::Kernel { args, .. } | Instruction::Delegate { args, .. } => self.touch(args),
-            Instruction::Move { source, target } => self.touch(&[*source, *target]),
-            Instruction::JumpFalse { condition: value, .. } | Instruction::Free { value } => {
-                self.touch(&[*value])
-            }
-        }
         self.method.instructions.push(instruction);
-        position
-    }
-
-    /// Keeps these values alive for the next instruction.
-    fn touch(&mut self, values: &[usize]) {
-        let step = self.method.instructions.len() + 1;
-        let all = values.iter().flat_map(|value| self.method.values[*value].items().iter().chain([value]));
-        for (index, _) in all.filter_map(|&value| *self.homes.get(value)?) {
-            let buffer = &mut self.buffers[index];
-            (buffer.first, buffer.last) = (buffer.first.min(step), buffer.last.max(step));
-            if let Some(outermost) = self.loops.iter_mut().find(|open| buffer.first < open.start) {
-                outermost.carried.push(index);
-            }
-        }
-    }
-
-    /// Makes a tensor that a loop fills live from before the innermost loop.
-    pub fn hoist(&mut self, value: usize) {
-        if let (Some((buffer, _)), Some(open)) = (self.homes[value], self.loops.last()) {
-            self.buffers[buffer].first = open.start - 1;
-        }
-    }
-
-    /// Returns the position of the loop's first instruction.
-    pub fn open_loop(&mut self) -> usize {
-        let position = self.method.instructions.len();
-        self.loops.push(Loop { start: position + 1, carried: Vec::new() });
-        position
-    }
-
-    pub fn close_loop(&mut self) {
-        for index in self.loops.pop().into_iter().flat_map(|closed| closed.carried) {
-            self.buffers[index].last = self.buffers[index].last.max(self.method.instructions.len());
-        }
+        self.method.instructions.len() - 1
     }
 
     pub fn finish(mut self, outputs: Vec<usize>) -> Result<Method> {
         if let Some(error) = self.error {
             return Err(error);
         }
-        self.touch(&outputs);
-        // ExecuTorch's move copies no bytes, so its source must live as long as its target.
-        for instruction in self.method.instructions.iter().rev() {
-            if let Instruction::Move { source, target } = *instruction
-                && let (Some((source, _)), Some((target, _))) = (self.homes[source], self.homes[target])
-            {
-                self.buffers[source].last = self.buffers[source].last.max(self.buffers[target].last);
-            }
-        }
-        let (offsets, len) = planner::place(&self.buffers);
-        let mut method = Method { outputs, ..self.method };
-        for (index, home) in self.homes.into_iter().enumerate() {
-            if let (Some((buffer, true)), Some(tensor)) = (home, method.tensor_mut(index)) {
-                tensor.allocation = Some(Allocation { arena: 1, offset: offsets[buffer] });
-            }
-        }
-        if !self.buffers.is_empty() {
-            method.arena_sizes.resize(method.arena_sizes.len().max(2), 0);
-            // ExecuTorch takes an empty arena's null address for a missing buffer.
-            method.arena_sizes[1] = len.max(planner::ALIGN);
-        }
-        Ok(method)
+        self.method.outputs = outputs;
+        planner::plan(&mut self.method, &self.homes);
+        Ok(self.method)
     }
 }
 

@@ -41,7 +41,7 @@ impl MethodBuilder {
 
     /// Adds a tensor input.
     pub fn input(&self, spec: Spec) -> Var<'_> {
-        let input = self.tensor(spec, Role::Input, Data::None);
+        let input = self.tensor(spec, Role::Temporary, Data::None);
         self.0.borrow_mut().method.inputs.push(input.index);
         input
     }

@@ -163,6 +163,18 @@ pub enum Instruction {
     Free { value: usize },
 }
 
+impl Instruction {
+    /// The values that the instruction names. It does not look inside lists.
+    pub fn operands(&self) -> impl Iterator<Item = usize> + '_ {
+        let (args, others) = match self {
+            Self::Kernel { args, .. } | Self::Delegate { args, .. } => (&args[..], [None, None]),
+            Self::Move { source, target } => (&[][..], [Some(*source), Some(*target)]),
+            Self::JumpFalse { condition: value, .. } | Self::Free { value } => (&[][..], [Some(*value), None]),
+        };
+        args.iter().copied().chain(others.into_iter().flatten())
+    }
+}
+
 /// A lowered submodule.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What every offset is a multiple of.
-pub const ALIGN: u64 = 16;
+pub(super) const ALIGN: u64 = 16;
 
 /// A buffer, and the steps during which it must keep its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lifetime {
+pub(super) struct Lifetime {
     /// The size in bytes.
     pub size: u64,
     /// The first step that needs it.
@@ -19,7 +19,7 @@ pub struct Lifetime {
 /// Gives each buffer an offset, and returns them with the arena's size, which saturates. Takes O(n log n) time.
 ///
 /// Buffers that are both needed at any step do not overlap.
-pub fn place(buffers: &[Lifetime]) -> (Vec<u64>, u64) {
+pub(super) fn place(buffers: &[Lifetime]) -> (Vec<u64>, u64) {
     let size = |index: usize| buffers[index].size.checked_next_multiple_of(ALIGN).unwrap_or(u64::MAX);
     let mut births: Vec<usize> = (0..buffers.len()).filter(|&index| size(index) > 0).collect();
     let mut deaths = births.clone();
