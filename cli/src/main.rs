@@ -43,6 +43,9 @@ enum Command {
     Inspect(commands::inspect::Inspect),
     /// List the operators and backends that this build has
     Ops(commands::ops::Ops),
+    #[cfg(feature = "tools")]
+    #[command(flatten)]
+    Tool(commands::tools::Tool),
     /// Print a script that completes pteron's commands in a shell
     Completions(commands::completions::Completions),
 }
@@ -57,6 +60,8 @@ fn execute(command: Command) -> pteron::Result<()> {
         Command::Check(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Ops(command) => command.execute(),
+        #[cfg(feature = "tools")]
+        Command::Tool(command) => command.execute(),
         Command::Completions(command) => command.execute(),
     }
 }

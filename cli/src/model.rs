@@ -28,7 +28,7 @@ pub struct MethodArgs {
     pub program: ProgramArgs,
     /// The method [default: forward, or the only one]
     #[arg(long, value_name = "NAME")]
-    method: Option<String>,
+    pub method: Option<String>,
     /// How many threads to use; results do not depend on it [default: every core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,

@@ -9,6 +9,8 @@ use clap::{CommandFactory, Parser, ValueEnum};
 use pteron::{MethodMeta, Options, Result, Value, ValueInfo, ensure};
 
 use crate::array::Array;
+#[cfg(feature = "tools")]
+use crate::commands::tools::bundled::{DeveloperArgs, is_bundle};
 use crate::files;
 use crate::input::{Call, filled};
 use crate::model::{ProgramArgs, default_method};
@@ -43,6 +45,9 @@ pub struct Runner {
     /// How much of the outputs to print
     #[arg(long, value_enum, default_value_t = Print::Summary)]
     print_output: Print,
+    #[cfg(feature = "tools")]
+    #[command(flatten)]
+    developer: DeveloperArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -69,13 +74,17 @@ impl Runner {
         // Scripts pass an empty value to mean none.
         let data = self.data_path.iter().filter(|path| !path.is_empty()).map(PathBuf::from).collect();
         let file = ProgramArgs { model: self.model_path.clone(), data };
-        let program = file.open()?;
         let name = self.method_name.as_deref().filter(|name| !name.is_empty());
-        let name = name.map_or_else(|| default_method(&program, &file, "--method_name"), Ok)?;
         let options = match usize::try_from(self.cpu_threads) {
             Ok(threads @ 1..) => Options::new().threads(threads),
             _ => Options::new(),
         };
+        #[cfg(feature = "tools")]
+        if is_bundle(&file.model) {
+            return self.developer.run_bundle(&file, name, &options);
+        }
+        let program = file.open()?;
+        let name = name.map_or_else(|| default_method(&program, &file, "--method_name"), Ok)?;
         let mut method = program.method_with(name, &options)?;
         let meta = method.meta().clone();
         let call = self.call(&meta)?;
@@ -83,8 +92,15 @@ impl Runner {
         for _ in 1..self.num_executions.get() {
             method.run(&inputs)?;
         }
+        #[cfg(feature = "tools")]
+        let mut recorder = self.developer.recorder();
+        #[cfg(feature = "tools")]
+        let outputs = recorder.run(&mut method, &inputs)?;
+        #[cfg(not(feature = "tools"))]
         let outputs = method.run(&inputs)?;
         let milliseconds = start.elapsed().as_secs_f64() * 1e3;
+        #[cfg(feature = "tools")]
+        recorder.finish()?;
         note(format_args!("{} in {milliseconds:.3} ms", count(self.num_executions.get(), "run")));
         outputs.iter().enumerate().try_for_each(|(position, value)| self.deliver(position, value))
     }

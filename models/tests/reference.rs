@@ -10,7 +10,8 @@ struct Weights(model::Method);
 impl Weights {
     fn get(&self, layer: &str, part: &str) -> Vec<f64> {
         let name = Some(format!("{layer}.{part}"));
-        let found = (0..self.0.values.len()).filter_map(|index| self.0.tensor(index)).find(|t| t.name == name);
+        let found =
+            (0..self.0.values.len()).filter_map(|index| self.0.tensor(index)).find(|t| t.name == name);
         let Data::Stored(bytes) = &found.unwrap().data else { panic!("{name:?} has no data") };
         bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into()).collect()
     }
@@ -18,7 +19,9 @@ impl Weights {
     fn linear(&self, layer: &str, x: &[f64]) -> Vec<f64> {
         let (weight, bias) = (self.get(layer, "weight"), self.get(layer, "bias"));
         let width = weight.len() / bias.len();
-        x.chunks(width).flat_map(|row| weight.chunks(width).zip(&bias).map(|(w, b)| dot(row, w) + b)).collect()
+        x.chunks(width)
+            .flat_map(|row| weight.chunks(width).zip(&bias).map(|(w, b)| dot(row, w) + b))
+            .collect()
     }
 
     fn norm(&self, layer: &str, x: &[f64]) -> Vec<f64> {
@@ -67,7 +70,8 @@ fn zip(a: &[f64], b: &[f64], f: fn(f64, f64) -> f64) -> Vec<f64> {
 fn attend(queries: &[f64], keys: &[f64], values: &[f64], step: usize) -> Vec<f64> {
     let heads = queries.chunks(8).enumerate().flat_map(|(index, query)| {
         let start = index * 8 % step;
-        let weights: Vec<f64> = keys.chunks(step).map(|k| (dot(query, &k[start..]) / 8f64.sqrt()).exp()).collect();
+        let weights: Vec<f64> =
+            keys.chunks(step).map(|k| (dot(query, &k[start..]) / 8f64.sqrt()).exp()).collect();
         (start..start + 8).map(move |at| {
             let column: Vec<f64> = values.chunks(step).map(|value| value[at]).collect();
             dot(&weights, &column) / weights.iter().sum::<f64>()
@@ -91,13 +95,16 @@ fn expected(name: &str, w: &Weights, x: &[Vec<f64>]) -> Vec<(&'static [usize], V
         "elementwise_add" => one(&[1, 3], zip(&x[0], &x[1], |a, b| a + b)),
         "composite_delegate" => one(&[1, 3], (0..3).map(|i| (x[0][i] + x[1][i]) * x[2][i]).collect()),
         "bmm" => {
-            let entry = |i: usize| (0..7).map(|k| x[0][i / 4 * 7 + k] * x[1][i / 20 * 28 + k * 4 + i % 4]).sum();
+            let entry =
+                |i: usize| (0..7).map(|k| x[0][i / 4 * 7 + k] * x[1][i / 20 * 28 + k * 4 + i % 4]).sum();
             one(&[3, 5, 4], (0..60).map(entry).collect())
         }
         "tensor_split" => {
             vec![(&[3, 4], x[0][..12].into()), (&[2, 4], x[0][12..20].into()), (&[2, 4], x[0][20..].into())]
         }
-        "tensor_split_with_sizes" => vec![(&[4, 3], columns(0, 3)), (&[4, 3], columns(3, 6)), (&[4, 1], columns(6, 7))],
+        "tensor_split_with_sizes" => {
+            vec![(&[4, 3], columns(0, 3)), (&[4, 3], columns(3, 6)), (&[4, 1], columns(6, 7))]
+        }
         "cat" => one(&[2, 8], [&x[0][..3], &x[1][..5], &x[0][3..], &x[1][5..]].concat()),
         "mlp" => one(&[2, 3], w.perceptron("layers", 4, &x[0])),
         "multi_layer_perceptron" => one(&[6, 5], w.perceptron("layers", 4, &x[0])),
@@ -118,14 +125,19 @@ fn each_model_matches_plain_loops() -> pteron::Result<()> {
     assert_eq!(reference::all().len(), 21);
     for (model, optimize) in reference::all().iter().flat_map(|model| [(model, false), (model, true)]) {
         let (name, example) = (model.name(), model.build(7)?);
-        let (inputs, weights) = (example.inputs()?, model::Program::read(example.pte.clone())?.methods.remove(0));
+        let (inputs, weights) =
+            (example.inputs()?, model::Program::read(example.pte.clone())?.methods.remove(0));
         let expected = expected(name, &Weights(weights), &inputs.iter().map(floats).collect::<Vec<_>>());
         let program = Program::from_bytes(example.pte.clone())?;
         let mut forward = program.method_with("forward", &Options::new().optimize(optimize))?;
         let outputs = forward.run(&inputs)?;
         assert_eq!(outputs.len(), expected.len(), "{name}");
         for (output, (shape, expected)) in outputs.iter().zip(expected) {
-            assert_eq!((output.as_tensor()?.shape(), floats(output).len()), (shape, expected.len()), "{name}");
+            assert_eq!(
+                (output.as_tensor()?.shape(), floats(output).len()),
+                (shape, expected.len()),
+                "{name}"
+            );
             let errors = zip(&floats(output), &expected, |a, b| (a - b).abs());
             assert!(errors.iter().all(|&error| error < 2e-5), "{name}: {errors:?}");
         }

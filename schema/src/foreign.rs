@@ -39,7 +39,9 @@ fn describe(file: &[u8]) -> &'static str {
         }
         _ if at(4, b"ET12") => "it is a .pte program; pass it as the model",
         _ if at(4, b"FT01") => "it is a .ptd data file; pass it with --data, beside its .pte",
-        _ if at(4, b"BP08") => "it is a bundled program (.bpte); pass the .pte that was bundled",
+        _ if at(4, b"BP08") => {
+            "it is a bundled program (.bpte); `pteron run` runs its cases; elsewhere pass the .pte that was bundled"
+        }
         _ if at(4, b"TFL3") => needs_export!("a TensorFlow Lite model"),
         _ if at(0, b"GGUF") => needs_export!("a GGUF model"),
         _ if at(6, b"\0\0{") => needs_export!("a safetensors file"),

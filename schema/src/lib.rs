@@ -1,4 +1,5 @@
-//! Readers for ExecuTorch's file formats: `.pte` programs, `.ptd` data files and XNNPACK payloads.
+//! Readers for ExecuTorch's file formats: `.pte` programs, `.ptd` data files, `.bpte` bundles and
+//! XNNPACK payloads.
 //!
 //! Each `parse` checks the header and verifies the whole flatbuffer, so the tables it returns can be read
 //! without further checks. What the indices in them *mean* is the runtime's to check.
@@ -8,6 +9,7 @@
 
 extern crate alloc;
 
+mod bundle_file;
 mod data_file;
 mod error;
 mod foreign;
@@ -19,14 +21,16 @@ mod verify;
 #[allow(unsafe_code, unsafe_op_in_unsafe_fn, unused_imports, missing_docs)]
 #[allow(clippy::all, clippy::pedantic, clippy::undocumented_unsafe_blocks)]
 mod generated {
+    pub mod bundle;
     pub mod data;
     pub mod program;
     pub mod xnnpack;
 }
 
+pub use bundle_file::parse_bundle_file;
 pub use data_file::{DataEntry, DataLayout, parse_data_file};
 pub use error::FormatError;
 pub use flatbuffers;
-pub use generated::{data::ptd, program::pte, xnnpack::xnn};
+pub use generated::{bundle::bpte, data::ptd, program::pte, xnnpack::xnn};
 pub use payload::XnnpackPayload;
 pub use program_file::ProgramFile;

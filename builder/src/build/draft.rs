@@ -77,7 +77,8 @@ impl Draft {
     /// Whether the file says where the tensor's bytes are, so that a second value can say the same.
     pub fn has_fixed_place(&self, index: usize) -> bool {
         let stored = |tensor: &Tensor| tensor.allocation.is_some() || matches!(tensor.data, Data::Stored(_));
-        matches!(self.homes[index], Home::Buffer(_) | Home::State(_)) || self.method.tensor(index).is_some_and(stored)
+        matches!(self.homes[index], Home::Buffer(_) | Home::State(_))
+            || self.method.tensor(index).is_some_and(stored)
     }
 
     pub fn spec(&self, index: usize) -> Spec {

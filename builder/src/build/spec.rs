@@ -1,5 +1,7 @@
 //! A tensor's description.
 
+use std::cmp::Ordering;
+
 use pteron_runtime::{DType, DimOrder, Result, error};
 
 /// A tensor's type, shape and layout.
@@ -52,6 +54,19 @@ impl Spec {
     #[must_use]
     pub fn unplanned(self) -> Self {
         Self { planned: false, ..self }
+    }
+
+    /// The dtype that PyTorch computes two tensors in. A 0-d tensor counts only if it is of a higher kind.
+    pub fn promote(&self, other: &Self) -> DType {
+        let kind =
+            |d: DType| u8::from(d != DType::Bool) + u8::from(d.is_float()) + 2 * u8::from(d.is_complex());
+        let key = |spec: &Self| (kind(spec.dtype), !spec.shape.is_empty(), spec.dtype.size());
+        match (key(self).cmp(&key(other)), self.dtype, other.dtype) {
+            (Ordering::Less, _, dtype) => dtype,
+            (Ordering::Equal, a, b) if a != b && a.size() == 1 => DType::I16,
+            (Ordering::Equal, a, b) if a != b && a.is_float() => DType::F32,
+            (_, dtype, _) => dtype,
+        }
     }
 
     /// Another shape. The dim order is kept if the rank is.

@@ -169,7 +169,9 @@ impl Instruction {
         let (args, others) = match self {
             Self::Kernel { args, .. } | Self::Delegate { args, .. } => (&args[..], [None, None]),
             Self::Move { source, target } => (&[][..], [Some(*source), Some(*target)]),
-            Self::JumpFalse { condition: value, .. } | Self::Free { value } => (&[][..], [Some(*value), None]),
+            Self::JumpFalse { condition: value, .. } | Self::Free { value } => {
+                (&[][..], [Some(*value), None])
+            }
         };
         args.iter().copied().chain(others.into_iter().flatten())
     }

@@ -9,3 +9,5 @@ pub mod inspect;
 pub mod ops;
 pub mod profile;
 pub mod run;
+#[cfg(feature = "tools")]
+pub mod tools;

@@ -41,6 +41,11 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
+    #[cfg(feature = "tools")]
+    pub fn are_given(&self) -> bool {
+        !self.input.is_empty() || self.calls.is_some()
+    }
+
     /// At least one call. A calls file is read without opening the model.
     pub fn read(&self, model: &MethodArgs) -> Result<Vec<Call>> {
         match &self.calls {

@@ -81,6 +81,11 @@ pub struct Destination<'a> {
 }
 
 impl OutputArgs {
+    #[cfg(feature = "tools")]
+    pub fn are_asked_for(&self) -> bool {
+        !self.output.is_empty() || self.json || self.labels.is_some()
+    }
+
     pub fn prepare(&self, meta: &MethodMeta, calls: usize) -> Result<Destination<'_>> {
         let labels = self.labels.as_deref().map(|path| Labels::read(path, meta)).transpose()?;
         Ok(Destination { args: self, formats: save::formats(&self.output, meta, calls)?, labels })

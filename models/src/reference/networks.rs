@@ -29,7 +29,8 @@ pub fn attention_modularized(net: &Net) -> Vec<Var<'_>> {
 /// The block of Shi et al., "Emformer" (2020). The keys and values of the left context come from earlier calls.
 pub fn emformer(net: &Net) -> Vec<Var<'_>> {
     const WIDTH: usize = 64;
-    let [memory, centre, right, left_keys, left_values] = [8, 8, 8, 32, 32].map(|n| net.input(&[n, 1, WIDTH]));
+    let [memory, centre, right, left_keys, left_values] =
+        [8, 8, 8, 32, 32].map(|n| net.input(&[n, 1, WIDTH]));
     let (m, norm) = (&net.builder, net.layer_norm("norm", WIDTH));
     let (chunk, context) = (m.cat(&[centre, right], 0), m.cat(&[memory, centre, right], 0));
     let [keys, values] = [("key", left_keys), ("value", left_values)].map(|(name, left)| {

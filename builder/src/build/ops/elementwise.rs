@@ -79,8 +79,8 @@ impl<'m> Var<'m> {
     pub fn choose(self, when_true: Self, when_false: Self) -> Self {
         self.builder.attempt("where", || {
             let shape = broadcast(&self.shape(), &broadcast(&when_true.shape(), &when_false.shape())?)?;
-            let out =
-                result(&[when_true, when_false, self], shape).with_dtype(promote(when_true, when_false));
+            let out = result(&[when_true, when_false, self], shape)
+                .with_dtype(when_true.spec().promote(&when_false.spec()));
             Ok(self.builder.call("aten::where.self_out", args![self, when_true, when_false], out))
         })
     }
@@ -129,7 +129,7 @@ impl<'m> Var<'m> {
                 Operand::Tensor(other) => {
                     let shape = broadcast(&spec.shape, &other.shape())?;
                     let like = if spec.shape.len() == shape.len() { [self, other] } else { [other, self] };
-                    (tensor_overload, other.into(), result(&like, shape), promote(self, other))
+                    (tensor_overload, other.into(), result(&like, shape), spec.promote(&other.spec()))
                 }
                 Operand::Int(int) if own == DType::Bool => ("Scalar_out", int.into(), spec, DType::I64),
                 Operand::Int(int) => ("Scalar_out", int.into(), spec, own),
@@ -180,16 +180,4 @@ pub(super) fn broadcast(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 
 fn floating(dtype: DType) -> DType {
     if dtype.is_float() || dtype.is_complex() { dtype } else { DType::F32 }
-}
-
-/// PyTorch's result type, in which a 0-d tensor counts only if it is of a higher kind.
-fn promote(left: Var, right: Var) -> DType {
-    let kind = |d: DType| u8::from(d != DType::Bool) + u8::from(d.is_float()) + 2 * u8::from(d.is_complex());
-    let key = |tensor: Var| (kind(tensor.dtype()), !tensor.shape().is_empty(), tensor.dtype().size());
-    match (key(left).cmp(&key(right)), left.dtype(), right.dtype()) {
-        (std::cmp::Ordering::Less, _, dtype) => dtype,
-        (std::cmp::Ordering::Equal, a, b) if a != b && a.size() == 1 => DType::I16,
-        (std::cmp::Ordering::Equal, a, b) if a != b && a.is_float() => DType::F32,
-        (_, dtype, _) => dtype,
-    }
 }

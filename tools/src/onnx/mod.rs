@@ -1,0 +1,108 @@
+//! Translates a method to ONNX opset 10, delegates included.
+//!
+//! Inputs and outputs keep their order, and are named `input_0`, `output_0` and so on. Tensors are in logical
+//! order whatever their dim order. A number is a 0-d tensor; None and strings are left out.
+
+mod call;
+mod graph;
+mod indexing;
+mod math;
+mod method;
+mod proto;
+mod rules;
+mod xnnpack;
+
+use std::collections::HashMap;
+
+use prost::Message;
+use pteron::{Bytes, DType, Result, bail, ensure, error};
+
+use crate::flow::Flow;
+use crate::model::{Dynamism, Program, Tensor, Value};
+use graph::Graph;
+use method::Translator;
+
+const OPSET: i64 = 10;
+/// The version of the container that came with that opset.
+const IR_VERSION: i64 = 5;
+
+/// The bytes of a `.onnx` file. `data` are the program's `.ptd` files.
+///
+/// If anything cannot be translated, the error lists every such operator.
+pub fn translate(program: &Program, method: &str, data: &[Bytes]) -> Result<Vec<u8>> {
+    let (method, graph) = (program.method(method)?, &Graph::default());
+    let mut named: HashMap<String, Bytes> = program.named_data.iter().cloned().collect();
+    for file in data {
+        let entries =
+            pteron_schema::parse_data_file(file).map_err(|why| error!(InvalidFile, "a data file {why}"))?;
+        named.extend(entries.into_iter().filter_map(|entry| Some((entry.key, file.slice(entry.range)?))));
+    }
+    let flow = Flow::of(method)?;
+    let reads = flow.steps.iter().flat_map(|step| &step.reads).chain(flow.outputs.iter().flatten());
+    let mut is_read = vec![false; method.values.len()];
+    reads.for_each(|read| is_read[read.value] = true);
+
+    let (mut declared, mut inputs) =
+        (proto::Graph { name: method.name.clone(), ..Default::default() }, Vec::new());
+    for (position, &value) in method.inputs.iter().enumerate() {
+        let (name, scalar) = (format!("input_{position}"), |dtype| Some(Tensor::new(dtype, [])));
+        let tensor = match &method.values[value] {
+            Value::Tensor(tensor) => Some(tensor.clone()),
+            Value::Int(_) => scalar(DType::I64),
+            // An integer that was exported as dynamic.
+            Value::None if is_read[value] => scalar(DType::I64),
+            Value::Double(_) => scalar(DType::F64),
+            Value::Bool(_) => scalar(DType::Bool),
+            _ => None,
+        };
+        declared.inputs.extend(tensor.as_ref().map(|tensor| describe(&name, tensor, 2)).transpose()?);
+        inputs.push(tensor.map(|tensor| graph.input(name, tensor.dtype)));
+    }
+    let mut translator = Translator::new(graph, &named);
+    let results = translator.method(method, &flow, &inputs)?;
+    if !translator.refusals.is_empty() {
+        let list: Vec<String> =
+            translator.refusals.iter().map(|(name, why)| format!("{name} ({why})")).collect();
+        bail!(
+            Unsupported,
+            "`{}` cannot be translated to ONNX opset {OPSET}: {}",
+            method.name,
+            list.join("; ")
+        );
+    }
+    for (position, (result, &value)) in results.iter().zip(&method.outputs).enumerate() {
+        let (Some(result), name) = (result, format!("output_{position}")) else { continue };
+        let scalar = Tensor::new(result.dtype, []);
+        declared.outputs.push(describe(&name, method.tensor(value).unwrap_or(&scalar), 0)?);
+        graph.output(name, *result);
+    }
+    ensure!(!declared.outputs.is_empty(), Unsupported, "`{}` has no output that ONNX can hold", method.name);
+
+    let model = proto::Model {
+        ir_version: IR_VERSION,
+        producer_name: "pteron".into(),
+        producer_version: env!("CARGO_PKG_VERSION").into(),
+        graph: Some(graph.finish(declared)),
+        opsets: vec![proto::Opset { domain: Some(String::new()), version: OPSET }],
+    };
+    ensure!(
+        model.encoded_len() <= i32::MAX as usize,
+        Limit,
+        "the model is over 2 GiB, the limit of an ONNX file"
+    );
+    Ok(model.encode_to_vec())
+}
+
+/// A file does not say which axes of a dynamic tensor vary, so all with a bound of `least` or more are symbolic.
+fn describe(name: &str, tensor: &Tensor, least: usize) -> Result<proto::ValueInfo> {
+    let dims = tensor.shape.iter().enumerate().map(|(axis, &size)| {
+        let varies = tensor.dynamism != Dynamism::Static && size >= least;
+        proto::Dimension {
+            value: (!varies).then_some(size as i64),
+            param: varies.then(|| format!("{name}_{axis}")),
+        }
+    });
+    let element = proto::type_code(tensor.dtype).map_err(|error| error.within(format_args!("{name}")))?;
+    let tensor = proto::TensorType { element, shape: Some(proto::Shape { dims: dims.collect() }) };
+    Ok(proto::ValueInfo { name: name.into(), kind: Some(proto::Type { tensor: Some(tensor) }) })
+}
