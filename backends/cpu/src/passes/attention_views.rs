@@ -81,6 +81,6 @@ pub(super) mod tests {
             let operands = [(); 3].map(|()| b.input(&[2, 5, 12]));
             heads(b, operands)
         });
-        assert_eq!(names, ["attention", "reshape"]);
+        assert_eq!(names, ["reshape", "reshape", "reshape", "attention", "reshape"]);
     }
 }

@@ -1,8 +1,8 @@
 //! Turns steps into a graph.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use pteron_runtime::plan::{Access, Action, Arg, Operand, Plan, Region, Slot, Step};
+use pteron_runtime::plan::{Access, Action, Arg, Operand, Place, Plan, Region, Slot, Step};
 use pteron_runtime::{DimOrder, Kernel, Result, Scalar, bail, ensure, error};
 
 use super::flow::{StepFlow, read_slots, written_slots};
@@ -17,7 +17,8 @@ pub(super) struct Importer<'a> {
     graph: Graph,
     /// The slot behind each of the graph's inputs.
     inputs: Vec<usize>,
-    live_in: HashMap<usize, ValueId>,
+    /// By place, type, size and, for a dynamic tensor, slot.
+    live_in: BTreeMap<(Place, u8, usize, Option<usize>), ValueId>,
     /// The slot and value of each definition so far. Values have their axes in memory order.
     defined: HashMap<usize, (usize, ValueId)>,
 }
@@ -75,8 +76,13 @@ impl<'a> Importer<'a> {
             Some(&(_, value)) => return self.graph.reshape(value, &memory_bounds(slot)),
             None => {}
         }
-        if let Some(&value) = self.live_in.get(&index) {
-            return Ok(value);
+        // Static views of one tensor are one input, so that passes can see what they share.
+        let key =
+            (slot.place, slot.dtype() as u8, slot.info().max_bytes(), slot.is_dynamic().then_some(index));
+        match self.live_in.get(&key) {
+            Some(&value) if self.graph[value].bounds() == memory_bounds(slot) => return Ok(value),
+            Some(&value) => return self.graph.reshape(value, &memory_bounds(slot)),
+            None => {}
         }
         let value = match &self.plan.regions[slot.place.region] {
             Region::Constant(bytes) if !slot.is_dynamic() => {
@@ -88,7 +94,7 @@ impl<'a> Importer<'a> {
                 self.graph.input(slot.dtype(), &memory_bounds(slot), slot.is_dynamic())?
             }
         };
-        self.live_in.insert(index, value);
+        self.live_in.insert(key, value);
         Ok(value)
     }
 

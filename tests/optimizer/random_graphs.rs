@@ -1,0 +1,230 @@
+//! Seeded random programs, with views, dim orders, reused memory, payloads, state, branches and a dynamic axis.
+
+use fastrand::Rng;
+use pteron::DimOrder;
+use pteron_builder::xnnpack::{self, Payload, xnn};
+use pteron_builder::{ConvOptions, Dim, MethodBuilder, Spec, Var, args};
+
+use crate::compare::{compare, floats, weights};
+use crate::patterns::attention;
+
+/// The bound of the dynamic axis.
+const LENGTH: usize = 7;
+
+/// A tensor, and which of its axes has the dynamic length.
+#[derive(Clone, Copy)]
+struct Item<'m> {
+    x: Var<'m>,
+    varying: Option<usize>,
+}
+
+struct Generator<'m> {
+    m: &'m MethodBuilder,
+    rng: Rng,
+    items: Vec<Item<'m>>,
+}
+
+impl<'m> Generator<'m> {
+    /// Mostly the latest, so that chains form.
+    fn pick(&mut self) -> Item<'m> {
+        self.items
+            [if self.rng.u8(..4) > 0 { self.items.len() - 1 } else { self.rng.usize(..self.items.len()) }]
+    }
+
+    fn partner(&mut self, item: Item<'m>) -> Var<'m> {
+        let alike = self
+            .items
+            .iter()
+            .filter(|other| (other.x.shape(), other.varying) == (item.x.shape(), item.varying));
+        self.rng.choice(alike.map(|other| other.x).collect::<Vec<_>>()).unwrap_or(item.x)
+    }
+
+    fn constant(&mut self, shape: &[usize]) -> Var<'m> {
+        weights(self.m, &mut self.rng, shape)
+    }
+
+    fn grow(&mut self) -> Option<Item<'m>> {
+        let item = self.pick();
+        let x = match self.rng.u8(..10) {
+            0..3 => return self.rearrange(item),
+            3..6 => self.pointwise(item),
+            6..9 => self.layer(item)?,
+            _ => self.boundary(item)?,
+        };
+        Some(Item { x, ..item })
+    }
+
+    fn pointwise(&mut self, item: Item<'m>) -> Var<'m> {
+        let x = item.x;
+        match self.rng.u8(..13) {
+            0 => x.relu(),
+            1 => x.tanh(),
+            2 => x.gelu(),
+            3 => x * x.sigmoid(),
+            4 => x * (x + 3.0).hardtanh(0.0, 6.0) / 6.0,
+            5 => x.sin(),
+            6 => x * [0.5, 1.0, -1.0][self.rng.usize(..3)],
+            7 | 8 => x + self.partner(item),
+            9 => self.partner(item).tanh() * x,
+            10 => self.partner(item) - x,
+            _ => {
+                let sizes = x.shape().into_iter().enumerate().skip(self.rng.usize(..x.shape().len()));
+                let shape: Vec<_> = sizes
+                    .map(|(a, n)| if Some(a) == item.varying || self.rng.bool() { 1 } else { n })
+                    .collect();
+                if self.rng.bool() { x * self.constant(&shape) } else { self.constant(&shape) + x }
+            }
+        }
+    }
+
+    fn rearrange(&mut self, item @ Item { x, mut varying }: Item<'m>) -> Option<Item<'m>> {
+        let (shape, rank) = (x.shape(), x.shape().len());
+        let axis = Some(self.rng.usize(..rank)).filter(|&axis| Some(axis) != varying)?;
+        let (size, at) = (shape[axis], axis as i64);
+        let mut sizes: Vec<Dim> = shape.iter().map(|&size| size.into()).collect();
+        varying.inspect(|&axis| sizes[axis] = x.sym_size(axis as i64).into());
+        let mut order: Vec<usize> = (0..rank).collect();
+        self.rng.shuffle(&mut order);
+        let shift = |varying: Option<usize>, by: isize| {
+            varying.map(|v| if v > axis { v.wrapping_add_signed(by) } else { v })
+        };
+        let x = match self.rng.u8(..11) {
+            0 | 1 => {
+                varying = order.iter().position(|&axis| Some(axis) == varying);
+                x.permute(order.iter().map(|&axis| axis as i64).collect::<Vec<_>>())
+            }
+            2 => x.to_dim_order(DimOrder::new(order)?),
+            3 if rank < 5 => {
+                let factor = self.rng.choice((1..=size).filter(|n| size % n == 0).collect::<Vec<_>>())?;
+                sizes.splice(axis..=axis, [factor, size / factor].map(Dim::from));
+                varying = shift(varying, 1);
+                x.to_dim_order(DimOrder::CONTIGUOUS).view(sizes)
+            }
+            4 | 5 if axis + 1 < rank && varying != Some(axis + 1) => {
+                sizes.splice(axis..axis + 2, [Dim::from(size * shape[axis + 1])]);
+                varying = shift(varying, -1);
+                if self.rng.bool() {
+                    x.view_copy(sizes)
+                } else {
+                    x.to_dim_order(DimOrder::CONTIGUOUS).et_view(sizes)
+                }
+            }
+            6 => x.slice(at, self.rng.i64(..0).rem_euclid(size as i64), size as i64),
+            7 if size < 20 => self.m.cat(&[x, self.partner(item)], at),
+            8 if size > 1 => x.split(&[1, size - 1], at)[self.rng.usize(..2)],
+            9 if rank > 1 => {
+                varying = shift(varying, -1);
+                if self.rng.bool() { x.select(at, -1) } else { x.mean(&[at], false) }
+            }
+            10 if size == 1 && !x.spec().dynamic => {
+                x.expand(&[&shape[..axis], &[3], &shape[axis + 1..]].concat())
+            }
+            _ => x.copy(),
+        };
+        Some(Item { x, varying })
+    }
+
+    fn layer(&mut self, Item { x, varying }: Item<'m>) -> Option<Var<'m>> {
+        let (shape, outputs) = (x.shape(), self.rng.usize(1..20));
+        let (rank, last) = (shape.len(), shape[shape.len() - 1]);
+        let (is_image, has_rows) = (rank == 4 && varying != Some(1), varying != Some(rank - 1));
+        Some(match self.rng.u8(..12) {
+            0..5 if is_image => {
+                let (kernel, mut options) = ([1, 1, 3, 5][self.rng.usize(..4)], ConvOptions::default());
+                options.padding = kernel / 2;
+                options.groups = if self.rng.u8(..3) == 0 { shape[1] } else { 1 };
+                options.stride = if varying.is_none() { self.rng.usize(1..3) } else { 1 };
+                let outputs = if options.groups > 1 || self.rng.bool() { shape[1] } else { outputs };
+                let filter = self.constant(&[outputs, shape[1] / options.groups, kernel, kernel]);
+                x.conv(filter, self.rng.bool().then(|| self.constant(&[outputs])), options)
+            }
+            5 if is_image => {
+                let [gamma, beta, mean, deviation] = [(); 4].map(|()| self.constant(&shape[1..2]));
+                x.batch_norm(gamma, beta, mean, deviation * deviation, 0.5)
+            }
+            6 if is_image && self.rng.bool() => x.max_pool2d(3, 1, 1),
+            6 if is_image => x.avg_pool2d(3, 1, 1),
+            0..3 if rank == 3 && has_rows && varying != Some(0) => {
+                attention(&mut self.rng, x.tanh(), if last % 2 == 0 { 2 } else { 1 }, None)
+            }
+            7 => x.softmax(self.rng.i64(0..rank as i64)),
+            8 if has_rows => x.layer_norm(Some(self.constant(&[last])), None, 0.1),
+            9 if has_rows => x * ((x * x).mean(&[-1], true) + 0.1).rsqrt(),
+            10 => x * x.mean(&[self.rng.i64(0..rank as i64)], true).sigmoid(),
+            _ if has_rows && rank > 1 && !(x.spec().dynamic && rank > 3) => {
+                let (rows, outputs) =
+                    (x.to_dim_order(DimOrder::CONTIGUOUS), if self.rng.bool() { last } else { outputs });
+                rows.linear(self.constant(&[outputs, last]), Some(self.constant(&[outputs])))
+            }
+            _ => return None,
+        })
+    }
+
+    /// What ends a region, or joins it from a payload.
+    fn boundary(&mut self, item @ Item { x, .. }: Item<'m>) -> Option<Var<'m>> {
+        let (m, other, is_static) = (self.m, self.partner(item), !x.spec().dynamic);
+        let plain = |x: Var<'m>| x.to_dim_order(DimOrder::CONTIGUOUS);
+        Some(match self.rng.u8(..5) {
+            0 if is_static => {
+                let state = m.state(&floats(&mut self.rng, x.shape().iter().product(), 1.0), x.shape());
+                let y = (state + x).tanh();
+                state.assign(y);
+                state - x
+            }
+            1 => {
+                let total = m.call(
+                    "aten::sum.IntList_out",
+                    args![self.items[0].x, [0i64; 0], false, ()],
+                    Spec::f32([]),
+                );
+                m.cond(total.gt(0.0), || [plain(x.relu() + other)], || [plain(other.copy())])[0]
+            }
+            2 if is_static => m.repeat(2, [plain(x)], |_, [y]| [plain((y + other).tanh())])[0],
+            _ => {
+                let (mut payload, declared) = (Payload::new(), || xnnpack::Value::f32(x.shape()));
+                let [left, right] = [0, 1].map(|argument| payload.value(declared().input(argument)));
+                let [sum, output] = [2, 3].map(|argument| payload.value(declared().output(argument)));
+                payload.clamped(
+                    xnn::Op::Add,
+                    xnn::BinaryArgs { left, right, output: sum, flags: 0 },
+                    -1.0,
+                    2.0,
+                );
+                payload.node(xnn::Op::Sigmoid, xnn::UnaryArgs { input: sum, output, flags: 0 });
+                let (a, b) = (plain(x), plain(other));
+                m.delegate(payload.into_delegate(), args![a, b], [a.spec(), a.spec()])[self.rng.usize(..2)]
+            }
+        })
+    }
+}
+
+fn check(seed: u64) -> Vec<String> {
+    let (m, mut rng) = (MethodBuilder::new("forward"), Rng::with_seed(seed));
+    let mut shape: Vec<usize> = (0..[2, 3, 4, 4][rng.usize(..4)]).map(|_| rng.usize(1..7)).collect();
+    let varying = rng.bool().then(|| rng.usize(..shape.len()));
+    varying.inspect(|&axis| shape[axis] = LENGTH);
+    let spec = if varying.is_some() { Spec::f32(&shape).dynamic() } else { Spec::f32(&shape) };
+    let items = (0..2).map(|_| Item { x: m.input(spec.clone()), varying }).collect();
+    let mut generator = Generator { m: &m, rng, items };
+    for _ in 0..generator.rng.usize(2..30) {
+        let item = generator.grow().filter(|item| item.x.shape().iter().product::<usize>() < 20_000);
+        generator.items.extend(item);
+    }
+    let outputs: Vec<Var> = (0..3).map(|_| generator.pick().x).collect();
+    let pte = m.build(outputs).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+    let calls = [3, LENGTH, 1, 5].map(|length| {
+        varying.inspect(|&axis| shape[axis] = length);
+        vec![shape.clone(); 2]
+    });
+    compare(pte, &calls, &format!("seed {seed}"))
+}
+
+/// `PTERON_TEST_GRAPHS` asks for another number of graphs.
+#[test]
+fn random_graphs_keep_their_results() {
+    let count = std::env::var("PTERON_TEST_GRAPHS").map_or(400, |count| count.parse().unwrap());
+    let names: std::collections::HashSet<String> = (0..count).flat_map(check).collect();
+    for fused in ["attention", "inverted_residual", "rms_norm", "hardswish", "silu", "gather", "jump"] {
+        assert!(names.contains(fused), "no graph had a step called {fused}");
+    }
+}
