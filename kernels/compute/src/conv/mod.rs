@@ -5,6 +5,7 @@ mod depthwise;
 mod implicit;
 pub(crate) mod inverted;
 pub(crate) mod transposed;
+mod trimmed;
 pub(crate) mod winograd;
 
 use pteron_parallel::Parallel;
@@ -224,8 +225,9 @@ impl Conv2d {
                 }
                 Algorithm::Dense(weights) => {
                     let conv = Dense { shape, weights, images, size, target };
-                    match winograd::choose(shape, &weights.panels, size) {
-                        Some(side) if images.strides[3] == 1 => winograd::run(&conv, side, scratch, threads),
+                    match (conv.trimmed_last_tap(), winograd::choose(shape, &weights.panels, size)) {
+                        (Some(last), _) => conv.run_trimmed(last, threads),
+                        (_, Some(side)) if images.strides[3] == 1 => winograd::run(&conv, side, scratch, threads),
                         _ => conv.run_direct(scratch, threads),
                     }
                 }

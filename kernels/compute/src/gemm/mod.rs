@@ -4,6 +4,7 @@
 pub(crate) mod linear;
 pub(crate) mod matmul;
 pub(crate) mod panels;
+mod single_row;
 pub(crate) mod tile;
 
 use core::ops::Range;
@@ -19,7 +20,7 @@ use crate::simd::dispatch;
 use crate::tasks::{self, Shared, share, task_count};
 
 /// The most depth in one pass, so that a panel's part stays near the core while the rows go by.
-const DEPTH: usize = 512;
+pub(crate) const DEPTH: usize = 512;
 /// The floats of the left-hand side that stay in the second-level cache while the panels go by.
 const LEFT_BLOCK: usize = 72 << 10;
 /// Weights of up to this many floats stay in cache anyway, so short blocks of rows cost nothing.
@@ -81,7 +82,8 @@ impl Product {
         // A task reads all of the operand that is not cut: cut the larger, but keep the pieces worth their reads.
         let down = if rows >= panels.columns { tasks.min(rows / ROW_UNIT) } else { 1 };
         let down = if down < tasks { (down / threads.threads() * threads.threads()).max(1) } else { down };
-        let across = (tasks / down).min(panels.count);
+        let across = if self.is_single_row() { tasks.min(threads.threads()) } else { tasks / down };
+        let across = across.min(panels.count);
         let this = Shared::new(self);
         tasks::run(threads, true, down * across, &|index, _| {
             let part = share(units, down, index / across);
@@ -107,6 +109,10 @@ impl Product {
     /// # Safety
     /// As [`spread`](Self::spread).
     pub(crate) unsafe fn run(&self, rows: Range<usize>, panels: Range<usize>) {
+        if self.is_single_row() && !rows.is_empty() {
+            // SAFETY: the caller's contract.
+            return unsafe { self.run_single_row(panels) };
+        }
         let Rows { segments, len, .. } = self.rows;
         // A pass takes part of one long segment, or several short ones.
         let run = len.div_ceil(len.div_ceil(DEPTH).max(1)).max(1);

@@ -144,6 +144,20 @@ fn dense_convolutions_of_several_blocks() {
 }
 
 #[test]
+fn small_images_with_many_channels() {
+    let random = &mut Random(17);
+    let dilated = Window { dilation: [2; 2], ..square(3, 1, 2) };
+    for (window, inputs, size) in [
+        (square(3, 1, 1), 128, [1, 7, 7]),
+        (square(3, 2, 1), 130, [2, 4, 14]),
+        (square(3, 1, 1), 520, [2, 1, 1]),
+        (dilated, 128, [1, 3, 8]),
+    ] {
+        (0..2).for_each(|_| Layer::new(random, window, 1, inputs, 259).check(random, size));
+    }
+}
+
+#[test]
 fn depthwise_convolutions_of_every_block_width() {
     let random = &mut Random(11);
     for [kernel, stride, width] in indices([3, 2, 34]) {

@@ -27,8 +27,11 @@ pub(super) struct Block<'a> {
     pub inputs: *mut f32,
     /// `[position][tile][panel width]`.
     pub products: *mut f32,
-    /// `[position in one row][DEPTH][panel width]`.
+    /// `[position][DEPTH][panel width]`: one row of positions at a time, unless it `keeps_filters`.
     pub filters: *mut f32,
+    pub keeps_filters: bool,
+    /// Whether an earlier block has left them.
+    pub has_filters: bool,
 }
 
 impl Block<'_> {
@@ -116,7 +119,10 @@ impl Block<'_> {
                 for i in 0..N {
                     let (from, tap_stride, len) =
                         (filter(panel, 0, channel), channels * panel.width, depth * panel.width);
-                    outline!(V, filter_row::<V, N>(i, from, tap_stride, len, self.filters, filter_len));
+                    let filters = self.filters.add(if self.keeps_filters { i * N * filter_len } else { 0 });
+                    if !self.has_filters {
+                    outline!(V, filter_row::<V, N>(i, from, tap_stride, len, filters, filter_len));
+                    }
                     for position in i * N..(i + 1) * N {
                         let inputs =
                             self.inputs.add((channel / DEPTH * N * N + position) * self.matrix_len(DEPTH));
@@ -132,7 +138,7 @@ impl Block<'_> {
                             ..Strip::new(
                                 rows,
                                 whole,
-                                self.filters.add(position % N * filter_len),
+                                filters.add(position % N * filter_len),
                                 output,
                                 channel > 0,
                             )

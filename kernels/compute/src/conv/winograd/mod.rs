@@ -1,8 +1,8 @@
 //! 3×3 convolution with Winograd's minimal filtering: up to four times fewer multiplications.
 //!
 //! Transformed filters would be four times as large, and reading them would cost more than making them. So the
-//! plain packed filter is transformed anew, a few kilobytes at a time, for each block of tiles. Winograd thus
-//! takes no memory and no time at load, and is chosen for each input size.
+//! plain packed filter is transformed anew, a few kilobytes at a time, for each block of tiles; a small one, once
+//! in each task. Winograd thus takes no memory and no time at load, and is chosen for each input size.
 
 mod block;
 mod transforms;
@@ -35,7 +35,7 @@ pub(crate) fn choose(shape: &ConvShape, panels: &Panels, size: [usize; 2]) -> Op
     // Estimates, in the time of one multiply-add.
     let (inputs, outputs) = (shape.inputs as f32, panels.width() as f32);
     // Storing a wide vector of the transformed filter misses the first-level cache.
-    let filter = if panels.isa.lanes() == MAX_LANES { 11.0 } else { 4.0 };
+    let filter = if panels.isa.lanes() == MAX_LANES { 11.0 } else { 6.0 };
     let cost = |side: usize| {
         let tiles = volume(&size.map(|size| size.div_ceil(side - 2))) as f32;
         (side * side) as f32
@@ -49,6 +49,10 @@ pub(crate) fn choose(shape: &ConvShape, panels: &Panels, size: [usize; 2]) -> Op
 #[derive(Clone, Copy)]
 struct Sizes {
     tiles: usize,
+    /// Whether the whole transformed filter is kept.
+    keeps: bool,
+    /// Before the inputs: one matrix, by which the last panel's products trail the inputs that they overwrite.
+    lead: usize,
     inputs: usize,
     products: usize,
     filters: usize,
@@ -56,18 +60,23 @@ struct Sizes {
 
 impl Sizes {
     fn new(shape: &ConvShape, panels: &Panels, tiles: usize) -> Self {
-        let tiles = tiles.min(((96 << 10) / 14 / shape.inputs).clamp(FEW_TILES, 54));
-        let width = panels.get(0).width;
+        // CPUs with narrower vectors have smaller caches, and make a filter in the first-level one.
+        let small = shape.inputs <= DEPTH && panels.count == 1;
+        let keeps = small && panels.isa.lanes() == MAX_LANES && crate::knob(0, 1) == 1;
+        let tiles = tiles.min(if keeps { crate::knob(1, 18) } else { ((96 << 10) / 14 / shape.inputs).clamp(FEW_TILES, 54) });
+        let (width, lead) = (panels.get(0).width, tiles * DEPTH + MAX_LANES);
         Self {
             tiles,
-            inputs: 36 * shape.inputs.div_ceil(DEPTH) * (tiles * DEPTH + MAX_LANES),
-            products: 36 * (tiles * width + MAX_LANES),
-            filters: 6 * (DEPTH * width + MAX_LANES),
+            keeps,
+            lead,
+            inputs: 36 * shape.inputs.div_ceil(DEPTH) * lead,
+            products: if panels.count > 1 { 36 * (tiles * width + MAX_LANES) } else { 0 },
+            filters: if keeps { 36 } else { 6 } * (DEPTH * width + MAX_LANES),
         }
     }
 
     fn total(&self) -> usize {
-        self.inputs + self.products + self.filters
+        self.lead + self.inputs + self.products + self.filters
     }
 }
 
@@ -91,8 +100,8 @@ pub(super) unsafe fn run(conv: &Dense<'_>, side: usize, scratch: &mut [f32], thr
     let (scratch, conv) = (Scratch::new(scratch, 0, sizes.total(), threads.threads()), Shared::new(conv));
     let block = |blocks: usize, index: usize, owner: usize, worker: usize| {
         let tiles = share(tiles, blocks, index);
-        let products = scratch.of(worker).wrapping_add(sizes.inputs);
-        let (inputs, filters) = (scratch.of(owner), products.wrapping_add(sizes.products));
+        let products = scratch.of(worker).wrapping_add(sizes.lead + sizes.inputs);
+        let (inputs, filters) = (scratch.of(owner).wrapping_add(sizes.lead), products.wrapping_add(sizes.products));
         Block {
             conv: conv.get(),
             side,
@@ -102,6 +111,7 @@ pub(super) unsafe fn run(conv: &Dense<'_>, side: usize, scratch: &mut [f32], thr
             inputs,
             products,
             filters,
+keeps_filters: sizes.keeps, has_filters: false,
         }
     };
     let (blocks, inputs) = (tiles.div_ceil(sizes.tiles), conv.get().shape.inputs);
@@ -109,12 +119,16 @@ pub(super) unsafe fn run(conv: &Dense<'_>, side: usize, scratch: &mut [f32], thr
     let workers = if spread { threads.threads() } else { 1 };
     // SAFETY: the caller's contract. Tasks have disjoint tiles or panels, and share only finished inputs.
     unsafe {
-        if workers == 1 || tiles / workers >= FEW_TILES {
-            let blocks = blocks.next_multiple_of(workers);
-            return tasks::run(threads, spread, blocks, &|index, worker| {
-                let block = block(blocks, index, worker, worker);
-                block.transform_inputs(0..block.tiles);
-                (0..panels.count).for_each(|panel| block.finish_panel(panel));
+        if workers == 1 || panels.count == 1 || tiles / workers >= FEW_TILES {
+            let blocks = blocks.next_multiple_of(workers).min(tiles);
+            let parts = if sizes.keeps { workers } else { blocks };
+            return tasks::run(threads, spread, parts, &|part, worker| {
+                for (nth, index) in share(blocks, parts, part).enumerate() {
+                    let block = Block { has_filters: nth > 0, ..block(blocks, index, worker, worker) };
+                    block.transform_inputs(0..block.tiles);
+                    (0..panels.count - 1).for_each(|panel| block.finish_panel(panel));
+                    Block { products: scratch.of(worker), ..block }.finish_panel(panels.count - 1);
+                }
             });
         }
         for index in 0..blocks {
