@@ -4,6 +4,9 @@
 use crate::simd::{Vector, math};
 use crate::{Isa, Unary};
 
+/// An output of more floats than this is probably not in the second-level cache when it is written.
+const FAR: usize = 128 << 10;
+
 /// Turns a layer's result `y` into `activation(y + residual)`. The default does nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Epilogue<'a> {
@@ -57,6 +60,8 @@ pub(crate) struct Target {
     pub finish: Finish,
     /// An activation that is not a [`Finish`].
     pub late: Option<Unary>,
+    /// Whether the output is too large to be in the second-level cache.
+    pub far: bool,
 }
 
 impl Target {
@@ -69,7 +74,11 @@ impl Target {
             "the residual does not match the output"
         );
         let residual = epilogue.residual.map_or(core::ptr::null(), <[f32]>::as_ptr);
-        Self { residual, ..Self::raw(output.as_mut_ptr(), columns, epilogue.activation) }
+        Self {
+            residual,
+            far: output.len() > FAR,
+            ..Self::raw(output.as_mut_ptr(), columns, epilogue.activation)
+        }
     }
 
     pub(crate) fn raw(output: *mut f32, stride: usize, activation: Option<Unary>) -> Self {
@@ -79,7 +88,7 @@ impl Target {
             Some(Unary::HardSwish) => (Finish::HardSwish, None),
             late => (Finish::Nothing, late),
         };
-        Self { output, stride, residual: core::ptr::null(), finish, late }
+        Self { output, stride, residual: core::ptr::null(), finish, late, far: false }
     }
 
     /// The part from `row` and `column` on.

@@ -48,6 +48,7 @@ pub use elementwise::unary::{Unary, unary, unary_in_place};
 pub use epilogue::Epilogue;
 pub use gemm::linear::Linear;
 pub use gemm::matmul::MatMul;
+pub use gemm::unpacked::matrix_vector;
 pub use isa::Isa;
 pub use packing::{Packing, Store, Stored};
 pub use permute::{copy_strided, permute};

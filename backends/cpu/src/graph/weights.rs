@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use pteron_runtime::{DType, Result, ensure};
+use pteron_runtime::{Bytes, DType, Result, ensure};
 
 use super::{Constant, View};
 use crate::quant::Coding;
@@ -147,6 +147,12 @@ impl Weights {
             scale: joined(|layer| &layer.scale, 1.0),
             bias: joined(|layer| &layer.bias, 0.0),
         })
+    }
+
+    /// The filter's bytes, if they are already its f32 values in row-major order.
+    pub fn dense_floats(&self) -> Option<Bytes> {
+        let ([only], None) = (&self.parts[..], &self.scale) else { return None };
+        (only.dtype() == DType::F32 && only.view().is_contiguous()).then(|| only.dense().ok())?
     }
 
     /// The scaled filter and its strides. It is read in place if it can be.

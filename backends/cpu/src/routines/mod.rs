@@ -67,7 +67,7 @@ pub(crate) fn prepare(op: Op, operands: &[&Value], packer: &Packer) -> Result<Ac
         Op::Linear(layer) if layer.weights.coding().is_dynamic() => {
             quant::dynamic_linear(layer, operands[0], packer)?
         }
-        Op::Linear(layer) => products::linear(layer, packer)?,
+        Op::Linear(layer) => products::linear(layer, operands[0], packer)?,
         Op::SqueezeExcite(layers) => products::squeeze_excite(layers, operands[0], packer)?,
         Op::Conv(layer) => convolution::conv(layer, operands[0], packer)?,
         Op::ConvTranspose(layer, extra) => convolution::transposed(layer, *extra, packer)?,

@@ -2,48 +2,82 @@
 
 use std::sync::Arc;
 
-use pteron_compute::{self as compute, Binary, Epilogue, MatMul, Strided};
-use pteron_runtime::{Result, Shape, Tensor};
+use pteron_compute::{self as compute, Binary, Epilogue, Isa, MatMul, Strided};
+use pteron_runtime::{Bytes, Parallel, Result, Shape, Tensor};
 
 use super::Body;
 use crate::graph::{Linear, Value};
 use crate::packed::{Packed, Packer};
 
-fn pack(layer: &Linear, packer: &Packer) -> Result<Arc<Packed<compute::Linear>>> {
-    let (weights, shape) = (&layer.weights, layer.weights.shape());
-    packer.floats(format_args!("linear"), weights, |data, strides, packing| {
-        let filter = Strided { data, strides: [strides[0], strides[1]] };
-        compute::Linear::new(packer.isa, filter, [shape[0], shape[1]], weights.bias(), packing)
-    })
+/// Shorter rows of weights are faster packed, even for a single input row.
+const SHORT_ROW: usize = 64;
+
+/// A linear layer, ready to run.
+enum Kernel {
+    Packed(Arc<Packed<compute::Linear>>),
+    /// For one row at a time, which gains nothing from a packed copy.
+    InPlace {
+        isa: Isa,
+        weights: Bytes,
+        bias: Option<Vec<f32>>,
+    },
 }
 
-pub(super) fn linear(layer: &Linear, packer: &Packer) -> Result<Body> {
-    let (kernel, activation) = (pack(layer, packer)?, layer.activation);
+impl Kernel {
+    fn new(layer: &Linear, most_rows: usize, packer: &Packer) -> Result<Self> {
+        let (weights, shape) = (&layer.weights, layer.weights.shape());
+        if let Some(bytes) = weights.dense_floats().filter(|_| most_rows == 1 && shape[1] >= SHORT_ROW) {
+            return Ok(Self::InPlace {
+                isa: packer.isa,
+                weights: bytes,
+                bias: weights.bias().map(Vec::from),
+            });
+        }
+        let packed = packer.floats(format_args!("linear"), weights, |data, strides, packing| {
+            let filter = Strided { data, strides: [strides[0], strides[1]] };
+            compute::Linear::new(packer.isa, filter, [shape[0], shape[1]], weights.bias(), packing)
+        });
+        packed.map(Self::Packed)
+    }
+
+    fn run(&self, x: &[f32], epilogue: Epilogue, out: &mut [f32], threads: &dyn Parallel) {
+        match self {
+            Self::Packed(kernel) => kernel.run(x, x.len() / kernel.inputs(), epilogue, out, threads),
+            Self::InPlace { .. } if out.is_empty() => {}
+            Self::InPlace { isa, weights, bias } => compute::matrix_vector(
+                *isa,
+                bytemuck::cast_slice(weights),
+                bias.as_deref(),
+                x,
+                epilogue,
+                out,
+                threads,
+            ),
+        }
+    }
+}
+
+pub(super) fn linear(layer: &Linear, input: &Value, packer: &Packer) -> Result<Body> {
+    let kernel = Kernel::new(layer, input.count() / layer.weights.shape()[1], packer)?;
+    let activation = layer.activation;
     Ok(Box::new(move |cx, operands, out| {
-        let x = operands.floats(0)?;
-        kernel.run(
-            x,
-            x.len() / kernel.inputs(),
-            operands.epilogue(activation)?,
-            out.cast_mut()?,
-            cx.threads(),
-        );
+        kernel.run(operands.floats(0)?, operands.epilogue(activation)?, out.cast_mut()?, cx.threads());
         Ok(())
     }))
 }
 
 pub(super) fn squeeze_excite(layers: &[Linear; 2], input: &Value, packer: &Packer) -> Result<Body> {
-    let (reduce, expand) = (pack(&layers[0], packer)?, pack(&layers[1], packer)?);
+    let (isa, most, narrow) = (packer.isa, input.shape[0].bound, layers[0].weights.outputs());
+    let (reduce, expand) = (Kernel::new(&layers[0], most, packer)?, Kernel::new(&layers[1], most, packer)?);
     let epilogues = layers.each_ref().map(|layer| Epilogue { residual: None, activation: layer.activation });
-    let (isa, most) = (packer.isa, input.shape[0].bound);
     Ok(Box::new(move |cx, operands, out| {
         let (x, shape @ [batch, height, width, channels]) = (operands.floats(0)?, operands.shape(0)?);
-        let mut scratch = cx.scratch::<f32>(batch.max(most).saturating_mul(channels + reduce.outputs()))?;
+        let mut scratch = cx.scratch::<f32>(batch.max(most).saturating_mul(channels + narrow))?;
         let (gates, hidden) = scratch.split_at_mut(batch * channels);
-        let (hidden, threads) = (&mut hidden[..batch * reduce.outputs()], cx.threads());
+        let (hidden, threads) = (&mut hidden[..batch * narrow], cx.threads());
         compute::mean(isa, x, [batch, height * width, channels], gates, threads);
-        reduce.run(gates, batch, epilogues[0], hidden, threads);
-        expand.run(hidden, batch, epilogues[1], gates, threads);
+        reduce.run(gates, epilogues[0], hidden, threads);
+        expand.run(hidden, epilogues[1], gates, threads);
         let gates = (&*gates, &[batch, 1, 1, channels][..]);
         compute::binary(isa, Binary::Mul, (x, &shape), gates, None, out.cast_mut()?, threads);
         Ok(())

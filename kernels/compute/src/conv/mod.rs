@@ -227,7 +227,9 @@ impl Conv2d {
                     let conv = Dense { shape, weights, images, size, target };
                     match (conv.trimmed_last_tap(), winograd::choose(shape, &weights.panels, size)) {
                         (Some(last), _) => conv.run_trimmed(last, threads),
-                        (_, Some(side)) if images.strides[3] == 1 => winograd::run(&conv, side, scratch, threads),
+                        (_, Some(side)) if images.strides[3] == 1 => {
+                            winograd::run(&conv, side, scratch, threads)
+                        }
                         _ => conv.run_direct(scratch, threads),
                     }
                 }

@@ -32,7 +32,13 @@ impl Dense<'_> {
         let taps = [tap / self.shape.window.kernel[1], tap % self.shape.window.kernel[1]];
         [0, 1].map(|axis| {
             let slide = self.shape.window.slide(axis);
-            inside(taps[axis] * slide.dilation, slide.stride, self.size[axis], slide.pad, self.images.size[axis])
+            inside(
+                taps[axis] * slide.dilation,
+                slide.stride,
+                self.size[axis],
+                slide.pad,
+                self.images.size[axis],
+            )
         })
     }
 
@@ -68,38 +74,54 @@ impl Dense<'_> {
 
     unsafe fn trimmed_panel(&self, image: usize, index: usize, last: usize) {
         let ([height, width], inputs, weights) = (self.size, self.shape.inputs, self.weights);
-        let (panel, next) = (weights.panels.get(index), weights.panels.get((index + 1) % weights.panels.count));
-        let (target, [down, across]) = (self.target.at(image * height * width, panel.first), [0, 1].map(|axis| self.shape.window.slide(axis)));
+        let (panel, next) =
+            (weights.panels.get(index), weights.panels.get((index + 1) % weights.panels.count));
+        let (target, [down, across]) = (
+            self.target.at(image * height * width, panel.first),
+            [0, 1].map(|axis| self.shape.window.slide(axis)),
+        );
         let filter = |panel: Panel, (tap, channel): (usize, usize)| {
             weights.data(0).wrapping_add(panel.first * weights.depth + (tap * inputs + channel) * panel.width)
         };
         let run = inputs.div_ceil(inputs.div_ceil(DEPTH));
         let order = self.taps().filter(|&tap| tap != last).chain([last]);
-        let mut passes = order.flat_map(|tap| (0..inputs).step_by(run).map(move |channel| (tap, channel))).peekable();
+        let mut passes =
+            order.flat_map(|tap| (0..inputs).step_by(run).map(move |channel| (tap, channel))).peekable();
         let mut offsets = [0; MOST_PIXELS];
         for (pixel, offset) in offsets[..height * width].iter_mut().enumerate() {
-            *offset = pixel / width * down.stride * self.images.strides[1] + pixel % width * across.stride * inputs;
+            *offset =
+                pixel / width * down.stride * self.images.strides[1] + pixel % width * across.stride * inputs;
             let bias = weights.bias(0).wrapping_add(panel.first);
             // SAFETY: the pixel is in the target, and the bias holds the panel's columns.
             unsafe { target.at(pixel, 0).output.copy_from_nonoverlapping(bias, panel.columns) };
         }
         while let Some(pass @ (tap, channel)) = passes.next() {
-            let ([rows, columns], len, finishes) = (self.reach(tap), run.min(inputs - channel), passes.peek().is_none());
+            let ([rows, columns], len, finishes) =
+                (self.reach(tap), run.min(inputs - channel), passes.peek().is_none());
             let upcoming = passes.peek().map_or(filter(next, (0, 0)), |&pass| filter(panel, pass));
             // Whole rows of the output follow one another.
-            let (strips, count) = if columns.len() == width { (1, rows.len() * width) } else { (rows.len(), columns.len()) };
+            let (strips, count) =
+                if columns.len() == width { (1, rows.len() * width) } else { (rows.len(), columns.len()) };
             for strip in (0..strips).take_while(|_| count > 0) {
                 let (y, x) = (rows.start + strip, columns.start);
-                let corner = self.images.pixel(image, down.input(y, tap / across.kernel), across.input(x, tap % across.kernel));
+                let corner = self.images.pixel(
+                    image,
+                    down.input(y, tap / across.kernel),
+                    across.input(x, tap % across.kernel),
+                );
                 let part = target.at(y * width + x, 0);
                 let strip = Strip {
-                    rows: Rows { offsets: offsets.as_ptr(), ..Rows::matrix(corner.wrapping_add(channel), count, len, 0) },
+                    rows: Rows {
+                        offsets: offsets.as_ptr(),
+                        ..Rows::matrix(corner.wrapping_add(channel), count, len, 0)
+                    },
                     panel,
                     weights: filter(panel, pass),
                     initial: part.output,
                     initial_stride: part.stride,
                     output: part.output,
                     output_stride: part.stride,
+                    far_output: false,
                     residual: if finishes { part.residual } else { null() },
                     finish: if finishes { part.finish } else { Finish::Nothing },
                     upcoming: upcoming.wrapping_add(strip * len * panel.width / strips),

@@ -6,6 +6,7 @@ pub(crate) mod matmul;
 pub(crate) mod panels;
 mod single_row;
 pub(crate) mod tile;
+pub(crate) mod unpacked;
 
 use core::ops::Range;
 use core::ptr::null;
@@ -175,6 +176,7 @@ impl Product {
                 initial_stride,
                 output: target.output,
                 output_stride: target.stride,
+                far_output: target.far && depths.start == 0,
                 residual: if last { target.residual } else { null() },
                 finish: if last { target.finish } else { Finish::Nothing },
                 upcoming_width: panel.width,

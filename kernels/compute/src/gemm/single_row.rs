@@ -5,7 +5,6 @@ use core::ops::Range;
 
 use super::Product;
 use super::tile::ZEROS;
-use crate::epilogue::Target;
 use crate::simd::{MAX_LANES, Vector, dispatch, outline, prefetch};
 
 /// The panels that are read side by side.
@@ -16,7 +15,10 @@ const AHEAD: usize = 256;
 impl Product {
     pub(super) fn is_single_row(&self) -> bool {
         let rows = &self.rows;
-        [rows.count, rows.segments, self.passes] == [1; 3] && rows.offsets.is_null() && rows.taps.is_null() && !self.accumulate
+        [rows.count, rows.segments, self.passes] == [1; 3]
+            && rows.offsets.is_null()
+            && rows.taps.is_null()
+            && !self.accumulate
     }
 
     /// Gives the same bits as the tiles would.
@@ -26,7 +28,10 @@ impl Product {
     pub(super) unsafe fn run_single_row(&self, mut panels: Range<usize>) {
         while let Some(first) = panels.next() {
             let vectors = self.panels.get(first).vectors;
-            let alike = panels.clone().take(STREAMS - 1).take_while(|&index| self.panels.get(index).vectors == vectors);
+            let alike = panels
+                .clone()
+                .take(STREAMS - 1)
+                .take_while(|&index| self.panels.get(index).vectors == vectors);
             panels.start += alike.count();
             let group = first..panels.start;
             // SAFETY: the caller's contract.
@@ -67,10 +72,11 @@ impl Product {
                     }
                 }
             }
+            // The loop below indexes a copy, so that the sums above stay in registers.
             let sums = core::hint::black_box(sums);
             for (index, sums) in group.zip(&sums) {
                 let panel = self.panels.get(index);
-                let target: Target = self.target.at(0, panel.first);
+                let target = self.target.at(0, panel.first);
                 for (column, &sum) in (0..panel.columns).step_by(V::LANES).zip(sums) {
                     target.store(column, [sum], V::LANES.min(panel.columns - column));
                 }

@@ -52,6 +52,8 @@ pub(crate) struct Strip {
     pub initial_stride: usize,
     pub output: *mut f32,
     pub output_stride: usize,
+    /// Whether the output is probably not in cache.
+    pub far_output: bool,
     /// Null, or an addend laid out like the output.
     pub residual: *const f32,
     pub finish: Finish,
@@ -94,6 +96,7 @@ impl Strip {
             initial_stride: if accumulate { panel.width } else { 0 },
             output,
             output_stride: panel.width,
+            far_output: false,
             residual: null(),
             finish: Finish::Nothing,
             upcoming: weights,
@@ -168,6 +171,13 @@ impl Strip {
                     initial = initial.wrapping_add(self.initial_stride);
                 }
 
+                if self.far_output {
+                    self.fetch_tile::<V, H, W>(self.output.add(row * self.output_stride));
+                }
+                if !self.residual.is_null() {
+                    self.fetch_tile::<V, H, W>(self.residual.add(row * self.output_stride));
+                }
+
                 let mut left = [rows.start; H];
                 for h in 0..H {
                     let offset = if rows.offsets.is_null() {
@@ -220,6 +230,17 @@ impl Strip {
             }
         }
         ahead
+    }
+
+    /// Fetches a tile of something that is laid out like the output, for when the sums are done.
+    #[inline(always)]
+    fn fetch_tile<V: Vector, const H: usize, const W: usize>(&self, mut row: *const f32) {
+        for _ in 0..H {
+            for line in 0..(W * V::LANES).div_ceil(MAX_LANES) {
+                prefetch(row.wrapping_add(line * MAX_LANES));
+            }
+            row = row.wrapping_add(self.output_stride);
+        }
     }
 }
 

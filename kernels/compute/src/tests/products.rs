@@ -27,6 +27,22 @@ fn linear_covers_every_tile_and_block() {
 }
 
 #[test]
+fn a_matrix_times_a_vector_in_place() {
+    let random = &mut Random(18);
+    for [n, k] in indices([6, 5]).map(|[n, k]| [[0, 1, 7, 9, 50, 301][n], [0, 3, 16, 45, 700][k]]) {
+        let (input, weights) = (random.floats(k), random.floats(n * k));
+        let (bias, ending) = ((random.below(3) > 0).then(|| random.floats(n)), Ending::random(random, n));
+        let value = |row: usize| {
+            let sum: f64 = (0..k).map(|i| f64::from(input[i]) * f64::from(weights[row * k + i])).sum();
+            sum + bias.as_ref().map_or(0.0, |bias| f64::from(bias[row]))
+        };
+        check(&[n, k], &ending.apply((0..n).map(value).collect()), 2e-5, &|isa, output, threads| {
+            crate::matrix_vector(isa, &weights, bias.as_deref(), &input, ending.epilogue(), output, threads);
+        });
+    }
+}
+
+#[test]
 fn a_fused_clamp_lets_nan_through() {
     check(&(), &[f64::NAN, 0.0], 0.0, &|isa, output, threads| {
         let linear = Linear::new(isa, Strided::dense(&[1.0], [1, 1]), [1, 1], None, threads).unwrap();

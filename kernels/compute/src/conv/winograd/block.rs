@@ -121,7 +121,7 @@ impl Block<'_> {
                         (filter(panel, 0, channel), channels * panel.width, depth * panel.width);
                     let filters = self.filters.add(if self.keeps_filters { i * N * filter_len } else { 0 });
                     if !self.has_filters {
-                    outline!(V, filter_row::<V, N>(i, from, tap_stride, len, filters, filter_len));
+                        outline!(V, filter_row::<V, N>(i, from, tap_stride, len, filters, filter_len));
                     }
                     for position in i * N..(i + 1) * N {
                         let inputs =

@@ -62,8 +62,8 @@ impl Sizes {
     fn new(shape: &ConvShape, panels: &Panels, tiles: usize) -> Self {
         // CPUs with narrower vectors have smaller caches, and make a filter in the first-level one.
         let small = shape.inputs <= DEPTH && panels.count == 1;
-        let keeps = small && panels.isa.lanes() == MAX_LANES && crate::knob(0, 1) == 1;
-        let tiles = tiles.min(if keeps { crate::knob(1, 18) } else { ((96 << 10) / 14 / shape.inputs).clamp(FEW_TILES, 54) });
+        let keeps = small && panels.isa.lanes() == MAX_LANES;
+        let tiles = tiles.min(if keeps { 18 } else { ((96 << 10) / 14 / shape.inputs).clamp(FEW_TILES, 54) });
         let (width, lead) = (panels.get(0).width, tiles * DEPTH + MAX_LANES);
         Self {
             tiles,
@@ -101,7 +101,8 @@ pub(super) unsafe fn run(conv: &Dense<'_>, side: usize, scratch: &mut [f32], thr
     let block = |blocks: usize, index: usize, owner: usize, worker: usize| {
         let tiles = share(tiles, blocks, index);
         let products = scratch.of(worker).wrapping_add(sizes.lead + sizes.inputs);
-        let (inputs, filters) = (scratch.of(owner).wrapping_add(sizes.lead), products.wrapping_add(sizes.products));
+        let (inputs, filters) =
+            (scratch.of(owner).wrapping_add(sizes.lead), products.wrapping_add(sizes.products));
         Block {
             conv: conv.get(),
             side,
@@ -111,7 +112,8 @@ pub(super) unsafe fn run(conv: &Dense<'_>, side: usize, scratch: &mut [f32], thr
             inputs,
             products,
             filters,
-keeps_filters: sizes.keeps, has_filters: false,
+            keeps_filters: sizes.keeps,
+            has_filters: false,
         }
     };
     let (blocks, inputs) = (tiles.div_ceil(sizes.tiles), conv.get().shape.inputs);
