@@ -200,6 +200,11 @@ impl Difference {
             _ => (largest / scale, 0.0),
         };
         let excess = worst.filter(|_| size > allowed).map(|(index, a, b)| {
+            let [a, b] = [a, b].map(|number| match number {
+                Number::Float(x) if plain.dtype != DType::F64 => (x as f32).to_string(),
+                Number::Float(x) => x.to_string(),
+                _ => number.to_string(),
+            });
             format!(
                 "element {index} of {} {:?} is {a}, but {b} on the plain path (a difference of {size:.1e}, where \
                  {allowed:e} is allowed)",

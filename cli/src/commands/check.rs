@@ -102,9 +102,47 @@ impl Agreement {
 
     fn add(&mut self, difference: Difference, name: std::fmt::Arguments) -> Result<()> {
         if let Some(excess) = difference.excess {
-            bail!("the first to diverge is {name}: {excess}; run with --no-optimize, and please report it");
+            bail!("the first to diverge is {name}: {excess}; --no-optimize runs the plain path");
         }
         self.largest = self.largest.max(difference.size);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pteron::{Options, Program, Tensor};
+    use pteron_builder::{MethodBuilder, Spec};
+
+    use super::*;
+
+    /// `relu(x) * [1, factor] * 0`. A wrong factor stands for a wrong optimisation, which the output does not show.
+    fn method(factor: f32) -> Method {
+        let m = MethodBuilder::new("forward");
+        let y = m.input(Spec::f32([2])).relu() * m.constant(&[1.0, factor], [2]) * m.constant(&[0.0f32], [1]);
+        let program = Program::from_bytes(m.build([y]).unwrap()).unwrap();
+        program.method_with("forward", &Options::new().optimize(false)).unwrap()
+    }
+
+    fn check(factor: f32, tolerance: Option<f64>) -> Result<()> {
+        let x = Tensor::new(&[1.0f32, 1.0], [2])?.into();
+        Agreement::default().extend(&mut method(factor), &mut method(2.0), &[x], tolerance)
+    }
+
+    #[test]
+    fn the_first_value_that_diverges_is_named() {
+        let message = check(2.5, None).unwrap_err().to_string();
+        for part in
+            ["from instruction 1 (aten::mul.out)", "element 1 of float32 [2] is 2.5, but 2 on the plain"]
+        {
+            assert!(message.contains(part), "{message}");
+        }
+    }
+
+    #[test]
+    fn the_tolerance_is_a_share_of_the_largest_magnitude_and_never_covers_nan() {
+        assert!(check(2.001, None).is_ok() && check(2.003, None).is_err());
+        assert!(check(2.5, Some(0.26)).is_ok() && check(2.5, Some(0.24)).is_err());
+        assert!(check(f32::NAN, Some(1e9)).is_err());
     }
 }
