@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use crate::weight_cache::Cache;
 use crate::{Limits, Registry, Result, standard_registry};
 
+static START: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
 static STANDARD: LazyLock<Arc<Registry>> = LazyLock::new(|| Arc::new(standard_registry()));
 
 /// How to load a method: by default with the [`standard_registry`], optimised, and on every core.
@@ -92,6 +93,7 @@ impl Options {
         let registry = self.registry.as_ref().unwrap_or_else(|| &STANDARD);
         let mut options = pteron_runtime::Options::new(Arc::clone(registry));
         (options.optimize, options.seed, options.limits) = (self.optimize, self.seed, self.limits);
+        options.clock = Some(|| START.elapsed());
         options.threads = crate::threads::team(self.threads)?;
         Ok(options)
     }

@@ -57,6 +57,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let _others_wait = pause_writing();
     let existing = fs::metadata(path).ok();
     if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
         // A pipe or a device is written to, never replaced.
@@ -88,4 +89,10 @@ pub fn print_while_read(text: impl std::fmt::Display) -> Result<bool> {
         Err(why) if why.kind() != io::ErrorKind::BrokenPipe => bail!(Io, "cannot write the output: {why}"),
         result => Ok(result.is_ok()),
     }
+}
+
+/// Waits until no file is being replaced, and keeps it so while the result lives.
+pub fn pause_writing() -> impl Sized {
+    static WRITING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    WRITING.lock()
 }

@@ -7,6 +7,7 @@ mod divergence;
 mod files;
 mod formats;
 mod input;
+mod limits;
 mod model;
 mod needs;
 mod number;

@@ -3,7 +3,9 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use pteron::{Limits, Method, MethodMeta, Options, Program, Result, bail};
+use pteron::{Method, MethodMeta, Options, Program, Result, bail};
+
+use crate::limits::LimitArgs;
 
 /// A program and its data files.
 #[derive(clap::Args)]
@@ -41,11 +43,14 @@ pub struct MethodArgs {
     /// Where random numbers start
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 impl MethodArgs {
     pub fn options(&self) -> Options {
-        let options = Options::new().optimize(!self.no_optimize).seed(self.seed).limits(Limits::default());
+        let options =
+            Options::new().optimize(!self.no_optimize).seed(self.seed).limits(self.limits.enforce());
         let options = self.weight_cache.iter().fold(options, Options::weight_cache);
         self.threads.into_iter().fold(options, |options, threads| options.threads(threads.get()))
     }

@@ -8,6 +8,7 @@ use core::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
 
+use crate::watch::Watch;
 use crate::{Buffer, Options, Parallel, Result, Tracer, bail, ensure, error};
 
 const SCRATCH_BUFFERS: usize = 24;
@@ -29,6 +30,7 @@ impl Resources {
 /// Threads, scratch memory and a place to keep things, for one kernel or delegate call.
 pub struct Context<'a> {
     pub(crate) resources: &'a Resources,
+    pub(crate) watch: &'a Watch,
     pub(crate) cache: &'a mut Option<Box<dyn Any + Send>>,
     pub(crate) tracer: Option<&'a mut (dyn Tracer + 'static)>,
 }

@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Execution,
     /// Memory ran out, or one of the [`Limits`](crate::Limits) was reached.
     Limit,
+    /// A [`Canceller`](crate::Canceller) stopped the run.
+    Cancelled,
 }
 
 /// An error with a message that names its cause. It is the size of a pointer.

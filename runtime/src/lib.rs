@@ -29,6 +29,7 @@ mod state;
 mod tensor;
 mod trace;
 mod value;
+mod watch;
 mod weight_cache;
 
 #[doc(hidden)]
@@ -59,5 +60,6 @@ pub use state::Snapshot;
 pub use tensor::{Sizes, Tensor, TensorMut};
 pub use trace::{Event, Origin, Tracer};
 pub use value::{Scalar, Value};
+pub use watch::Canceller;
 #[doc(hidden)]
 pub use weight_cache::{Fill, WeightCache};

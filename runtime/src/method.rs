@@ -7,7 +7,10 @@ use crate::execute::{Interpreter, Outputs};
 use crate::load::Budget;
 use crate::plan::{Operand, Plan};
 use crate::state::State;
-use crate::{Context, MethodMeta, Options, Result, Scalar, Tensor, Tracer, Value, ValueInfo, bail, ensure};
+use crate::watch::Watch;
+use crate::{
+    Canceller, Context, MethodMeta, Options, Result, Scalar, Tensor, Tracer, Value, ValueInfo, bail, ensure,
+};
 
 /// One method of a program, with its own memory and state. Load one for each thread that runs it.
 pub struct Method {
@@ -19,6 +22,7 @@ pub struct Method {
     is_set: Vec<bool>,
     outputs: Vec<Operand>,
     results: Outputs,
+    watch: Watch,
 }
 
 impl Method {
@@ -28,12 +32,18 @@ impl Method {
         let state = State::new(plan.state, plan.initial);
         state.initialise(&mut interpreter.memory);
         let (is_set, results) = (alloc::vec![false; plan.inputs.len()], Outputs::new(plan.outputs.len()));
-        Ok(Self { interpreter, state, meta, inputs: plan.inputs, is_set, outputs: plan.outputs, results })
+        let (inputs, outputs, watch) = (plan.inputs, plan.outputs, Watch::new(options));
+        Ok(Self { interpreter, state, meta, inputs, is_set, outputs, results, watch })
     }
 
     /// The method's signature and needs.
     pub fn meta(&self) -> &MethodMeta {
         &self.meta
+    }
+
+    /// A handle with which another thread can stop a run.
+    pub fn canceller(&self) -> Canceller {
+        self.watch.canceller.clone()
     }
 
     /// Runs the method. The outputs are borrowed from it, and nothing is allocated after the first run.
@@ -52,7 +62,7 @@ impl Method {
         tracer: &mut (dyn Tracer + 'static),
     ) -> Result<&[Value<'_>]> {
         self.set_inputs(inputs)?;
-        self.execute_with(Some(tracer))
+        self.execute_with(None, Some(tracer))
     }
 
     /// Checks one input and copies it in, for [`execute`](Self::execute). Any dim order is accepted.
@@ -86,12 +96,14 @@ impl Method {
 
     /// Runs the method on inputs given by [`set_input`](Self::set_input). Each run needs all of them set again.
     pub fn execute(&mut self) -> Result<&[Value<'_>]> {
-        self.execute_with(None)
+        self.execute_with(None, None)
     }
 
-    /// Like [`execute`](Self::execute), for a delegate that runs a nested method: a trace follows it inside.
+    /// Like [`execute`](Self::execute), for a delegate that runs a nested method. The outer run's
+    /// trace, limits and cancellation follow it inside.
     pub fn execute_nested(&mut self, cx: &mut Context) -> Result<&[Value<'_>]> {
-        self.execute_with(cx.tracer.as_deref_mut())
+        cx.watch.burn(self.interpreter.step_count())?;
+        self.execute_with(Some(cx.watch), cx.tracer.as_deref_mut())
     }
 
     fn set_inputs(&mut self, inputs: &[Value]) -> Result<()> {
@@ -107,13 +119,20 @@ impl Method {
         inputs.iter().enumerate().try_for_each(|(index, value)| self.set_input(index, *value))
     }
 
-    fn execute_with(&mut self, tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<&[Value<'_>]> {
+    fn execute_with(
+        &mut self,
+        outer: Option<&Watch>,
+        tracer: Option<&mut (dyn Tracer + 'static)>,
+    ) -> Result<&[Value<'_>]> {
         if let Some(index) = self.is_set.iter().position(|set| !set) {
             let input = Input { index, method: &self.meta.name };
             bail!(InvalidInput, "{input} is not set; every run needs all its inputs set again");
         }
         self.is_set.fill(false);
-        self.interpreter.run(tracer)?;
+        if outer.is_none() {
+            self.watch.start();
+        }
+        self.interpreter.run(outer.unwrap_or(&self.watch), tracer)?;
         let memory = &self.interpreter.memory;
         Ok(self.results.fill(self.outputs.iter().map(|operand| memory.value(operand))))
     }

@@ -1,6 +1,7 @@
 //! What a method is loaded with.
 
 use alloc::sync::Arc;
+use core::time::Duration;
 
 use crate::{Parallel, Registry, Serial};
 
@@ -12,13 +13,26 @@ pub struct Limits {
     pub max_memory: u64,
     /// How deeply programs may be nested inside delegates. 8.
     pub max_nesting: usize,
-    /// The most instructions that one run may repeat in loops. 100 million.
+    /// The most values in a method's table, those of nested programs included. 10 million.
+    pub max_values: usize,
+    /// The most axes of a tensor in the file. 16, which is also the most that it can be.
+    pub max_rank: usize,
+    /// The most instructions that one run may take in loops and nested programs. 10 million, as in ExecuTorch.
     pub loop_fuel: u64,
+    /// How long one run may take. It is checked between steps. None.
+    pub timeout: Option<Duration>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_memory: 16 << 30, max_nesting: 8, loop_fuel: 100_000_000 }
+        Self {
+            max_memory: 16 << 30,
+            max_nesting: 8,
+            max_values: 10_000_000,
+            max_rank: crate::MAX_RANK,
+            loop_fuel: 10_000_000,
+            timeout: None,
+        }
     }
 }
 
@@ -36,6 +50,8 @@ pub struct Options {
     pub seed: u64,
     /// Caps on what the method may use.
     pub limits: Limits,
+    /// Gives the time since any fixed moment. [`Limits::timeout`] needs it.
+    pub clock: Option<fn() -> Duration>,
     #[doc(hidden)]
     pub weight_cache: Option<Arc<dyn crate::WeightCache>>,
 }
@@ -44,6 +60,14 @@ impl Options {
     /// Options for running on the calling thread alone.
     pub fn new(registry: impl Into<Arc<Registry>>) -> Self {
         let (registry, threads) = (registry.into(), Arc::new(Serial));
-        Self { registry, threads, optimize: true, seed: 0, limits: Limits::default(), weight_cache: None }
+        Self {
+            registry,
+            threads,
+            optimize: true,
+            seed: 0,
+            limits: Limits::default(),
+            clock: None,
+            weight_cache: None,
+        }
     }
 }

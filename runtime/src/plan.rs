@@ -344,6 +344,6 @@ impl Plan {
 
     /// Allocates the plan's memory and makes it runnable.
     pub fn link(self, options: &Options) -> Result<Method> {
-        Method::link(self, options, &crate::load::Budget::new(options))
+        Method::link(self, options, &crate::load::Budget::new(options, 0))
     }
 }

@@ -5,6 +5,7 @@ mod backends;
 mod bad_input;
 mod common;
 mod control_flow;
+mod limits;
 mod loading;
 mod mutation;
 mod state;

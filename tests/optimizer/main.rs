@@ -1,6 +1,47 @@
-//! The optimised path must give what the plain path gives.
+//! The optimised path must give what the plain path gives, and no payload may crash either.
+//!
+//! The generators are shared with the fuzzers. `PTERON_TEST_CASES` asks for another number of seeds.
 
+#[path = "../support/choices.rs"]
+mod choices;
+#[path = "../support/compare.rs"]
 mod compare;
+#[path = "../support/hostile_payloads.rs"]
+mod hostile_payloads;
 mod memory_plans;
 mod patterns;
+#[path = "../support/random_graphs.rs"]
 mod random_graphs;
+
+use std::collections::HashSet;
+
+use choices::Choices;
+
+fn seeds(default: u64) -> std::ops::Range<u64> {
+    0..std::env::var("PTERON_TEST_CASES").map_or(default, |count| count.parse().unwrap())
+}
+
+#[test]
+fn random_graphs_keep_their_results() {
+    let check = |seed| random_graphs::check(Choices::new(&[], seed), &format!("seed {seed}"));
+    let names: HashSet<String> = seeds(400).flat_map(check).collect();
+    for fused in ["attention", "inverted_residual", "rms_norm", "hardswish", "silu", "gather", "jump"] {
+        assert!(names.contains(fused), "no graph had a step called {fused}");
+    }
+}
+
+#[test]
+fn hostile_payloads_give_a_result_or_an_error() {
+    let attempt = |seed| {
+        std::panic::catch_unwind(|| hostile_payloads::exercise(&mut Choices::new(&[], seed)))
+            .map_err(|_| seed)
+    };
+    let outcomes: Vec<_> = seeds(3000).map(attempt).collect();
+    assert_eq!(
+        outcomes.iter().filter_map(|outcome| outcome.err()).collect::<Vec<_>>(),
+        [0; 0],
+        "these seeds panic"
+    );
+    let ran = outcomes.iter().filter(|outcome| **outcome != Ok(0)).count();
+    assert!(ran > outcomes.len() / 5 && ran < outcomes.len(), "{ran} payloads ran, so they test little");
+}

@@ -1,44 +1,21 @@
 //! What the exporter makes of common blocks must come out fused.
 
-use fastrand::Rng;
-use pteron::DType;
-use pteron_builder::{ConvOptions, Dim, MethodBuilder, Spec, Var, args};
+use pteron_builder::{ConvOptions, MethodBuilder, Spec, Var};
 
+use crate::choices::Choices;
 use crate::compare::{compare, weights};
-
-/// Self-attention on `[batch, length, channels]`, as PyTorch decomposes it, with its guard for masked rows.
-pub fn attention<'m>(rng: &mut Rng, x: Var<'m>, heads: usize, mask: Option<Var<'m>>) -> Var<'m> {
-    let (m, [batch, _, channels]) = (x.builder(), x.shape()[..].try_into().unwrap());
-    let length = if x.spec().dynamic { Dim::from(x.sym_size(1)) } else { Dim::from(x.shape()[1]) };
-    let [b, h, n, d, c] = [batch, heads, batch * heads, channels / heads, channels].map(Dim::from);
-    let [q, k, v] = [[0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]].map(|axes| {
-        let projected = x.linear(weights(m, rng, &[channels; 2]), Some(weights(m, rng, &[channels])));
-        projected.view([b, length, h, d]).permute(axes)
-    });
-    let scores =
-        (q * 0.7).view([n, length, d]).matmul((k * 0.7).view([n, d, length])).view([b, h, length, length]);
-    let logits = mask.map_or(scores, |mask| scores + mask);
-    let (soft, truth) = (logits.softmax(-1), logits.spec().with_dtype(DType::Bool));
-    let not = |x: Var<'m>| m.call("aten::logical_not.out", args![x], x.spec());
-    let visible = not(m.call("aten::eq.Scalar_out", args![logits, f64::NEG_INFINITY], truth.clone()));
-    let mut rows = truth;
-    rows.shape[3] = 1;
-    let hidden = not(m.call("aten::any.out", args![visible, -1, true], rows));
-    let safe = hidden.choose(m.call("aten::full_like.out", args![soft, 0, ()], soft.spec()), soft);
-    let mixed = safe.view([n, length, length]).matmul(v.view([n, length, d]));
-    mixed.view([b, h, length, d]).permute([0, 2, 1, 3]).view([b, length, c])
-}
+use crate::random_graphs::attention;
 
 #[test]
 fn a_transformer_layer_is_six_steps_whether_or_not_its_length_varies() {
     for dynamic in [false, true] {
-        let (m, rng) = (MethodBuilder::new("forward"), &mut Rng::with_seed(0));
+        let (m, rng) = (MethodBuilder::new("forward"), &mut Choices::new(&[], 0));
         let spec = |shape: &[usize]| if dynamic { Spec::f32(shape).dynamic() } else { Spec::f32(shape) };
         let (x, mask) = (m.input(spec(&[2, 9, 24])), m.input(spec(&[2, 1, 9, 9])));
         let mut layer = |x, shape: [usize; 2]| {
             Var::linear(x, weights(&m, rng, &shape), Some(weights(&m, rng, &shape[..1])))
         };
-        let y = (layer(attention(&mut Rng::with_seed(1), x, 3, Some(mask)), [24, 24]) + x)
+        let y = (layer(attention(&mut Choices::new(&[], 1), x, 3, Some(mask)), [24, 24]) + x)
             .layer_norm(None, None, 1e-5);
         let hidden = layer(y, [40, 24]).gelu();
         let z = layer(hidden, [24, 40]) + y;
@@ -55,7 +32,7 @@ fn a_transformer_layer_is_six_steps_whether_or_not_its_length_varies() {
 
 #[test]
 fn rows_that_are_wholly_masked_give_zeros() {
-    let (m, rng) = (MethodBuilder::new("forward"), &mut Rng::with_seed(0));
+    let (m, rng) = (MethodBuilder::new("forward"), &mut Choices::new(&[], 0));
     let mask: Vec<f32> =
         (0..25).map(|i| if i / 5 == 2 || i % 5 == 1 { f32::NEG_INFINITY } else { 0.0 }).collect();
     let y = attention(rng, m.input(Spec::f32([1, 5, 8])), 2, Some(m.constant(&mask, [5, 5])));
@@ -64,7 +41,7 @@ fn rows_that_are_wholly_masked_give_zeros() {
 
 #[test]
 fn a_mobile_network_stays_in_one_layout() {
-    let (m, rng) = (MethodBuilder::new("forward"), &mut Rng::with_seed(0));
+    let (m, rng) = (MethodBuilder::new("forward"), &mut Choices::new(&[], 0));
     let mut conv = |x: Var<'_>, outputs: usize, kernel: usize, groups: usize| {
         let mut options = ConvOptions::default();
         (options.padding, options.groups) = (kernel / 2, groups);

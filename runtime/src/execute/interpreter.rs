@@ -11,7 +11,8 @@ use super::{Args, Memory, aliasing};
 use crate::context::Resources;
 use crate::load::Budget;
 use crate::plan::{Action, Operand, Plan, Region, Step};
-use crate::{Context, DType, Delegate, Event, Options, Result, Scalar, Tracer, Value, bail, error};
+use crate::watch::Watch;
+use crate::{Context, DType, Delegate, Event, Options, Result, Scalar, Tracer, Value, bail};
 
 struct LinkedStep {
     step: Step,
@@ -75,17 +76,20 @@ impl Interpreter {
         })
     }
 
-    pub fn run(&mut self, mut tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<()> {
+    pub fn step_count(&self) -> usize {
+        self.steps.len()
+    }
+
+    pub fn run(&mut self, watch: &Watch, mut tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<()> {
         for &(index, value) in &self.start_values {
             self.memory.set_scalar(index, value);
         }
-        let limit = self.resources.options.limits.loop_fuel;
-        let (mut position, mut fuel) = (0, limit);
+        let mut position = 0;
         while position < self.steps.len() {
             if let Some(tracer) = &mut tracer {
                 tracer.enter(self.steps[position].step.instruction);
             }
-            let next = match self.take_step(position, tracer.as_deref_mut()) {
+            let next = match self.take_step(position, watch, tracer.as_deref_mut()) {
                 Ok(next) => next,
                 Err(error) => return Err(self.locate(error, position)),
             };
@@ -94,10 +98,7 @@ impl Interpreter {
                 tracer.exit(&Event { step, name: step.name(&self.delegates), memory: &self.memory });
             }
             if next <= position {
-                fuel = fuel.checked_sub((position + 1 - next) as u64).ok_or_else(|| {
-                    let error = error!(Limit, "loops repeated over {limit} instructions; raise `loop_fuel`");
-                    self.locate(error, position)
-                })?;
+                watch.burn(position + 1 - next).map_err(|error| self.locate(error, position))?;
             }
             position = next;
         }
@@ -113,13 +114,19 @@ impl Interpreter {
 
     /// Takes one step, and returns the position of the next.
     #[inline]
-    fn take_step(&mut self, position: usize, tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<usize> {
+    fn take_step(
+        &mut self,
+        position: usize,
+        watch: &Watch,
+        tracer: Option<&mut (dyn Tracer + 'static)>,
+    ) -> Result<usize> {
+        watch.check()?;
         let LinkedStep { step: Step { action, args, .. }, variable_lists, cache } = &mut self.steps[position];
         let memory = &mut self.memory;
         for &list in &*variable_lists {
             memory.refresh(list)?;
         }
-        let cx = &mut Context { resources: &self.resources, cache, tracer };
+        let cx = &mut Context { resources: &self.resources, watch, cache, tracer };
         #[allow(unsafe_code)]
         // SAFETY: `link` separated these steps and made this memory for them, and neither has changed since.
         let borrow = |memory| unsafe { Args::new(memory, args) };

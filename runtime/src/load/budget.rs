@@ -1,46 +1,73 @@
 //! Keeps a small file from buying much memory or time at load.
+//!
+//! Much in a file can be named many times, so that the work could grow as a power of its size. Each such thing
+//! is counted whenever it is named, against an allowance that is linear in the file.
 
 use core::cell::Cell;
 
-use crate::{Options, Result, ensure};
+use crate::{Limits, Options, Result, ensure};
 
-/// Delegates can share a payload, so the number of nested programs could otherwise grow exponentially.
 const MAX_NESTED_PROGRAMS: usize = 4096;
-/// Instructions can share a list, so the items they name could otherwise grow quadratically.
-const MAX_LIST_ITEMS: usize = 1 << 26;
 
 /// What loading one method has used, nested programs included.
 pub(crate) struct Budget {
-    max_memory: u64,
+    limits: Limits,
+    file_len: u64,
     memory: Cell<u64>,
-    nested_programs: Cell<usize>,
-    list_items: Cell<usize>,
+    values: Cell<u64>,
+    nested_programs: Cell<u64>,
+    list_items: Cell<u64>,
+    payload_bytes: Cell<u64>,
+}
+
+/// Adds to a count, and says whether it is still within `limit`.
+fn charge(count: &Cell<u64>, amount: usize, limit: u64) -> bool {
+    count.update(|used| used.saturating_add(amount as u64));
+    count.get() <= limit
 }
 
 impl Budget {
-    pub fn new(options: &Options) -> Self {
-        let max_memory = options.limits.max_memory;
-        Self { max_memory, memory: Cell::new(0), nested_programs: Cell::new(0), list_items: Cell::new(0) }
+    pub fn new(options: &Options, file_len: usize) -> Self {
+        let (memory, values, nested_programs, list_items, payload_bytes) = Default::default();
+        let (limits, file_len) = (options.limits, file_len as u64);
+        Self { limits, file_len, memory, values, nested_programs, list_items, payload_bytes }
     }
 
     pub fn charge_memory(&self, bytes: usize) -> Result<()> {
-        self.memory.update(|used| used.saturating_add(bytes as u64));
-        let (used, limit) = (self.memory.get(), self.max_memory);
-        ensure!(used <= limit, Limit, "the method needs over {used} bytes, but `max_memory` is {limit}");
+        let limit = self.limits.max_memory;
+        let within = charge(&self.memory, bytes, limit);
+        ensure!(
+            within,
+            Limit,
+            "the method needs over {} bytes, but `max_memory` is {limit}",
+            self.memory.get()
+        );
+        Ok(())
+    }
+
+    pub fn charge_values(&self, count: usize) -> Result<()> {
+        let limit = self.limits.max_values;
+        let within = charge(&self.values, count, limit as u64);
+        ensure!(within, Limit, "the method has more than {limit} values; raise `max_values`");
         Ok(())
     }
 
     pub fn charge_nested_program(&self) -> Result<()> {
-        self.nested_programs.update(|count| count + 1);
-        let within = self.nested_programs.get() <= MAX_NESTED_PROGRAMS;
+        let within = charge(&self.nested_programs, 1, MAX_NESTED_PROGRAMS as u64);
         ensure!(within, Limit, "the method holds more than {MAX_NESTED_PROGRAMS} nested programs");
         Ok(())
     }
 
     pub fn charge_list(&self, items: usize) -> Result<()> {
-        self.list_items.update(|count| count.saturating_add(items));
-        let within = self.list_items.get() <= MAX_LIST_ITEMS;
-        ensure!(within, Limit, "the method's instructions name more than {MAX_LIST_ITEMS} list items");
+        let within = charge(&self.list_items, items, (1 << 20) + 4 * self.file_len);
+        ensure!(within, InvalidFile, "its instructions name far more list items than it could need");
+        Ok(())
+    }
+
+    /// Layers that are alike share a payload, which is read again for each delegate and each call.
+    pub fn charge_payload(&self, bytes: usize) -> Result<()> {
+        let within = charge(&self.payload_bytes, bytes, (16 << 20) + 64 * self.file_len);
+        ensure!(within, InvalidFile, "it uses its delegates' payloads far more often than it could need to");
         Ok(())
     }
 }

@@ -8,17 +8,18 @@ use pteron_schema::pte;
 use super::values::Values;
 use super::{Budget, signature};
 use crate::plan::{Access, Action, Arg, Operand, Plan, Step};
-use crate::{Kernel, Result, bail, ensure, error};
+use crate::{DelegateInfo, Kernel, Result, bail, ensure, error};
 
 /// Appends a step for each instruction. Several chains run one after another.
 pub(super) fn decode(
     method: pte::Method,
     values: &Values,
     kernels: &[Kernel],
+    delegates: &[DelegateInfo],
     budget: &Budget,
     plan: &mut Plan,
 ) -> Result<()> {
-    let mut decoder = Decoder { values, kernels, budget, plan, chain: 0..0 };
+    let mut decoder = Decoder { values, kernels, delegates, budget, plan, chain: 0..0 };
     let (mut steps, mut moved) = (Vec::new(), Vec::new());
     for chain in method.chains().unwrap_or_default() {
         let instructions = chain.instructions().unwrap_or_default();
@@ -40,6 +41,7 @@ pub(super) fn decode(
 struct Decoder<'a> {
     values: &'a Values,
     kernels: &'a [Kernel],
+    delegates: &'a [DelegateInfo],
     budget: &'a Budget,
     plan: &'a mut Plan,
     /// The numbers of the present chain's instructions.
@@ -86,6 +88,9 @@ impl Decoder<'_> {
             self.budget.charge_list(match operand {
                 Operand::Ints(list) => self.plan.int_lists[*list].len(),
                 Operand::Tensors(slots) => slots.len(),
+                Operand::Doubles(items) => items.len(),
+                Operand::Bools(items) => items.len(),
+                Operand::Text(text) => text.len(),
                 _ => 0,
             })?;
             Ok(operand.clone())
@@ -98,6 +103,7 @@ impl Decoder<'_> {
         let Some((backend, delegate)) = self.plan.delegates.get(index) else {
             bail!(InvalidFile, "there is no delegate {}", call.delegate());
         };
+        self.budget.charge_payload(self.delegates[index].processed.len())?;
         let (operands, inputs) = (self.operands(call.args())?, delegate.input_count());
         let count = operands.len();
         ensure!(

@@ -24,14 +24,16 @@ pub(crate) fn load(cx: &mut InitContext, name: &str) -> Result<Method> {
     let mut plan = Plan { name: name.into(), ..Plan::default() };
     plan.regions = [0].iter().chain(meta.arena_sizes()).map(|&len| Region::Arena(len)).collect();
     let values = values::decode(cx, source, &mut plan).map_err(|error| program.damaged(error))?;
+    let mut payloads = meta.delegates().iter().map(|delegate| delegate.processed.len());
+    payloads.try_for_each(|len| cx.budget.charge_payload(len)).map_err(|error| program.damaged(error))?;
     plan.delegates = resolve::delegates(cx, &meta)?;
-    instructions::decode(source, &values, &kernels, cx.budget, &mut plan)
+    instructions::decode(source, &values, &kernels, meta.delegates(), cx.budget, &mut plan)
         .and_then(|()| placement::settle(&mut plan))
         .map_err(|error| program.damaged(error))?;
     plan.state = crate::state::find(&plan);
 
     if let Some(optimizer) = options.registry.optimizer {
-        optimizer.optimize(&mut plan, options)?;
+        optimizer.optimize(&mut plan, options).map_err(|error| program.damaged(error))?;
     }
     log::debug!("`{name}`: {} instructions became {} steps", meta.instruction_count(), plan.steps.len());
     let mut method = Method::link(plan, options, cx.budget).map_err(|error| program.damaged(error))?;

@@ -26,7 +26,8 @@ pub(super) fn decode(
     plan: &mut Plan,
 ) -> Result<usize> {
     let info = TensorInfo::read(tensor)?;
-    let len = info.max_bytes();
+    let (len, rank, limit) = (info.max_bytes(), info.shape.len(), cx.options.limits.max_rank);
+    ensure!(rank <= limit, Limit, "it has {rank} axes, but `max_rank` is {limit}");
     let place = match (tensor.allocation().filter(|_| len > 0), stored_bytes(cx.program, tensor, &info)?) {
         (Some(allocation), initial) => {
             let place = planned(allocation, len, &plan.regions[..arenas])?;

@@ -61,6 +61,7 @@ pub(super) fn decode(cx: &InitContext, method: pte::Method, plan: &mut Plan) -> 
             _ => error.within(format_args!("value {index} of `{name}`")),
         }
     };
+    cx.budget.charge_values(source.len())?;
     let arenas = plan.regions.len();
     let (mut values, mut lists) = (Values(Vec::with_capacity(source.len())), Vec::new());
     for (index, value) in source.iter().enumerate() {

@@ -87,7 +87,17 @@ impl MethodMeta {
     pub(crate) fn read(program: &Program, method: pte::Method) -> Result<Self> {
         let values = method.values().unwrap_or_default();
         let describe = |indices: Option<Vector<i32>>| -> Result<Vec<ValueInfo>> {
-            let one = |index| ValueInfo::read(lookup(values, index, "value")?);
+            // One long string could be named again and again.
+            let mut text_left = program.file().bytes().len().saturating_mul(2);
+            let mut one = |index| {
+                let info = ValueInfo::read(lookup(values, index, "value")?)?;
+                if let Some(ValueInfo::Text(text)) = &info {
+                    let left = text_left.checked_sub(text.len());
+                    text_left =
+                        left.ok_or_else(|| error!(InvalidFile, "its signature is longer than the file"))?;
+                }
+                Ok::<_, crate::Error>(info)
+            };
             let list = || error!(InvalidFile, "an input or output is a list, or of an unknown kind");
             indices.unwrap_or_default().iter().map(|index| one(index)?.ok_or_else(list)).collect()
         };

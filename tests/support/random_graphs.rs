@@ -1,15 +1,37 @@
-//! Seeded random programs, with views, dim orders, reused memory, payloads, state, branches and a dynamic axis.
+//! Random programs, with views, dim orders, reused memory, payloads, state, branches and a dynamic axis.
 
-use fastrand::Rng;
-use pteron::DimOrder;
+use pteron::{DType, DimOrder};
 use pteron_builder::xnnpack::{self, Payload, xnn};
 use pteron_builder::{ConvOptions, Dim, MethodBuilder, Spec, Var, args};
 
-use crate::compare::{compare, floats, weights};
-use crate::patterns::attention;
+use super::choices::Choices;
+use super::compare::{compare, weights};
 
 /// The bound of the dynamic axis.
 const LENGTH: usize = 7;
+
+/// Self-attention on `[batch, length, channels]`, as PyTorch decomposes it, with its guard for masked rows.
+pub fn attention<'m>(rng: &mut Choices, x: Var<'m>, heads: usize, mask: Option<Var<'m>>) -> Var<'m> {
+    let (m, [batch, _, channels]) = (x.builder(), x.shape()[..].try_into().unwrap());
+    let length = if x.spec().dynamic { Dim::from(x.sym_size(1)) } else { Dim::from(x.shape()[1]) };
+    let [b, h, n, d, c] = [batch, heads, batch * heads, channels / heads, channels].map(Dim::from);
+    let [q, k, v] = [[0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]].map(|axes| {
+        let projected = x.linear(weights(m, rng, &[channels; 2]), Some(weights(m, rng, &[channels])));
+        projected.view([b, length, h, d]).permute(axes)
+    });
+    let scores =
+        (q * 0.7).view([n, length, d]).matmul((k * 0.7).view([n, d, length])).view([b, h, length, length]);
+    let logits = mask.map_or(scores, |mask| scores + mask);
+    let (soft, truth) = (logits.softmax(-1), logits.spec().with_dtype(DType::Bool));
+    let not = |x: Var<'m>| m.call("aten::logical_not.out", args![x], x.spec());
+    let visible = not(m.call("aten::eq.Scalar_out", args![logits, f64::NEG_INFINITY], truth.clone()));
+    let mut rows = truth;
+    rows.shape[3] = 1;
+    let hidden = not(m.call("aten::any.out", args![visible, -1, true], rows));
+    let safe = hidden.choose(m.call("aten::full_like.out", args![soft, 0, ()], soft.spec()), soft);
+    let mixed = safe.view([n, length, length]).matmul(v.view([n, length, d]));
+    mixed.view([b, h, length, d]).permute([0, 2, 1, 3]).view([b, length, c])
+}
 
 /// A tensor, and which of its axes has the dynamic length.
 #[derive(Clone, Copy)]
@@ -20,15 +42,18 @@ struct Item<'m> {
 
 struct Generator<'m> {
     m: &'m MethodBuilder,
-    rng: Rng,
+    rng: Choices,
     items: Vec<Item<'m>>,
 }
 
 impl<'m> Generator<'m> {
     /// Mostly the latest, so that chains form.
     fn pick(&mut self) -> Item<'m> {
-        self.items
-            [if self.rng.u8(..4) > 0 { self.items.len() - 1 } else { self.rng.usize(..self.items.len()) }]
+        self.items[if self.rng.usize(0..4) > 0 {
+            self.items.len() - 1
+        } else {
+            self.rng.usize(0..self.items.len())
+        }]
     }
 
     fn partner(&mut self, item: Item<'m>) -> Var<'m> {
@@ -36,7 +61,7 @@ impl<'m> Generator<'m> {
             .items
             .iter()
             .filter(|other| (other.x.shape(), other.varying) == (item.x.shape(), item.varying));
-        self.rng.choice(alike.map(|other| other.x).collect::<Vec<_>>()).unwrap_or(item.x)
+        self.rng.pick(&alike.map(|other| other.x).collect::<Vec<_>>())
     }
 
     fn constant(&mut self, shape: &[usize]) -> Var<'m> {
@@ -45,7 +70,7 @@ impl<'m> Generator<'m> {
 
     fn grow(&mut self) -> Option<Item<'m>> {
         let item = self.pick();
-        let x = match self.rng.u8(..10) {
+        let x = match self.rng.usize(0..10) {
             0..3 => return self.rearrange(item),
             3..6 => self.pointwise(item),
             6..9 => self.layer(item)?,
@@ -56,46 +81,46 @@ impl<'m> Generator<'m> {
 
     fn pointwise(&mut self, item: Item<'m>) -> Var<'m> {
         let x = item.x;
-        match self.rng.u8(..13) {
+        match self.rng.usize(0..13) {
             0 => x.relu(),
             1 => x.tanh(),
             2 => x.gelu(),
             3 => x * x.sigmoid(),
             4 => x * (x + 3.0).hardtanh(0.0, 6.0) / 6.0,
             5 => x.sin(),
-            6 => x * [0.5, 1.0, -1.0][self.rng.usize(..3)],
+            6 => x * [0.5, 1.0, -1.0][self.rng.usize(0..3)],
             7 | 8 => x + self.partner(item),
             9 => self.partner(item).tanh() * x,
             10 => self.partner(item) - x,
             _ => {
-                let sizes = x.shape().into_iter().enumerate().skip(self.rng.usize(..x.shape().len()));
+                let sizes = x.shape().into_iter().enumerate().skip(self.rng.usize(0..x.shape().len()));
                 let shape: Vec<_> = sizes
-                    .map(|(a, n)| if Some(a) == item.varying || self.rng.bool() { 1 } else { n })
+                    .map(|(a, n)| if Some(a) == item.varying || self.rng.one_in(2) { 1 } else { n })
                     .collect();
-                if self.rng.bool() { x * self.constant(&shape) } else { self.constant(&shape) + x }
+                if self.rng.one_in(2) { x * self.constant(&shape) } else { self.constant(&shape) + x }
             }
         }
     }
 
     fn rearrange(&mut self, item @ Item { x, mut varying }: Item<'m>) -> Option<Item<'m>> {
         let (shape, rank) = (x.shape(), x.shape().len());
-        let axis = Some(self.rng.usize(..rank)).filter(|&axis| Some(axis) != varying)?;
+        let axis = Some(self.rng.usize(0..rank)).filter(|&axis| Some(axis) != varying)?;
         let (size, at) = (shape[axis], axis as i64);
         let mut sizes: Vec<Dim> = shape.iter().map(|&size| size.into()).collect();
         varying.inspect(|&axis| sizes[axis] = x.sym_size(axis as i64).into());
         let mut order: Vec<usize> = (0..rank).collect();
-        self.rng.shuffle(&mut order);
+        (1..rank).for_each(|axis| order.swap(axis, self.rng.usize(0..axis + 1)));
         let shift = |varying: Option<usize>, by: isize| {
             varying.map(|v| if v > axis { v.wrapping_add_signed(by) } else { v })
         };
-        let x = match self.rng.u8(..11) {
+        let x = match self.rng.usize(0..11) {
             0 | 1 => {
                 varying = order.iter().position(|&axis| Some(axis) == varying);
                 x.permute(order.iter().map(|&axis| axis as i64).collect::<Vec<_>>())
             }
             2 => x.to_dim_order(DimOrder::new(order)?),
             3 if rank < 5 => {
-                let factor = self.rng.choice((1..=size).filter(|n| size % n == 0).collect::<Vec<_>>())?;
+                let factor = self.rng.pick(&(1..=size).filter(|n| size % n == 0).collect::<Vec<_>>());
                 sizes.splice(axis..=axis, [factor, size / factor].map(Dim::from));
                 varying = shift(varying, 1);
                 x.to_dim_order(DimOrder::CONTIGUOUS).view(sizes)
@@ -103,18 +128,18 @@ impl<'m> Generator<'m> {
             4 | 5 if axis + 1 < rank && varying != Some(axis + 1) => {
                 sizes.splice(axis..axis + 2, [Dim::from(size * shape[axis + 1])]);
                 varying = shift(varying, -1);
-                if self.rng.bool() {
+                if self.rng.one_in(2) {
                     x.view_copy(sizes)
                 } else {
                     x.to_dim_order(DimOrder::CONTIGUOUS).et_view(sizes)
                 }
             }
-            6 => x.slice(at, self.rng.i64(..0).rem_euclid(size as i64), size as i64),
+            6 => x.slice(at, self.rng.usize(0..size) as i64, size as i64),
             7 if size < 20 => self.m.cat(&[x, self.partner(item)], at),
-            8 if size > 1 => x.split(&[1, size - 1], at)[self.rng.usize(..2)],
+            8 if size > 1 => x.split(&[1, size - 1], at)[self.rng.usize(0..2)],
             9 if rank > 1 => {
                 varying = shift(varying, -1);
-                if self.rng.bool() { x.select(at, -1) } else { x.mean(&[at], false) }
+                if self.rng.one_in(2) { x.select(at, -1) } else { x.mean(&[at], false) }
             }
             10 if size == 1 && !x.spec().dynamic => {
                 x.expand(&[&shape[..axis], &[3], &shape[axis + 1..]].concat())
@@ -128,32 +153,32 @@ impl<'m> Generator<'m> {
         let (shape, outputs) = (x.shape(), self.rng.usize(1..20));
         let (rank, last) = (shape.len(), shape[shape.len() - 1]);
         let (is_image, has_rows) = (rank == 4 && varying != Some(1), varying != Some(rank - 1));
-        Some(match self.rng.u8(..12) {
+        Some(match self.rng.usize(0..12) {
             0..5 if is_image => {
-                let (kernel, mut options) = ([1, 1, 3, 5][self.rng.usize(..4)], ConvOptions::default());
+                let (kernel, mut options) = ([1, 1, 3, 5][self.rng.usize(0..4)], ConvOptions::default());
                 options.padding = kernel / 2;
-                options.groups = if self.rng.u8(..3) == 0 { shape[1] } else { 1 };
+                options.groups = if self.rng.usize(0..3) == 0 { shape[1] } else { 1 };
                 options.stride = if varying.is_none() { self.rng.usize(1..3) } else { 1 };
-                let outputs = if options.groups > 1 || self.rng.bool() { shape[1] } else { outputs };
+                let outputs = if options.groups > 1 || self.rng.one_in(2) { shape[1] } else { outputs };
                 let filter = self.constant(&[outputs, shape[1] / options.groups, kernel, kernel]);
-                x.conv(filter, self.rng.bool().then(|| self.constant(&[outputs])), options)
+                x.conv(filter, self.rng.one_in(2).then(|| self.constant(&[outputs])), options)
             }
             5 if is_image => {
                 let [gamma, beta, mean, deviation] = [(); 4].map(|()| self.constant(&shape[1..2]));
                 x.batch_norm(gamma, beta, mean, deviation * deviation, 0.5)
             }
-            6 if is_image && self.rng.bool() => x.max_pool2d(3, 1, 1),
+            6 if is_image && self.rng.one_in(2) => x.max_pool2d(3, 1, 1),
             6 if is_image => x.avg_pool2d(3, 1, 1),
             0..3 if rank == 3 && has_rows && varying != Some(0) => {
                 attention(&mut self.rng, x.tanh(), if last % 2 == 0 { 2 } else { 1 }, None)
             }
-            7 => x.softmax(self.rng.i64(0..rank as i64)),
+            7 => x.softmax(self.rng.usize(0..rank) as i64),
             8 if has_rows => x.layer_norm(Some(self.constant(&[last])), None, 0.1),
             9 if has_rows => x * ((x * x).mean(&[-1], true) + 0.1).rsqrt(),
-            10 => x * x.mean(&[self.rng.i64(0..rank as i64)], true).sigmoid(),
+            10 => x * x.mean(&[self.rng.usize(0..rank) as i64], true).sigmoid(),
             _ if has_rows && rank > 1 && !(x.spec().dynamic && rank > 3) => {
                 let (rows, outputs) =
-                    (x.to_dim_order(DimOrder::CONTIGUOUS), if self.rng.bool() { last } else { outputs });
+                    (x.to_dim_order(DimOrder::CONTIGUOUS), if self.rng.one_in(2) { last } else { outputs });
                 rows.linear(self.constant(&[outputs, last]), Some(self.constant(&[outputs])))
             }
             _ => return None,
@@ -164,9 +189,9 @@ impl<'m> Generator<'m> {
     fn boundary(&mut self, item @ Item { x, .. }: Item<'m>) -> Option<Var<'m>> {
         let (m, other, is_static) = (self.m, self.partner(item), !x.spec().dynamic);
         let plain = |x: Var<'m>| x.to_dim_order(DimOrder::CONTIGUOUS);
-        Some(match self.rng.u8(..5) {
+        Some(match self.rng.usize(0..5) {
             0 if is_static => {
-                let state = m.state(&floats(&mut self.rng, x.shape().iter().product(), 1.0), x.shape());
+                let state = m.state(&self.rng.floats(x.shape().iter().product(), 1.0), x.shape());
                 let y = (state + x).tanh();
                 state.assign(y);
                 state - x
@@ -192,16 +217,17 @@ impl<'m> Generator<'m> {
                 );
                 payload.node(xnn::Op::Sigmoid, xnn::UnaryArgs { input: sum, output, flags: 0 });
                 let (a, b) = (plain(x), plain(other));
-                m.delegate(payload.into_delegate(), args![a, b], [a.spec(), a.spec()])[self.rng.usize(..2)]
+                m.delegate(payload.into_delegate(), args![a, b], [a.spec(), a.spec()])[self.rng.usize(0..2)]
             }
         })
     }
 }
 
-fn check(seed: u64) -> Vec<String> {
-    let (m, mut rng) = (MethodBuilder::new("forward"), Rng::with_seed(seed));
-    let mut shape: Vec<usize> = (0..[2, 3, 4, 4][rng.usize(..4)]).map(|_| rng.usize(1..7)).collect();
-    let varying = rng.bool().then(|| rng.usize(..shape.len()));
+/// Compares the two paths on one program, and returns the names of the optimised steps.
+pub fn check(mut rng: Choices, label: &str) -> Vec<String> {
+    let m = MethodBuilder::new("forward");
+    let mut shape: Vec<usize> = (0..[2, 3, 4, 4][rng.usize(0..4)]).map(|_| rng.usize(1..7)).collect();
+    let varying = rng.one_in(2).then(|| rng.usize(0..shape.len()));
     varying.inspect(|&axis| shape[axis] = LENGTH);
     let spec = if varying.is_some() { Spec::f32(&shape).dynamic() } else { Spec::f32(&shape) };
     let items = (0..2).map(|_| Item { x: m.input(spec.clone()), varying }).collect();
@@ -211,20 +237,10 @@ fn check(seed: u64) -> Vec<String> {
         generator.items.extend(item);
     }
     let outputs: Vec<Var> = (0..3).map(|_| generator.pick().x).collect();
-    let pte = m.build(outputs).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+    let pte = m.build(outputs).unwrap_or_else(|error| panic!("{label}: {error}"));
     let calls = [3, LENGTH, 1, 5].map(|length| {
         varying.inspect(|&axis| shape[axis] = length);
         vec![shape.clone(); 2]
     });
-    compare(pte, &calls, &format!("seed {seed}"))
-}
-
-/// `PTERON_TEST_GRAPHS` asks for another number of graphs.
-#[test]
-fn random_graphs_keep_their_results() {
-    let count = std::env::var("PTERON_TEST_GRAPHS").map_or(400, |count| count.parse().unwrap());
-    let names: std::collections::HashSet<String> = (0..count).flat_map(check).collect();
-    for fused in ["attention", "inverted_residual", "rms_norm", "hardswish", "silu", "gather", "jump"] {
-        assert!(names.contains(fused), "no graph had a step called {fused}");
-    }
+    compare(pte, &calls, label)
 }

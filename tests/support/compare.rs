@@ -3,18 +3,15 @@
 use std::cell::RefCell;
 use std::sync::Once;
 
-use fastrand::Rng;
 use pteron::{Event, Method, Options, Program, Tensor, Tracer, Value};
 use pteron_builder::{MethodBuilder, Var};
 
-pub fn floats(rng: &mut Rng, count: usize, scale: f32) -> Vec<f32> {
-    (0..count).map(|_| scale * (2.0 * rng.f32() - 1.0)).collect()
-}
+use super::choices::Choices;
 
 /// A constant whose products keep the size of their inputs.
-pub fn weights<'m>(m: &'m MethodBuilder, rng: &mut Rng, shape: &[usize]) -> Var<'m> {
+pub fn weights<'m>(m: &'m MethodBuilder, rng: &mut Choices, shape: &[usize]) -> Var<'m> {
     let fan_in: usize = shape.iter().skip(1).product();
-    m.constant(&floats(rng, shape.iter().product(), 1.5 / (fan_in as f32).sqrt()), shape)
+    m.constant(&rng.floats(shape.iter().product(), 1.5 / (fan_in as f32).sqrt()), shape)
 }
 
 thread_local!(static WARNINGS: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) });
@@ -66,9 +63,9 @@ pub fn compare(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], label: &str) -> Vec<Stri
         });
     assert_eq!(WARNINGS.take(), [""; 0], "{label}");
 
-    let (mut rng, mut names) = (Rng::with_seed(1), Names::default());
+    let (mut rng, mut names) = (Choices::new(&[], 1), Names::default());
     for shapes in calls {
-        let data: Vec<_> = shapes.iter().map(|shape| floats(&mut rng, shape.iter().product(), 2.0)).collect();
+        let data: Vec<_> = shapes.iter().map(|shape| rng.floats(shape.iter().product(), 2.0)).collect();
         let inputs: Vec<Value> =
             data.iter().zip(shapes).map(|(x, shape)| Tensor::new(x, shape).unwrap().into()).collect();
         let expected = run(&mut plain, &inputs, &mut names, label);

@@ -1,0 +1,97 @@
+//! Limits, cancellation, and small files that ask for much.
+
+use std::time::Duration;
+
+use pteron::{ErrorKind, Limits, Options, Program};
+use pteron_builder::model::{self, Delegate};
+use pteron_builder::{MethodBuilder, Spec, args};
+
+use crate::common::{assert_fails, fixture, lowered, run, vector};
+
+fn limited(change: impl FnOnce(&mut Limits)) -> Options {
+    let mut limits = Limits::default();
+    change(&mut limits);
+    Options::new().limits(limits)
+}
+
+/// Halves its input until that is not above 1, which infinity never is.
+fn halving() -> Vec<u8> {
+    let m = MethodBuilder::new("forward");
+    m.build(m.while_loop([m.input(Spec::f32([1]))], |[x]| x.gt(1.0), |[x]| [x * 0.5])).unwrap()
+}
+
+/// The loop itself, and the loop inside a delegate.
+fn loops() -> [Program; 2] {
+    [halving(), lowered(Delegate::new("ExecutorBackend", halving()), 1, &[1])]
+        .map(|pte| Program::from_bytes(pte).unwrap())
+}
+
+#[test]
+fn fuel_and_the_timeout_end_an_endless_loop() {
+    let timeout = |limits: &mut Limits| {
+        (limits.loop_fuel, limits.timeout) = (u64::MAX, Some(Duration::from_millis(20)))
+    };
+    for program in loops() {
+        for (options, cure) in
+            [(limited(|limits| limits.loop_fuel = 1000), "loop_fuel"), (limited(timeout), "timeout")]
+        {
+            let mut method = program.method_with("forward", &options).unwrap();
+            assert_fails(method.run(&[vector(&[f32::INFINITY])]), ErrorKind::Limit, cure);
+        }
+    }
+}
+
+#[test]
+fn another_thread_can_cancel_a_run_and_the_next_one_works() {
+    for program in loops() {
+        let mut method =
+            program.method_with("forward", &limited(|limits| limits.loop_fuel = u64::MAX)).unwrap();
+        let canceller = method.canceller();
+        let thread = std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(10));
+            canceller.cancel();
+        });
+        assert_fails(method.run(&[vector(&[f32::INFINITY])]), ErrorKind::Cancelled, "cancelled");
+        thread.join().unwrap();
+        assert_eq!(run(&mut method, &[vector(&[6.0f32])]), [0.75]);
+    }
+}
+
+#[test]
+fn each_limit_at_load_names_itself() {
+    let program = fixture("residual.xnnpack");
+    let cases: [(fn(&mut Limits), &str); 3] = [
+        (|limits| limits.max_memory = 100, "max_memory"),
+        (|limits| limits.max_values = 1, "max_values"),
+        (|limits| limits.max_rank = 3, "max_rank"),
+    ];
+    for (change, name) in cases {
+        assert_fails(program.method_with("forward", &limited(change)), ErrorKind::Limit, name);
+    }
+}
+
+#[test]
+fn nested_calls_burn_fuel_without_any_loop() {
+    let identity = MethodBuilder::new("forward");
+    let mut pte = identity.build([identity.input(Spec::f32([1])).relu()]).unwrap();
+    for _ in 0..6 {
+        let mut program =
+            model::Program::read(lowered(Delegate::new("ExecutorBackend", pte), 1, &[1])).unwrap();
+        let call = program.methods[0].instructions[0].clone();
+        program.methods[0].instructions = vec![call; 40];
+        pte = program.to_bytes().unwrap();
+    }
+    let options = limited(|limits| limits.loop_fuel = 10_000);
+    let mut method = Program::from_bytes(pte).unwrap().method_with("forward", &options).unwrap();
+    assert_fails(method.run(&[vector(&[1.0f32])]), ErrorKind::Limit, "loop_fuel");
+}
+
+#[test]
+fn one_long_list_cannot_be_named_without_end() {
+    let m = MethodBuilder::new("forward");
+    let x = m.input(Spec::f32([1]));
+    let mut method = m.finish([m.call("aten::cat.out", args![vec![x; 5000], 0], Spec::f32([5000]))]).unwrap();
+    method.instructions = vec![method.instructions[0].clone(); 5000];
+    let program = Program::from_bytes(model::Program::new([method]).to_bytes().unwrap()).unwrap();
+    assert_fails(program.method("forward"), ErrorKind::InvalidFile, "list items");
+}
