@@ -8,9 +8,6 @@ use core::ptr::NonNull;
 use crate::simd::MAX_LANES;
 use crate::{Store, Stored};
 
-/// Large weights ask for pages of this size, which stream from memory with fewer stalls.
-const HUGE_PAGE: usize = 2 << 20;
-
 /// There was no memory for packed weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -54,17 +51,11 @@ impl Buffer {
         fill: &dyn Fn(*mut f32),
     ) -> Result<Self, OutOfMemory> {
         let error = OutOfMemory { bytes: len.saturating_mul(4) };
-        let huge = cfg!(all(feature = "std", target_os = "linux", not(miri))) && error.bytes >= 2 * HUGE_PAGE;
-        let layout = Layout::from_size_align(error.bytes.max(4), if huge { HUGE_PAGE } else { 64 })
-            .map_err(|_| error)?;
+        let layout = Layout::from_size_align(error.bytes.max(4), 64).map_err(|_| error)?;
         let Some(store) = store else {
             // SAFETY: the size is not zero.
             let start = NonNull::new(unsafe { alloc(layout) }).ok_or(error)?.cast();
             let buffer = Self { start, layout, owner: None };
-            #[cfg(all(feature = "std", target_os = "linux"))]
-            if huge {
-                buffer.ask_for_huge_pages();
-            }
             fill(start.as_ptr());
             return Ok(buffer);
         };
@@ -83,18 +74,6 @@ impl Buffer {
         let bytes = (*owner).as_ref();
         check(bytes);
         Ok(Self { start: NonNull::from(bytes).cast(), layout, owner: Some(owner) })
-    }
-
-    /// Only for the whole ones in the buffer, so that it takes no more memory.
-    #[cfg(all(feature = "std", target_os = "linux"))]
-    fn ask_for_huge_pages(&self) {
-        use core::ffi::{c_int, c_void};
-        unsafe extern "C" {
-            fn madvise(start: *mut c_void, bytes: usize, advice: c_int) -> c_int;
-        }
-        const MADV_HUGEPAGE: c_int = 14;
-        // SAFETY: the pages are ours, and the advice changes no content. If it fails, they stay small.
-        unsafe { madvise(self.start.as_ptr().cast(), self.bytes() / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE) };
     }
 
     pub(crate) fn start(&self) -> *const f32 {

@@ -12,6 +12,7 @@ use crate::buffer::whole_lines;
 use crate::gemm::panels::{Panel, Panels};
 use crate::gemm::tile::{Rows, Strip};
 use crate::permute::Plane;
+use crate::rows::each_vector;
 use crate::shape::volume;
 use crate::simd::{MAX_LANES, Vector, dispatch, outline};
 
@@ -166,14 +167,17 @@ impl Job<'_> {
                     Some(mask) => (row(mask, query).add(keys.start * mask.strides[3]), mask.strides),
                     None => (core::ptr::from_ref(&0.0f32), [0; 4]),
                 };
-                if down > 0 {
+                // A mask of padding often comes with a row for each query, though all are the same.
+                let differ =
+                    down > 0 && (across != 1 || rows_differ::<V>(mask, down, [panel.columns, keys.len()]));
+                if differ {
                     panel.pack(self.isa, mask, [across, down], keys.len(), buffers.mask);
                 }
                 for key in 0..keys.len() {
                     let shared = V::splat(*mask.add(key * across));
                     for vector in 0..panel.vectors {
                         let at = key * width + vector * V::LANES;
-                        let addend = if down > 0 { V::load(buffers.mask.add(at)) } else { shared };
+                        let addend = if differ { V::load(buffers.mask.add(at)) } else { shared };
                         V::load(buffers.scores.add(at))
                             .mul_add(V::splat(scale), addend)
                             .store(buffers.scores.add(at));
@@ -249,6 +253,22 @@ impl Softmax {
             max.write(&mut self.maxima[column..]);
         }
     }
+}
+
+/// Whether any of some dense rows, `stride` apart, differs from the first.
+#[inline(always)]
+unsafe fn rows_differ<V: Vector>(start: *const f32, stride: usize, [rows, columns]: [usize; 2]) -> bool {
+    let mut bits = V::zero();
+    // SAFETY: the caller vouches for the rows.
+    each_vector!(V, columns, part => unsafe {
+        let first = V::load_first(start.add(part().start), part().len());
+        for row in 1..rows {
+            bits = bits | (first ^ V::load_first(start.add(row * stride + part().start), part().len()));
+        }
+    });
+    let mut lanes = [0.0; MAX_LANES];
+    bits.write(&mut lanes);
+    lanes.iter().any(|lane| lane.to_bits() != 0)
 }
 
 #[inline(always)]

@@ -4,6 +4,7 @@
 mod depthwise;
 mod implicit;
 pub(crate) mod inverted;
+pub(crate) mod tall;
 pub(crate) mod transposed;
 mod trimmed;
 pub(crate) mod winograd;
@@ -63,6 +64,7 @@ enum Algorithm {
 }
 
 /// One run of a convolution that is not depthwise.
+#[derive(Clone, Copy)]
 struct Dense<'a> {
     shape: &'a ConvShape,
     weights: &'a Weights,
@@ -159,6 +161,7 @@ impl Conv2d {
         let Some(size) = self.shape.window.output_size([height, width]) else { return 0 };
         match &self.algorithm {
             Algorithm::Dense(weights) => implicit::scratch_len(&self.shape, size, threads)
+                .max(tall::scratch_len(&self.shape, &weights.panels, threads))
                 .max(winograd::scratch_len(&self.shape, &weights.panels, batch, size, threads)),
             Algorithm::Depthwise(depthwise) => depthwise.scratch_len([height, width], threads),
         }
@@ -230,6 +233,7 @@ impl Conv2d {
                         (_, Some(side)) if images.strides[3] == 1 => {
                             winograd::run(&conv, side, scratch, threads)
                         }
+                        _ if tall::pays(shape, &weights.panels, size) => tall::run(&conv, scratch, threads),
                         _ => conv.run_direct(scratch, threads),
                     }
                 }

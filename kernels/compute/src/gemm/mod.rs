@@ -168,7 +168,7 @@ impl Product {
                 bias if bias.is_null() => (ZEROS.as_ptr(), 0),
                 bias => (bias.wrapping_add(panel.first), 0),
             };
-            let strip = Strip {
+            let mut strip = Strip {
                 rows,
                 panel,
                 weights: weights_at(index, depths.start),
@@ -186,6 +186,12 @@ impl Product {
                     next => weights_at(if next < self.panels.count { next } else { 0 }, 0),
                 },
             };
+            if strip.far_output && self.panel_depth * self.panels.columns <= SMALL_WEIGHTS {
+                // Small weights stay in cache, so each panel's strip fetches a part of the next rows' outputs.
+                let part = rows.count * target.stride / self.panels.count;
+                strip.upcoming = self.target.at(first_row + rows.count, index * part).output;
+                (strip.upcoming_width, strip.far_output) = (part.div_ceil(depths.len().max(1)), false);
+            }
             // SAFETY: the strip lies within the product, for which the caller vouches.
             unsafe {
                 dispatch!(self.panels.isa, V => strip.run::<V>());

@@ -191,6 +191,7 @@ impl Strip {
                 for segment in 0..rows.segments {
                     if !rows.taps.is_null() {
                         for tap in 0..rows.len {
+                            ahead.creep();
                             step(&mut sums, &left, *rows.taps.add(tap), &mut right);
                         }
                         break;
@@ -253,6 +254,13 @@ pub(crate) struct Ahead {
 }
 
 impl Ahead {
+    /// Advances by a quarter of a step, for loops that are not unrolled.
+    #[inline(always)]
+    fn creep(&mut self) {
+        prefetch(self.address);
+        self.address = self.address.wrapping_add(self.step / 4);
+    }
+
     /// Advances by a step. Prefetches compete with loads, so there are no more than that takes.
     #[inline(always)]
     pub(crate) fn fetch(&mut self) {

@@ -72,6 +72,8 @@ fn attention_matches_its_formula() {
             .iter()
             .map(|&x| if x > 0.3 { f32::NEG_INFINITY } else { x })
             .collect();
+        // Rows that are all alike take a path of their own.
+        let mask: Vec<f32> = if case % 3 == 0 { mask[..keys.max(1)].repeat(6 * 130) } else { mask };
         let mask_strides = random.pick(&[
             None,
             None,

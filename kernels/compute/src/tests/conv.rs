@@ -144,6 +144,26 @@ fn dense_convolutions_of_several_blocks() {
 }
 
 #[test]
+fn tall_filters_with_few_channels() {
+    let random = &mut Random(19);
+    let lopsided = Window { kernel: [9, 2], stride: [2, 1], pad_before: [0, 20], ..square(1, 1, 3) };
+    for (window, inputs, outputs, size) in [
+        (square(7, 2, 3), 3, 64, [1, 40, 37]),
+        (square(7, 2, 3), 1, 17, [1, 13, 500]),
+        (square(5, 1, 2), 9, 70, [2, 15, 20]),
+        (square(4, 1, 0), 4, 24, [1, 21, 19]),
+        (lopsided, 3, 16, [1, 30, 1]),
+    ] {
+        for _ in 0..4 {
+            let layer = Layer::new(random, window, 1, inputs, outputs);
+            let panels = crate::gemm::panels::Panels::new(Isa::detect(), outputs);
+            assert!(crate::conv::tall::pays(&layer.shape, &panels, window.fit([size[1], size[2]])));
+            layer.check(random, size);
+        }
+    }
+}
+
+#[test]
 fn small_images_with_many_channels() {
     let random = &mut Random(17);
     let dilated = Window { dilation: [2; 2], ..square(3, 1, 2) };
