@@ -1,0 +1,23 @@
+//! Runs the operators in small programs, against naive references and known values.
+//!
+//! Every call also checks that threads change no bit of the result, and that a second run allocates nothing.
+
+#[macro_use]
+mod harness;
+
+mod allocations;
+mod array;
+mod elementwise;
+mod errors;
+mod gradients;
+mod hostile;
+mod images;
+mod indexing;
+mod layers;
+mod quantized;
+mod random;
+mod reductions;
+mod reported;
+mod rng;
+mod spectral;
+mod spectral_shapes;
