@@ -100,6 +100,7 @@ fn pow_scalar(cx: &mut Context, x: Tensor, exponent: Scalar, mut out: TensorMut)
         -0.5 if single => simd_unary(cx, Unary::Rsqrt, &x, &mut out),
         -1.0 if single => simd_unary(cx, Unary::Reciprocal, &x, &mut out),
         0.5 => map!(cx, [base] as dtype => &mut out; f64 | Complex => base.sqrt()),
+        -0.5 => map!(cx, [base] as dtype => &mut out; f64 | Complex => 1.0 / base.sqrt()),
         _ => pow(cx, base, Operand::Scalar(exponent), &mut out),
     }
 }

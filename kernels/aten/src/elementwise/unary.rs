@@ -44,7 +44,7 @@ fn abs(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {
 }
 
 fn logit(cx: &mut Context, x: Tensor, eps: Option<f64>, mut out: TensorMut) -> Result<()> {
-    let (x, dtype) = (Operand::from(&x), lane_of(out.dtype()));
+    let (x, dtype) = (Operand::from(&x), out.dtype());
     let eps = eps.filter(|eps| *eps >= 0.0).map_or(f64::NEG_INFINITY, |eps| round_to(dtype, eps));
     let high = round_to(dtype, 1.0 - eps);
     map!(cx, [x] as dtype => &mut out; f64 => {

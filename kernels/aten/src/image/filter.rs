@@ -24,10 +24,10 @@ pub fn cubic<T: Real + Float>(distance: T, a: f64) -> T {
     let (x, number) = (distance.abs(), T::from_f64);
     if x < T::ONE {
         (number(a + 2.0) * x - number(a + 3.0)) * x * x + T::ONE
-    } else if x < number(2.0) {
-        (((x - number(5.0)) * x + number(8.0)) * x - number(4.0)) * number(a)
-    } else {
+    } else if x >= number(2.0) {
         T::ZERO
+    } else {
+        (((x - number(5.0)) * x + number(8.0)) * x - number(4.0)) * number(a)
     }
 }
 

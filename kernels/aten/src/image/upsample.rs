@@ -1,6 +1,6 @@
 //! Resizing over one to three axes: nearest, linear or cubic, with or without antialiasing.
 
-use pteron_runtime::{DimOrder, Scratch};
+use pteron_runtime::Scratch;
 
 use super::filter::Filter;
 use crate::support::prelude::*;
@@ -98,7 +98,7 @@ fn nearest(
 ) -> Result<()> {
     let shape = plan(x, size, factors, &mut out)?;
     // PyTorch has one routine for small or channels-last images that ignores the factor at these two ratios.
-    let is_last = x.dim_order() != DimOrder::CONTIGUOUS && shape[1] > 3;
+    let is_last = x.strides()[1] == 1 && shape[1] > 3;
     let by_ratio =
         !exact && factors.len() > 1 && (is_last || factors.len() == 2 && shape[2] + shape[3] <= 128);
     remap(cx, x, &mut out, &|axis, index| {

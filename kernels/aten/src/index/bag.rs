@@ -74,7 +74,15 @@ fn embedding_bag(
     let count =
         count.checked_sub(has_end.into()).ok_or_else(|| error!("the offsets lack their last entry"))?;
     out.resize(&[count, columns])?;
-    let bags = Bags { indices: &indices, offsets: &offsets, count, padding, mode };
+    // The last offset should be the number of indices. If it is less, only some of PyTorch's routines stop there.
+    let stops = mode != MAX && padding < 0 && weight.dtype() != DType::F64;
+    let bags = Bags {
+        indices: &indices,
+        offsets: if stops { &offsets } else { &offsets[..count] },
+        count,
+        padding,
+        mode,
+    };
 
     // These serve gradients, and the shapes they are planned with depend on the mode and the exporter.
     write(cx, &mut bag_of, |out: &mut [i64]| {

@@ -29,8 +29,8 @@ fn copy_out(cx: &mut Context, x: Tensor, source: Tensor, _: Ignored, mut out: Te
 }
 
 fn copy_in_place(cx: &mut Context, mut x: InPlace, source: Tensor, _: Ignored) -> Result<()> {
-    // The carry of a loop starts at its largest shape, and takes that of what is copied in.
-    let follows = x.is_dynamic() && spread(&source, x.shape()).is_err();
+    // A loop's carry has a stale shape, and takes that of what is copied in. The exporter never broadcasts here.
+    let follows = x.is_dynamic() && x.shape().len() == source.rank();
     if follows || x.shape() == source.shape() {
         return reshape(cx, &source, source.shape(), &mut x);
     }
