@@ -70,7 +70,14 @@ impl Bench {
     }
 
     fn conv(&self, class: &str, [side, kernel, stride, inputs, outputs]: [usize; 5]) {
-        let (groups, size) = (if class == "depthwise" { inputs } else { 1 }, [1, side, side]);
+        let (groups, size) = (
+            match class {
+                "depthwise" => inputs,
+                "grouped" => 32,
+                _ => 1,
+            },
+            [1, side, side],
+        );
         let len = side.div_ceil(stride).pow(2) * outputs;
         let name = format!("{class} {side}px {kernel}x{kernel}/{stride} {inputs}>{outputs}");
         self.case(name, len * kernel * kernel * inputs / groups, || {
@@ -199,6 +206,9 @@ fn main() {
     for (side, channels) in [(56, 64), (28, 128), (14, 256), (7, 512)] {
         bench.conv("winograd cold", [side, 3, 1, channels, channels]);
         bench.conv("strided cold", [2 * side, 3, 2, channels / 2, channels]);
+    }
+    for (side, channels) in [(56, 128), (28, 256), (14, 512)] {
+        bench.conv("grouped", [side, 3, 1, channels, channels]);
     }
     for [side, inputs, outputs] in
         [[112, 16, 96], [112, 32, 16], [56, 144, 24], [14, 64, 384], [14, 240, 40], [7, 960, 160]]

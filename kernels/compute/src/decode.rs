@@ -39,8 +39,10 @@ pub enum Cache<'a> {
     /// Dense rows, with the axes `[head, token, element]`.
     Floats(Strided<'a, 3>),
     /// Writes a head's rows for some tokens, which are stored in another type.
-    Converted(&'a (dyn Fn(usize, Range<usize>, &mut [f32]) + Sync)),
+    Converted(Convert<'a>),
 }
+
+type Convert<'a> = &'a (dyn Fn(usize, Range<usize>, &mut [f32]) + Sync);
 
 impl<'a> Cache<'a> {
     /// A head's rows from the first of `tokens` on, and the distance between them.

@@ -2,11 +2,10 @@
 //!
 //! The scores are computed transposed, a block of keys at a time, and join a running softmax. So they stay in
 //! the first-level cache, and no maximum or sum crosses lanes.
-#![allow(clippy::needless_range_loop)]
 
-use core::f32::consts::LOG2_E;
 use core::ops::Range;
 
+use super::softmax::{Softmax, scale_column};
 use super::{Attention, Job, row};
 use crate::buffer::whole_lines;
 use crate::gemm::panels::{Panel, Panels};
@@ -19,7 +18,7 @@ use crate::simd::{MAX_LANES, Vector, dispatch, outline};
 /// The keys in a block.
 const KEYS: usize = 96;
 /// The most queries in a panel.
-const WIDTH: usize = 4 * MAX_LANES;
+pub(super) const WIDTH: usize = 4 * MAX_LANES;
 const LANE_NUMBERS: [f32; MAX_LANES] = [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
 
 /// The floats of each of a worker's [`Buffers`], in order.
@@ -122,8 +121,7 @@ impl Job<'_> {
         let (Buffers { keys, values, queries, scores, sums, .. }, seen) =
             (buffers, self.seen(query[2] + columns - 1));
         let (whole, strides) = (Panel { columns: width, ..panel }, self.inputs.query.strides);
-        // With a finite maximum, scores that are all minus infinity sum to 0.
-        let mut softmax = Softmax { maxima: [f32::MIN; WIDTH], totals: [0.0; WIDTH] };
+        let mut softmax = Softmax::EMPTY;
         // SAFETY: the caller vouches for the operands, and the buffers have the layouts that their fields describe.
         unsafe {
             panel.pack(self.isa, row(&self.inputs.query, query), [strides[3], strides[2]], depth, queries);
@@ -199,62 +197,6 @@ impl Job<'_> {
     }
 }
 
-/// For each query, the largest score so far, and the sum of the weights relative to it.
-struct Softmax {
-    maxima: [f32; WIDTH],
-    totals: [f32; WIDTH],
-}
-
-impl Softmax {
-    /// Turns one vector of queries' scores into weights, and rescales their sums to match.
-    #[inline(always)]
-    unsafe fn add<V: Vector>(
-        &mut self,
-        column: usize,
-        width: usize,
-        scale: f32,
-        (scores, keys): (*mut f32, usize),
-        (sums, elements): (*mut f32, usize),
-    ) {
-        let (before, scale) = (V::read(&self.maxima[column..]), V::splat(scale * LOG2_E));
-        // SAFETY: the caller vouches for the rows of both.
-        unsafe {
-            let (scores, mut maxima) = (scores.add(column), [before; 4]);
-            for key in (0..keys).step_by(4) {
-                for chain in 0..4 {
-                    maxima[chain] =
-                        maxima[chain].at_least(V::load(scores.add((key + chain).min(keys - 1) * width)));
-                }
-            }
-            let max = maxima[0].at_least(maxima[1]).at_least(maxima[2].at_least(maxima[3]));
-            let (fade, mut total) = (((before - max) * scale).exp2_of_negative(), V::zero());
-            let mut at = scores;
-            // Several long chains side by side keep the arithmetic units busier than the scheduler alone can.
-            for _ in 0..keys / 4 {
-                let mut weights = [max; 4];
-                for (index, weight) in weights.iter_mut().enumerate() {
-                    *weight = ((V::load(at.add(index * width)) - max) * scale).exp2_of_negative();
-                }
-                for weight in weights {
-                    weight.store(at);
-                    (total, at) = (total + weight, at.wrapping_add(width));
-                }
-            }
-            for _ in 0..keys % 4 {
-                let weight = ((V::load(at) - max) * scale).exp2_of_negative();
-                weight.store(at);
-                (total, at) = (total + weight, at.wrapping_add(width));
-            }
-            let earlier = V::read(&self.totals[column..]);
-            if max.if_equal(before, V::zero(), earlier).largest() != 0.0 {
-                scale_column(sums.add(column), elements, width, fade);
-            }
-            earlier.mul_add(fade, total).write(&mut self.totals[column..]);
-            max.write(&mut self.maxima[column..]);
-        }
-    }
-}
-
 /// Whether any of some dense rows, `stride` apart, differs from the first.
 #[inline(always)]
 unsafe fn rows_differ<V: Vector>(start: *const f32, stride: usize, [rows, columns]: [usize; 2]) -> bool {
@@ -269,12 +211,4 @@ unsafe fn rows_differ<V: Vector>(start: *const f32, stride: usize, [rows, column
     let mut lanes = [0.0; MAX_LANES];
     bits.write(&mut lanes);
     lanes.iter().any(|lane| lane.to_bits() != 0)
-}
-
-#[inline(always)]
-unsafe fn scale_column<V: Vector>(start: *mut f32, rows: usize, stride: usize, factor: V) {
-    for row in 0..rows {
-        // SAFETY: the caller vouches for the rows.
-        unsafe { (V::load(start.add(row * stride)) * factor).store(start.add(row * stride)) }
-    }
 }

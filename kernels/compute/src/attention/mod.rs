@@ -3,6 +3,7 @@
 
 mod blocks;
 mod single;
+mod softmax;
 
 use pteron_parallel::Parallel;
 
@@ -13,7 +14,7 @@ use crate::tasks::{self, Shared, share, task_count};
 use crate::{Isa, Strided};
 
 /// With fewer queries than this, copying the keys and values costs more than it saves.
-const FEW_QUERIES: usize = 4;
+const FEW_QUERIES: usize = 6;
 
 /// The shape and options of `softmax(scale × Q Kᵀ + mask) V`.
 #[derive(Clone, Copy, Debug, PartialEq)]

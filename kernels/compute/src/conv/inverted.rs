@@ -16,7 +16,7 @@ use crate::tasks::{self, Shared, share, task_count};
 use crate::{Epilogue, Unary};
 
 /// The output pixels in a band: enough rows for the products' register tiles.
-const BAND: usize = 48;
+const BAND: usize = 96;
 
 /// A depthwise convolution with a 1×1 convolution before it, after it, or both.
 ///
@@ -57,7 +57,7 @@ impl<'a> InvertedResidual<'a> {
         // Each thread expands the rows at its borders again, and each band reads all the weights.
         let weights: usize = self.ends().into_iter().flatten().map(Conv2d::bytes).sum();
         let middle = volume(&[batch, height, width, shape.inputs, 4]);
-        self.is_valid() && middle > (256 << 10).max(2 * weights) && volume(&[batch, rows]) >= 7 * threads
+        self.is_valid() && middle > (160 << 10).max(weights / 4 * 3) && volume(&[batch, rows]) >= 7 * threads
     }
 
     /// The scratch, in floats, for inputs of up to `[batch, height, width]`; saturates.

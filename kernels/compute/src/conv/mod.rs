@@ -4,6 +4,7 @@
 mod depthwise;
 mod implicit;
 pub(crate) mod inverted;
+mod patch;
 pub(crate) mod tall;
 pub(crate) mod transposed;
 mod trimmed;

@@ -186,7 +186,10 @@ impl Product {
                     next => weights_at(if next < self.panels.count { next } else { 0 }, 0),
                 },
             };
-            if strip.far_output && self.panel_depth * self.panels.columns <= SMALL_WEIGHTS {
+            if strip.far_output
+                && target.stride == self.panels.columns
+                && self.panel_depth * self.panels.columns <= SMALL_WEIGHTS
+            {
                 // Small weights stay in cache, so each panel's strip fetches a part of the next rows' outputs.
                 let part = rows.count * target.stride / self.panels.count;
                 strip.upcoming = self.target.at(first_row + rows.count, index * part).output;

@@ -144,6 +144,19 @@ fn dense_convolutions_of_several_blocks() {
 }
 
 #[test]
+fn narrow_groups_share_patches() {
+    let random = &mut Random(20);
+    for (window, groups, inputs) in [
+        (square(3, 1, 1), 19, 4),
+        (square(3, 2, 0), 3, 2),
+        (square(1, 1, 0), 5, 12),
+        (square(9, 1, 4), 2, 16),
+    ] {
+        (0..4).for_each(|_| Layer::new(random, window, groups, inputs, 5).check(random, [2, 9, 11]));
+    }
+}
+
+#[test]
 fn tall_filters_with_few_channels() {
     let random = &mut Random(19);
     let lopsided = Window { kernel: [9, 2], stride: [2, 1], pad_before: [0, 20], ..square(1, 1, 3) };

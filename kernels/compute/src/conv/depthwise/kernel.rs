@@ -1,0 +1,146 @@
+//! The inner loops of a depthwise convolution, along one output row.
+
+use core::ops::Range;
+
+use super::Line;
+use crate::Window;
+use crate::epilogue::Target;
+use crate::simd::{Vector, outline, unroll};
+
+#[derive(Clone, Copy)]
+pub(super) struct Kernel<'a> {
+    pub window: &'a Window,
+    pub channels: usize,
+    pub weights: *const f32,
+    pub line: &'a Line,
+}
+
+impl Kernel<'_> {
+    #[inline(always)]
+    pub(super) unsafe fn run<V: Vector>(self, range: Range<usize>) {
+        let (across, len) = (self.window.slide(1), range.len());
+        let padding = across.pad.max(self.window.pad_after[1]);
+        // Of blocks of 8, 7 and 4 pixels, take those that waste least.
+        let block = match len {
+            _ if across.dilation > 1 || padding > across.kernel / 2 || self.channels < V::LANES => 0,
+            0..4 => 0,
+            4..7 => 4,
+            _ if len < 8 || len.next_multiple_of(7) < len.next_multiple_of(8) => 7,
+            _ => 8,
+        };
+        macro_rules! specialised {
+            ($(($kernel:literal, $stride:literal): $($block:literal)+;)+) => {
+                match (across.kernel, across.stride, block) {
+                    $($(($kernel, $stride, $block) => outline!(V, {
+                        // SAFETY: the caller vouches for the line.
+                        unsafe { self.blocks::<V, $kernel, $stride, $block>(range) }
+                    }),)+)+
+                    // SAFETY: as above.
+                    _ => outline!(V, unsafe { self.general::<V>(range) }),
+                }
+            };
+        }
+        specialised! { (3, 1): 4 7 8; (3, 2): 4 7 8; (5, 1): 4 7 8; (5, 2): 4 7 8; (7, 1): 4 7 8; }
+    }
+
+    /// Computes `N` pixels at a time, so that each input vector is loaded once for all windows over it.
+    ///
+    /// A last block of pixels or vector of channels overlaps the one before it.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn blocks<V: Vector, const K: usize, const STRIDE: usize, const N: usize>(
+        self,
+        range: Range<usize>,
+    ) {
+        let (channels, line, span) = (self.channels, *self.line, (N - 1) * STRIDE + K);
+        for block in 0..range.len().div_ceil(N) {
+            let x = (range.start + block * N).min(range.end - N);
+            let first = (x * STRIDE).wrapping_sub(self.window.pad_before[1]);
+            for vector in 0..channels.div_ceil(V::LANES) {
+                let channel = (vector * V::LANES).min(channels - V::LANES);
+                // SAFETY: only the outer `K / 2` columns of a block can be padding, and those are tested.
+                unsafe {
+                    let mut sums = [V::load(self.weights.add(channel)); N];
+                    let mut weights = self.weights.add((1 + line.taps[0] * K) * channels + channel);
+                    let corner = line.ring.wrapping_add(first.wrapping_mul(channels).wrapping_add(channel));
+                    let mut row = line.first_row;
+                    for _ in line.taps[0]..line.taps[1] {
+                        let mut taps = [V::zero(); K];
+                        for tap in &mut taps {
+                            *tap = V::load(weights);
+                            weights = weights.wrapping_add(channels);
+                        }
+                        let mut input = corner.wrapping_add(row);
+                        unroll!(column < span => {
+                            let inner = column >= K / 2 && column < span - K / 2;
+                            if inner || first.wrapping_add(column) < line.input_width {
+                                let value = V::load(input);
+                                for tap in 0..K.min(column + 1) {
+                                    let (pixel, rest) = ((column - tap) / STRIDE, (column - tap) % STRIDE);
+                                    if rest == 0 && pixel < N {
+                                        sums[pixel] = value.mul_add(taps[tap], sums[pixel]);
+                                    }
+                                }
+                            }
+                            input = input.wrapping_add(channels);
+                        });
+                        let _ = input;
+                        row = line.after(row);
+                    }
+                    line.target.store(x * channels + channel, sums, V::LANES);
+                }
+            }
+        }
+    }
+
+    /// Any window: one pixel at a time, with several vectors of channels to hide latency.
+    #[inline(always)]
+    unsafe fn general<V: Vector>(self, range: Range<usize>) {
+        for x in range {
+            let (taps, mut channel) = (self.window.slide(1).taps(x, self.line.input_width), 0);
+            // SAFETY: the channels are within the pixel.
+            unsafe {
+                while channel + 4 * V::LANES <= self.channels {
+                    self.pixel::<V, 4>(x, taps.clone(), channel, V::LANES);
+                    channel += 4 * V::LANES;
+                }
+                while channel < self.channels {
+                    self.pixel::<V, 1>(x, taps.clone(), channel, V::LANES.min(self.channels - channel));
+                    channel += V::LANES;
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn pixel<V: Vector, const N: usize>(
+        self,
+        x: usize,
+        taps: Range<usize>,
+        channel: usize,
+        lanes: usize,
+    ) {
+        let (channels, line, across) = (self.channels, self.line, self.window.slide(1));
+        let mut sums = [V::zero(); N];
+        // SAFETY: the taps lie on the input.
+        unsafe {
+            for (index, sum) in sums.iter_mut().enumerate() {
+                *sum = V::load_first(self.weights.add(channel + index * V::LANES), lanes);
+            }
+            let mut row = line.first_row;
+            for y in line.taps[0]..line.taps[1] {
+                for tap in taps.clone() {
+                    let input = line.ring.add(row + across.input(x, tap) * channels);
+                    let weights = self.weights.add((1 + y * across.kernel + tap) * channels);
+                    for (index, sum) in sums.iter_mut().enumerate() {
+                        let at = channel + index * V::LANES;
+                        *sum = V::load_first(input.add(at), lanes)
+                            .mul_add(V::load_first(weights.add(at), lanes), *sum);
+                    }
+                }
+                row = line.after(row);
+            }
+            Target { stride: V::LANES, ..line.target }.store(x * channels + channel, sums, lanes);
+        }
+    }
+}
