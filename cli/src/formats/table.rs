@@ -47,7 +47,8 @@ fn declared_delimiter(text: &str) -> Option<char> {
 
 pub fn read(text: &str, delimiter: char) -> Result<Table> {
     let (mut rows, mut remarks) = (split(text, delimiter)?, Vec::new());
-    let headings = rows.iter().take_while(|row| is_heading(row)).count();
+    let may_have_index = rows.last().is_some_and(|row| !row.cell(0).is_empty());
+    let headings = rows.iter().take_while(|row| is_heading(row, may_have_index)).count();
     ensure!(headings < rows.len(), InvalidInput, "it holds no numbers");
     let header = rows.drain(..headings).next_back();
     let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
@@ -129,14 +130,14 @@ fn is_number(cell: &str) -> bool {
     readings(cell) != [None, None]
 }
 
-fn is_heading(row: &Row) -> bool {
+fn is_heading(row: &Row, may_have_index: bool) -> bool {
     let is_word = |cell: &String| {
         let is_mistyped = cell.starts_with(|c: char| !c.is_alphabetic()) && cell.contains(char::is_numeric);
         !is_number(cell) && !is_mistyped && !MISSING.contains(&cell.to_lowercase().as_str())
     };
     // pandas numbers the columns that have no names, after a gap above the index.
     let is_numbered = || row.cells.iter().skip(1).zip(0..).all(|(cell, number)| cell.parse() == Ok(number));
-    row.cells.iter().all(is_word) || (row.cell(0).is_empty() && row.cells.len() > 1 && is_numbered())
+    row.cells.iter().all(is_word) || (may_have_index && row.cell(0).is_empty() && is_numbered())
 }
 
 /// Reads every cell with the one decimal mark that the file's cells agree on.

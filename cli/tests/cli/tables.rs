@@ -56,6 +56,8 @@ fn rows_stay_rows() {
     let shell = Shell::echo([Spec::f32([1, 2, 3])]);
     shell.write("x.csv", "1,2,3\n4,5,6\n");
     assert_eq!(shell.data("-i x.csv"), json!([[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]]));
+    shell.write("x.csv", ",0,1,2\n,3,4,5\n");
+    assert_eq!(shell.data("-i x.csv"), json!([[[0.0, 1.0, 2.0], [3.0, 4.0, 5.0]]]));
     shell.write("x.csv", "1,4\n2,5\n3,6\n");
     shell.refuses("run m.pte -i x.csv", &["3 rows of 2 numbers", "[1, 2, 3]"]);
 }

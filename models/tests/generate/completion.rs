@@ -28,8 +28,10 @@ fn every_calling_convention_gives_the_same_text() {
 fn pieces_hold_whole_characters() {
     let tokens: Vec<u32> = ">é€😀!".bytes().map(u32::from).chain([END]).collect();
     let (mut generator, mut pieces) = (generator(reciter(&tokens, 260)), Vec::new());
-    let reply =
-        generator.complete(">", &greedy(20), |piece| ControlFlow::Continue(pieces.push(piece.to_owned())));
+    let reply = generator.complete(">", &greedy(20), |piece| {
+        pieces.push(piece.to_owned());
+        ControlFlow::Continue(())
+    });
     assert_eq!(pieces, ["é", "€", "😀", "!"]);
     assert_eq!(reply.unwrap().stop, Stop::Finished);
     assert_eq!(generator.complete(">", &greedy(4), ignore).unwrap().text, "é");
