@@ -8,7 +8,7 @@ use pteron::{
 };
 
 /// Its payload names element-wise functions to apply in turn, such as `sin exp`.
-struct ChainBackend;
+pub struct ChainBackend;
 
 impl Backend for ChainBackend {
     fn id(&self) -> &str {

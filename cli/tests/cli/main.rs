@@ -11,3 +11,5 @@ mod pictures;
 mod runner;
 mod shell;
 mod tables;
+#[cfg(feature = "tools")]
+mod tools;

@@ -70,9 +70,11 @@ impl Drawing {
         self.title = title.into();
     }
 
-    /// The step that does this row together with others, if one does.
+    /// The rank and name of the step that does this row together with others, if one does.
     fn fused(&self, row: &Row) -> Option<(usize, &str)> {
-        row.step.filter(|&step| self.steps[step].rows > 1).map(|step| (step, &*self.steps[step].name))
+        row.step
+            .filter(|&step| self.steps[step].rows > 1)
+            .map(|step| (self.steps[step].rank, &*self.steps[step].name))
     }
 }
 

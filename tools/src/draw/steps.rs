@@ -14,6 +14,8 @@ pub struct Step {
     pub name: String,
     /// How many rows it does.
     pub rows: usize,
+    /// Its position among the fused steps, which picks its colour.
+    pub rank: usize,
     path: Vec<usize>,
     /// The row that shows its time.
     anchor: Option<usize>,
@@ -50,7 +52,7 @@ impl Tracer for Recorder {
         });
         let rows: Vec<usize> = rows.collect();
         self.steps.push((
-            Step { name: tidy(event.name()), rows: 0, anchor: rows.iter().copied().max(), path },
+            Step { name: tidy(event.name()), rows: 0, rank: 0, anchor: rows.iter().copied().max(), path },
             rows,
         ));
     }
@@ -67,6 +69,12 @@ impl Drawing {
             rows.into_iter().for_each(|row| _ = self.rows[row].step.get_or_insert(self.steps.len()));
             self.steps.push(step);
         }
+        // A step that wrote a scalar, or a tensor of the optimiser's own, is placed by its instruction.
+        for (index, step) in self.steps.iter_mut().enumerate().filter(|(_, step)| step.anchor.is_none()) {
+            let start = self.starts.get(&step.path).copied();
+            step.anchor = start.filter(|&row| self.rows.get(row).is_some_and(|row| row.step.is_none()));
+            step.anchor.into_iter().for_each(|row| self.rows[row].step = Some(index));
+        }
         // A row whose result no step wrote is part of the first step that needs it.
         let is_written: Vec<bool> =
             self.rows.iter().map(|row| row.step.is_some() || row.number.is_empty()).collect();
@@ -77,6 +85,7 @@ impl Drawing {
                 self.rows[source].step = Some(step);
             }
         }
+        self.steps.iter_mut().filter(|step| step.rows > 1).zip(0..).for_each(|(step, rank)| step.rank = rank);
         Ok(())
     }
 

@@ -7,8 +7,11 @@ use pteron::{Bytes, DType, DimOrder, Tensor};
 
 use super::proto;
 
-#[derive(Default)]
-pub struct Graph(RefCell<Parts>);
+pub struct Graph {
+    parts: RefCell<Parts>,
+    /// Whether it may come to hold a convolution or a matrix product.
+    pub has_products: bool,
+}
 
 #[derive(Default)]
 struct Parts {
@@ -69,8 +72,12 @@ pub(crate) use attributes;
 pub type Attributes = Vec<(&'static str, Attribute)>;
 
 impl Graph {
+    pub fn new(has_products: bool) -> Self {
+        Self { parts: RefCell::default(), has_products }
+    }
+
     pub fn input(&self, name: String, dtype: DType) -> Wire<'_> {
-        let names = &mut self.0.borrow_mut().names;
+        let names = &mut self.parts.borrow_mut().names;
         names.push(name);
         Wire { graph: self, dtype, id: names.len() - 1 }
     }
@@ -83,7 +90,7 @@ impl Graph {
     /// A row-major constant. `bytes` must fit the shape.
     pub fn constant(&self, dtype: DType, shape: &[usize], bytes: impl Into<Bytes>) -> Wire<'_> {
         let wire = self.fresh(dtype);
-        self.0
+        self.parts
             .borrow_mut()
             .constants
             .insert(wire.id, Constant { dtype, shape: shape.into(), bytes: bytes.into() });
@@ -110,12 +117,12 @@ impl Graph {
 
     /// How many tensors there are.
     pub fn len(&self) -> usize {
-        self.0.borrow().names.len()
+        self.parts.borrow().names.len()
     }
 
     /// Adds the nodes and constants that the declared outputs need.
     pub fn finish(&self, mut graph: proto::Graph) -> proto::Graph {
-        let Parts { names, nodes, mut constants, .. } = self.0.take();
+        let Parts { names, nodes, mut constants, .. } = self.parts.take();
         let mut needed: HashSet<String> = graph.outputs.iter().map(|output| output.name.clone()).collect();
         for node in nodes.into_iter().rev() {
             if node.outputs.iter().any(|output| needed.contains(output)) {
@@ -142,7 +149,7 @@ impl Graph {
     }
 
     fn push(&self, op: &str, inputs: &[Wire], attributes: Attributes, outputs: &[Wire]) {
-        let Parts { names, nodes, .. } = &mut *self.0.borrow_mut();
+        let Parts { names, nodes, .. } = &mut *self.parts.borrow_mut();
         let [inputs, outputs] =
             [inputs, outputs].map(|wires| wires.iter().map(|w| names[w.id].clone()).collect());
         let attributes = attributes.into_iter().map(|(name, value)| {
@@ -190,10 +197,11 @@ impl<'g> Wire<'g> {
     }
 
     fn fold_transpose(self, axes: &[usize]) -> Option<Self> {
-        let Constant { dtype, shape, bytes } = self.graph.0.borrow().constants.get(&self.id)?.clone();
+        let Constant { dtype, shape, bytes } = self.graph.parts.borrow().constants.get(&self.id)?.clone();
         let order = DimOrder::new(axes.iter().copied()).filter(|_| axes.len() == shape.len())?;
-        let copied = self.graph.0.borrow().copied.checked_add(bytes.len()).filter(|&sum| sum < 1 << 30)?;
-        self.graph.0.borrow_mut().copied = copied;
+        let copied =
+            self.graph.parts.borrow().copied.checked_add(bytes.len()).filter(|&sum| sum < 1 << 30)?;
+        self.graph.parts.borrow_mut().copied = copied;
         let mut arranged = vec![0; bytes.len()];
         Tensor::from_bytes(&bytes, dtype, &shape).ok()?.copy_to(&mut arranged, order).ok()?;
         Some(self.graph.constant(dtype, &Vec::from_iter(axes.iter().map(|&axis| shape[axis])), arranged))

@@ -144,17 +144,19 @@ impl<'g> Wire<'g> {
     ) -> Result<Self> {
         check_table(to)?;
         let last = from.saturating_sub(1);
-        let step = factor.map_or(from as f32 / to as f32, |factor| factor.recip() as f32);
+        // PyTorch finds the positions in the precision of the pixels.
+        let narrow = |value: f64| if self.dtype == DType::F64 { value } else { f64::from(value as f32) };
+        let step = narrow(factor.map_or(from as f64 / to as f64, f64::recip));
         let source = |index: usize| match align_corners {
-            _ if from == to => index as f32,
-            true => index as f32 * (last as f32 / (to - 1).max(1) as f32),
-            false => ((index as f32 + 0.5) * step - 0.5).max(0.0),
+            _ if from == to => index as f64,
+            true => narrow(index as f64 * narrow(last as f64 / (to - 1).max(1) as f64)),
+            false => narrow((index as f64 + 0.5) * step - 0.5).max(0.0),
         };
         let below: Vec<i64> = (0..to).map(|index| (source(index) as i64).min(last as i64)).collect();
         let above: Vec<i64> = below.iter().map(|&below| (below + 1).min(last as i64)).collect();
-        let shares: Vec<f32> =
-            (0..to).map(|index| (source(index) - below[index] as f32).clamp(0.0, 1.0)).collect();
+        let shares: Vec<f64> =
+            (0..to).map(|index| (source(index) - below[index] as f64).clamp(0.0, 1.0)).collect();
         let [below, above] = [below, above].map(|positions| self.gather(axis, self.graph.ints(&positions)));
-        Ok(below + (above - below) * self.graph.floats(&shares, &[to]).cast(self.dtype).along(axis, rank))
+        Ok(below + (above - below) * self.graph.vector(&shares, self.dtype).along(axis, rank))
     }
 }

@@ -20,14 +20,12 @@ pub fn wide(dtype: DType) -> DType {
 impl Graph {
     /// A 0-d constant.
     pub fn scalar(&self, value: Scalar, dtype: DType) -> Wire<'_> {
-        let bytes = match dtype {
-            DType::F16 => pteron::f16::from_f64(value.to_f64()).to_le_bytes().into(),
-            DType::F32 => (value.to_f64() as f32).to_le_bytes().into(),
-            DType::F64 => value.to_f64().to_le_bytes().into(),
-            DType::Bool => vec![u8::from(value.to_f64() != 0.0)],
-            _ => value.to_i64().to_le_bytes().into_iter().take(dtype.size()).collect(),
-        };
-        self.constant(dtype, &[], bytes)
+        self.constant(dtype, &[], encode(value, dtype))
+    }
+
+    pub fn vector(&self, items: &[impl Into<f64> + Copy], dtype: DType) -> Wire<'_> {
+        let bytes = items.iter().flat_map(|&item| encode(Scalar::Double(item.into()), dtype));
+        self.constant(dtype, &[items.len()], Vec::from_iter(bytes))
     }
 
     pub fn ints(&self, items: &[i64]) -> Wire<'_> {
@@ -37,9 +35,15 @@ impl Graph {
             Vec::from_iter(items.iter().flat_map(|item| item.to_le_bytes())),
         )
     }
+}
 
-    pub fn floats(&self, items: &[f32], shape: &[usize]) -> Wire<'_> {
-        self.constant(DType::F32, shape, Vec::from_iter(items.iter().flat_map(|item| item.to_le_bytes())))
+fn encode(value: Scalar, dtype: DType) -> Vec<u8> {
+    match dtype {
+        DType::F16 => pteron::f16::from_f64(value.to_f64()).to_le_bytes().into(),
+        DType::F32 => (value.to_f64() as f32).to_le_bytes().into(),
+        DType::F64 => value.to_f64().to_le_bytes().into(),
+        DType::Bool => vec![u8::from(value.to_f64() != 0.0)],
+        _ => value.to_i64().to_le_bytes().into_iter().take(dtype.size()).collect(),
     }
 }
 
@@ -196,7 +200,9 @@ impl Wire<'_> {
     }
 
     pub fn dequantize(self, scale: f64, zero_point: i64) -> Self {
-        if !matches!(self.dtype, DType::I8 | DType::U8) {
+        // ONNX Runtime quantises the float weights of a product that it finds between `DequantizeLinear` and
+        // `QuantizeLinear`. That changes the results, and uses operators that opset 10 lacks.
+        if self.graph.has_products || !matches!(self.dtype, DType::I8 | DType::U8) {
             return (self.cast(DType::F32) - zero_point as f64) * scale;
         }
         let (scale, zero_point) =

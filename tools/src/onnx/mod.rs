@@ -17,7 +17,7 @@ use std::collections::HashMap;
 use prost::Message;
 use pteron::{Bytes, DType, Result, bail, ensure, error};
 
-use crate::flow::Flow;
+use crate::flow::{Flow, operator_of};
 use crate::model::{Dynamism, Program, Tensor, Value};
 use graph::Graph;
 use method::Translator;
@@ -30,7 +30,10 @@ const IR_VERSION: i64 = 5;
 ///
 /// If anything cannot be translated, the error lists every such operator.
 pub fn translate(program: &Program, method: &str, data: &[Bytes]) -> Result<Vec<u8>> {
-    let (method, graph) = (program.method(method)?, &Graph::default());
+    let method = program.method(method)?;
+    let is_product =
+        |name: &str| ["convolution.out", "mm.out", "linear.out"].iter().any(|end| name.ends_with(end));
+    let graph = &Graph::new(method.instructions.iter().any(|step| operator_of(step).is_none_or(is_product)));
     let mut named: HashMap<String, Bytes> = program.named_data.iter().cloned().collect();
     for file in data {
         let entries =

@@ -32,12 +32,8 @@ impl Runnable {
         self
     }
 
-    fn load(&self, file: &Bytes, method: &str) -> pteron::Result<()> {
-        let program = self
-            .data
-            .iter()
-            .cloned()
-            .try_fold(Program::from_bytes(file.clone())?, Program::with_data_bytes)?;
+    fn load(&self, file: &Program, method: &str) -> pteron::Result<()> {
+        let program = self.data.iter().cloned().try_fold(file.clone(), Program::with_data_bytes)?;
         let options = Options::new().registry(self.registry.clone()).optimize(false).threads(1);
         match program.method_with(method, &options) {
             Err(error) if error.kind() != ErrorKind::NotFound || !self.data.is_empty() => Err(error),

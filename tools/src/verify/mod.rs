@@ -143,10 +143,12 @@ impl Verifier<'_> {
         for Method { name, .. } in program.methods.iter().filter(|method| !names.insert(&method.name)) {
             report("signature", format!("two methods are named `{name}`"));
         }
+        let loadable = outer.is_none().then(|| pteron::Program::from_bytes(file.clone())).transpose();
+        let loadable = loadable.map_err(|error| report("file", error.to_string())).unwrap_or_default();
         let shared = common::shared_writes(&program);
         for method in &program.methods {
             let path = outer.map_or(method.name.clone(), |outer| format!("{outer}/{}", method.name));
-            let mut subject = Subject::new(method, &path, outer.is_none().then_some(file));
+            let mut subject = Subject::new(method, &path, loadable.as_ref());
             common::check(&mut subject, self.dialect, &shared);
             self.dialect.check(&mut subject);
             self.violations.extend(subject.finish());

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use pteron::Bytes;
+use pteron::Program;
 
 use super::Violation;
 use crate::flow::{Flow, Origin};
@@ -12,8 +12,8 @@ use crate::model::{Instruction, Method};
 pub struct Subject<'a> {
     method: &'a Method,
     path: &'a str,
-    /// The file, unless the method is in a nested program.
-    pub(super) file: Option<&'a Bytes>,
+    /// The file as the runtime sees it, unless the method is in a nested program.
+    pub(super) file: Option<&'a Program>,
     pub(super) flow: Option<Flow>,
     pub(super) violations: Vec<Violation>,
 }
@@ -31,7 +31,7 @@ pub enum Mutated {
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn new(method: &'a Method, path: &'a str, file: Option<&'a Bytes>) -> Self {
+    pub(super) fn new(method: &'a Method, path: &'a str, file: Option<&'a Program>) -> Self {
         let mut subject = Self { method, path, file, flow: None, violations: Vec::new() };
         match Flow::of_unchecked(method) {
             Ok(flow) => subject.flow = Some(flow),

@@ -53,7 +53,7 @@ pub const RULES: Table = &[
         "executorch_prim::trunc.Scalar executorch_prim::sym_int.Scalar executorch_prim::sym_float.Scalar",
         |c| one(c.input(0)?),
     ),
-    ("relu.out", |c| clamp(c.input(0)?, 0.0, f64::INFINITY)),
+    ("relu.out", relu),
     ("hardtanh.out clamp.out clamp.Tensor_out", clamp_between),
     ("leaky_relu.out", |c| one(c.input(0)?.op("LeakyRelu", &[], attributes![alpha = c.float(1)?]))),
     ("elu.out", elu),
@@ -101,19 +101,18 @@ fn rounded<'g>(c: &Call<'g>, round: fn(Wire) -> Wire) -> Results<'g> {
     one(if x.dtype.is_float() { round(x) } else { x })
 }
 
-fn clamp(x: Wire<'_>, min: f64, max: f64) -> Results<'_> {
-    one(if x.dtype == DType::F32 && min <= max {
-        x.clip(min, max)
-    } else {
-        x.maximum(x.like(min)).minimum(x.like(max))
-    })
+fn relu<'g>(c: &Call<'g>) -> Results<'g> {
+    let x = c.input(0)?;
+    one(if x.dtype == DType::F32 { x.unary("Relu") } else { x.maximum(x.like(0.0)) })
 }
 
 fn clamp_between<'g>(c: &Call<'g>) -> Results<'g> {
     let bound = |index, absent: f64| if c.is_none(index) { Ok(absent) } else { c.float(index) };
     let mut x = c.input(0)?;
-    if let (DType::F32, Ok(min), Ok(max)) = (x.dtype, bound(1, f64::NEG_INFINITY), bound(2, f64::INFINITY)) {
-        return clamp(x, min, max);
+    if let (DType::F32, Ok(min), Ok(max)) = (x.dtype, bound(1, f64::NEG_INFINITY), bound(2, f64::INFINITY))
+        && min <= max
+    {
+        return one(x.clip(min, max));
     }
     if !c.is_none(1) {
         x = x.maximum(c.input(1)?);

@@ -87,7 +87,12 @@ fn embedding_bag<'g>(c: &Call<'g>) -> Results<'g> {
     one(match (c.int(4)?, c.optional(6)) {
         (0, None) => members.binary("MatMul", rows),
         (0, Some(weights)) => members.binary("MatMul", rows * weights.widen().along(0, 2)),
-        (1, _) => members.binary("MatMul", rows) / sizes.maximum(sizes.like(1.0)),
+        (1, _) => {
+            // PyTorch counts any indices after the last offset in the size of the last bag.
+            let (others, last) = (column(0, -2) * 0.0, count.wire(c.graph) - column(-1, i64::MAX));
+            let sizes = sizes + others.op("Concat", &[last], attributes![axis = 0usize]).cast(sizes.dtype);
+            members.binary("MatMul", rows) / sizes.maximum(sizes.like(1.0))
+        }
         _ => {
             let masked = is_member.unsqueeze(2..3).choose(rows, rows.like(f64::NEG_INFINITY));
             sizes.cast(DType::Bool).choose(masked.reduce("ReduceMax", &[1], false), rows.like(0.0))

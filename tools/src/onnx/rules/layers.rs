@@ -45,6 +45,8 @@ fn convolution<'g>(c: &Call<'g>) -> Results<'g> {
         group = c.int(8)? as usize,
     ];
     if transposed {
+        let fits = window(7, 0)?.iter().zip(window(3, 1)?).all(|(&extra, stride)| extra < stride);
+        ensure!(fits, "its output padding is not below its stride");
         attributes.extend(attributes![output_padding = window(7, 0)?]);
     }
     let parameters =

@@ -136,8 +136,8 @@ fn average_pool<'g>(c: &Call<'g>, spatial: usize) -> Results<'g> {
         let (kernel, padded) = (windows.kernel[at], from + 2 * windows.before[at]);
         let counted =
             |index: usize| kernel.min(padded.saturating_sub(index.saturating_mul(windows.strides[at])));
-        let factors = Vec::from_iter((0..to).map(|index| kernel as f32 / counted(index) as f32));
-        mean = mean * c.graph.floats(&factors, &[to]).cast(mean.dtype).along(axis, image.x.rank());
+        let factors = Vec::from_iter((0..to).map(|index| kernel as f64 / counted(index) as f64));
+        mean = mean * c.graph.vector(&factors, mean.dtype).along(axis, image.x.rank());
     }
     one(mean)
 }

@@ -1,7 +1,7 @@
 //! Translates an XNNPACK graph.
 //!
-//! Everything is computed in f32. A quantised value is held as the real numbers that it stands for, after a
-//! `QuantizeLinear` and a `DequantizeLinear`, which is the form that ONNX tools recognise.
+//! Everything is computed in f32. A quantised value is held as the real numbers that it stands for, after it
+//! has been quantised and dequantised.
 
 mod nodes;
 
@@ -83,7 +83,7 @@ pub fn translate<'g>(
         let wire = values
             .scale_of(value.id())
             .map_or_else(|| wire.cast(DType::F32), |(scale, zero)| wire.dequantize(scale, zero));
-        let axes = memory_layout(tensor).0;
+        let axes = layout(tensor).0;
         let held = if axes.is_empty() { Held::plain(wire.unsqueeze(0..1), 1) } else { Held { wire, axes } };
         values.held.insert(value.id(), held);
     }
@@ -123,7 +123,7 @@ impl<'g> Values<'g, '_> {
     }
 
     fn output(&mut self, translator: &Translator<'g>, id: u32, tensor: &Tensor) -> Result<Wire<'g>> {
-        let (held, (order, sizes)) = (self.get(translator, id)?, memory_layout(tensor));
+        let (held, (order, sizes)) = (self.get(translator, id)?, layout(tensor));
         let wire = match held.arranged(&inverse(&order)) {
             Ok(wire) => wire,
             Err(error) if tensor.dynamism != Dynamism::Static => return Err(error),
@@ -162,7 +162,7 @@ impl<'g> Values<'g, '_> {
             let count = *dims.get(axis).ok_or_else(|| error!("a weight has no channel axis"))?;
             let scales = match (params.scales_constant(), Vec::from_iter(params.scales().unwrap_or_default()))
             {
-                (0, scales) => translator.graph.floats(&scales, &[scales.len()]),
+                (0, scales) => translator.graph.vector(&scales, DType::F32),
                 (index, _) => self.constant(translator, index, DType::F32, &[count])?,
             };
             wire = wire.cast(DType::F32) * scales.along(axis, dims.len());
@@ -203,6 +203,13 @@ impl<'g> Values<'g, '_> {
             bytes.ok_or_else(|| error!("a weight is missing or too short"))?,
         ))
     }
+}
+
+/// The axes that XNNPACK sees, and their sizes. They are in memory order, unless that is also row-major order.
+fn layout(tensor: &Tensor) -> (Vec<usize>, Vec<usize>) {
+    let (order, sizes) = memory_layout(tensor);
+    let is_row_major = order.iter().filter(|&&axis| tensor.shape[axis] != 1).is_sorted();
+    if is_row_major { ((0..order.len()).collect(), tensor.shape.clone()) } else { (order, sizes) }
 }
 
 fn quantize(x: Wire<'_>, scale: f64, zero_point: i64) -> Wire<'_> {

@@ -163,6 +163,8 @@ fn convolution<'g>(op: Op, args: xnn::Convolution, operands: &[Held<'g>]) -> Res
         Op::Conv => ("Conv", filter.arranged(&NCHW)?),
         Op::DepthwiseConv => ("Conv", filter.arranged(&[3, 0, 1, 2])?),
         _ => {
+            let fits = args.extra_h() < args.stride_h() && args.extra_w() < args.stride_w();
+            ensure!(fits, "its output padding is not below its stride");
             attributes
                 .extend(attributes![output_padding = vec![args.extra_h() as usize, args.extra_w() as usize]]);
             let [outputs, height, width, inputs] =

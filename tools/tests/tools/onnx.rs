@@ -1,0 +1,70 @@
+//! Checks the files' structure. tools/checks/check_onnx.py checks their results, on ONNX Runtime.
+
+use prost::Message;
+use pteron_builder::{DType, MethodBuilder, Spec, args};
+use pteron_tools::model::Program;
+use pteron_tools::onnx::translate;
+
+use crate::fixture;
+
+#[allow(dead_code)]
+#[path = "../../src/onnx/proto.rs"]
+mod proto;
+
+fn graph(program: &Program) -> proto::Graph {
+    let model = proto::Model::decode(&*translate(program, "forward", &[]).unwrap()).unwrap();
+    assert_eq!(model.opsets[0].version, 10);
+    model.graph.unwrap()
+}
+
+fn ops(graph: &proto::Graph) -> Vec<&str> {
+    graph.nodes.iter().map(|node| &*node.op).collect()
+}
+
+#[test]
+fn a_layer_keeps_its_signature_and_gets_plain_weights() {
+    let m = MethodBuilder::new("forward");
+    let (unused, x) = (m.input(Spec::new(DType::I64, [1])), m.input(Spec::f32([4, 1]).dynamic()));
+    let weight = m.constant(&[1.0f32, 2.0, 3.0, 4.0], [2, 2]);
+    let y = m.cat(&[x, x], 1).linear(weight, Some(m.constant(&[0.0f32; 2], [2]))).relu();
+    let graph = graph(&Program::new([m.finish([y, unused]).unwrap()]));
+    assert_eq!(ops(&graph), ["Concat", "Gemm", "Relu", "Identity", "Identity"]);
+    assert_eq!(
+        (&graph.nodes[4].inputs[0], &graph.nodes[4].outputs[0]),
+        (&graph.inputs[0].name, &graph.outputs[1].name)
+    );
+    let transposed = Vec::from_iter([1.0f32, 3.0, 2.0, 4.0].iter().flat_map(|x| x.to_le_bytes()));
+    assert!(graph.initializers.iter().any(|tensor| tensor.bytes.as_ref() == Some(&transposed)));
+    let dims = graph.inputs[1].kind.clone().unwrap().tensor.unwrap().shape.unwrap().dims;
+    assert_eq!((dims[0].param.as_deref(), dims[1].value), (Some("input_1_0"), Some(1)));
+}
+
+#[test]
+fn xnnpack_layout_changes_cancel_out() {
+    let convolutions = |name| {
+        let graph = graph(&Program::read(fixture(name)).unwrap());
+        assert!(!ops(&graph).contains(&"Transpose"), "{:?}", ops(&graph));
+        ops(&graph).iter().filter(|&&op| op == "Conv").count()
+    };
+    assert!(convolutions("residual.xnnpack.pte") > 0);
+    assert_eq!(convolutions("residual.xnnpack.pte"), convolutions("residual.portable.pte"));
+}
+
+#[test]
+fn a_refusal_lists_every_operator() {
+    let m = MethodBuilder::new("forward");
+    let (x, state) = (m.input(Spec::f32([2])), m.zeroed_state(Spec::f32([2])));
+    let y =
+        m.call("mine::op.out", args![m.call("aten::cumsum.out", args![x, 0, ()], x.spec()).sin()], x.spec());
+    state.assign(y);
+    let error = translate(&Program::new([m.finish([y]).unwrap()]), "forward", &[]).unwrap_err().to_string();
+    assert!(["mine::op.out", "aten::cumsum.out", "state"].iter().all(|part| error.contains(part)), "{error}");
+    assert!(!error.contains("sin"), "{error}");
+}
+
+#[test]
+fn external_weights_come_from_their_file() {
+    let program = Program::read(fixture("external.pte")).unwrap();
+    assert!(translate(&program, "forward", &[]).unwrap_err().to_string().contains("--data"));
+    assert!(translate(&program, "forward", &[fixture("external.ptd").into()]).is_ok());
+}
