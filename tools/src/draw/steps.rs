@@ -69,12 +69,7 @@ impl Drawing {
             rows.into_iter().for_each(|row| _ = self.rows[row].step.get_or_insert(self.steps.len()));
             self.steps.push(step);
         }
-        // A step that wrote a scalar, or a tensor of the optimiser's own, is placed by its instruction.
-        for (index, step) in self.steps.iter_mut().enumerate().filter(|(_, step)| step.anchor.is_none()) {
-            let start = self.starts.get(&step.path).copied();
-            step.anchor = start.filter(|&row| self.rows.get(row).is_some_and(|row| row.step.is_none()));
-            step.anchor.into_iter().for_each(|row| self.rows[row].step = Some(index));
-        }
+        self.place_other_steps();
         // A row whose result no step wrote is part of the first step that needs it.
         let is_written: Vec<bool> =
             self.rows.iter().map(|row| row.step.is_some() || row.number.is_empty()).collect();
@@ -87,6 +82,25 @@ impl Drawing {
         }
         self.steps.iter_mut().filter(|step| step.rows > 1).zip(0..).for_each(|(step, rank)| step.rank = rank);
         Ok(())
+    }
+
+    /// A step that wrote none of the file's tensors goes to its instruction's first row. If that is taken, it goes
+    /// to the row that feeds the next step.
+    fn place_other_steps(&mut self) {
+        let mut next: Option<usize> = None;
+        for (index, step) in self.steps.iter_mut().enumerate().rev() {
+            let is_free = |&row: &usize| {
+                self.rows.get(row).is_some_and(|row| row.step.is_none() && !row.number.is_empty())
+            };
+            let feeding = next.iter().flat_map(|&next| self.rows[next].sources.iter().rev());
+            if step.anchor.is_none()
+                && let Some(row) =
+                    self.starts.get(&step.path).into_iter().chain(feeding).copied().find(is_free)
+            {
+                (step.anchor, self.rows[row].step) = (Some(row), Some(index));
+            }
+            next = step.anchor.or(next);
+        }
     }
 
     /// Adds the times in the output of `pteron profile --json`. Without a [`trace`](Self::trace) first, those

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use pteron::{Bytes, DType, ErrorKind, Limits, Result, Scalar, bail, ensure, error};
+use pteron::{Bytes, DType, ErrorKind, Result, Scalar, bail, ensure, error};
 
 use super::call::{Call, Operand};
 use super::graph::{Graph, Wire, inverse};
-use super::{proto, rules, xnnpack};
+use super::{proto, rules};
 use crate::flow::{Flow, Origin, Use, operator_of};
-use crate::model::{Data, Delegate, Dynamism, Instruction, Method, Tensor, Value};
-use crate::payload;
+use crate::model::{Data, Dynamism, Instruction, Method, Tensor, Value};
 
 /// Delegates can be called and nested so that a small file stands for an enormous graph.
 const MAX_TENSORS: usize = 2_000_000;
@@ -18,9 +17,9 @@ pub struct Translator<'g> {
     pub graph: &'g Graph,
     /// What could not be translated, with the first reason for each.
     pub refusals: BTreeMap<String, String>,
-    named: &'g HashMap<String, Bytes>,
-    depth: usize,
-    work: usize,
+    pub named: &'g HashMap<String, Bytes>,
+    pub depth: usize,
+    pub work: usize,
 }
 
 /// One method's translation so far.
@@ -144,38 +143,6 @@ impl<'g> Translator<'g> {
             }
             (Instruction::Free { .. }, ..) => Ok(Vec::new()),
             _ => bail!("branches and loops are not translated"),
-        }
-    }
-
-    fn delegate(
-        &mut self,
-        delegate: &Delegate,
-        caller: &Method,
-        args: &[usize],
-        inputs: &[Option<Wire<'g>>],
-    ) -> Result<Vec<Wire<'g>>> {
-        if let Some(graph) = payload::xnnpack(delegate) {
-            let tensors = Vec::from_iter(args.iter().map(|&arg| caller.tensor(arg)));
-            xnnpack::translate(self, delegate, &graph, &tensors, inputs)
-        } else if let Some(nested) = payload::nested(delegate) {
-            let forward = nested.method("forward").map_err(|error| error!("{error}"))?;
-            ensure!(self.depth < Limits::default().max_nesting, Limit, "programs are nested too deeply");
-            self.charge(1 + forward.values.len())?;
-            let (flow, mut named) = (Flow::of(forward)?, None);
-            if !nested.named_data.is_empty() {
-                self.charge(self.named.len())?;
-                named.get_or_insert_with(|| self.named.clone()).extend(nested.named_data.iter().cloned());
-            }
-            let mut inner = Translator::new(self.graph, named.as_ref().unwrap_or(self.named));
-            (inner.depth, inner.work) = (self.depth + 1, self.work);
-            let outputs = inner.method(forward, &flow, inputs)?;
-            self.refusals.append(&mut inner.refusals);
-            self.work = inner.work;
-            Ok(outputs.into_iter().flatten().map(|output| self.graph.adopt(output)).collect())
-        } else if let (payload::DEMO, &[Some(x), Some(y), _]) = (&*delegate.backend, inputs) {
-            Ok(vec![x + y])
-        } else {
-            bail!("its payload cannot be read; export the model without that backend")
         }
     }
 

@@ -4,6 +4,7 @@
 //! order whatever their dim order. A number is a 0-d tensor; None and strings are left out.
 
 mod call;
+mod delegate;
 mod graph;
 mod indexing;
 mod math;

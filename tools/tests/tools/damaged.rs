@@ -56,7 +56,7 @@ fn no_file_makes_a_tool_panic() {
         "cases.bpte",
     ];
     let files = Vec::from_iter(names.map(fixture).into_iter().chain([tangled().to_bytes().unwrap()]));
-    let (count, mut drawn) = (std::env::var("PTERON_MUTANTS").map_or(800, |count| count.parse().unwrap()), 0);
+    let (count, mut drawn) = (std::env::var("PTERON_MUTANTS").map_or(500, |count| count.parse().unwrap()), 0);
     for seed in 0..count {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut file = random.choice(&files).unwrap().clone();

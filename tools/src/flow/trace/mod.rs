@@ -1,14 +1,14 @@
 //! Walks a method's instructions, and binds each value to a buffer.
 
+mod buffers;
+
 use std::collections::HashMap;
 
 use pteron::{DType, Result, ensure};
-use pteron_runtime::plan::Place;
 use pteron_runtime::ranges::RangeMap;
 
 use super::access::{Access, VIEW, accesses, operator_of, scalar_result};
-use super::structure::place_of;
-use super::{Buffer, Def, Flow, Origin, Step, Use};
+use super::{Def, Flow, Origin, Step, Use};
 use crate::model::{Data, Instruction, Method, Value};
 use crate::payload;
 
@@ -153,70 +153,6 @@ impl Walk<'_> {
             }
             view => Use { value, def: version, version, live_view: view.map(|view| view.root) },
         }
-    }
-
-    /// The buffer of a value that is read.
-    fn bind(&mut self, value: usize, access: Access) -> usize {
-        if let Some(buffer) = self.flow.buffer_of[value] {
-            return buffer;
-        }
-        // A loop's carried tensor is filled in bytes that a dead tensor of the same shape may have left.
-        let is_leftover = |base: usize| {
-            access == Access::Fill
-                && self.same_shape(value, base)
-                && self.flow.buffers[base].origin != Origin::Earlier
-        };
-        let buffer = self.viewed(value).filter(|&base| !is_leftover(base)).unwrap_or_else(|| {
-            let is_constant =
-                self.method.tensor(value).is_some_and(|t| t.is_constant() || t.byte_len() == Some(0));
-            let buffer =
-                self.add_buffer(value, if is_constant { Origin::Constant } else { Origin::Earlier }, None);
-            self.flow.buffers[buffer].is_filled = access == Access::Fill;
-            buffer
-        });
-        self.flow.buffer_of[value] = Some(buffer);
-        buffer
-    }
-
-    /// The buffer that a value is a static view of: it has exactly that one's bytes, and its dtype.
-    fn viewed(&self, value: usize) -> Option<usize> {
-        let place = self.place(value)?;
-        let (found, buffer) = self.places.overlapping(place).next()?;
-        let base = self.flow.buffers[buffer].value;
-        let same_dtype = self.method.tensor(base)?.dtype == self.method.tensor(value)?.dtype;
-        (found == place && self.place(base) == Some(place) && same_dtype).then_some(buffer)
-    }
-
-    fn state_at(&self, value: usize) -> Option<usize> {
-        let is_state = |buffer: &Buffer| buffer.origin == Origin::Earlier && !buffer.is_filled;
-        self.viewed(value).filter(|&buffer| is_state(&self.flow.buffers[buffer]))
-    }
-
-    fn same_shape(&self, value: usize, buffer: usize) -> bool {
-        let shape = |value| self.method.tensor(value).map(|tensor| &tensor.shape);
-        shape(value) == shape(self.flow.buffers[buffer].value)
-    }
-
-    fn place(&self, value: usize) -> Option<Place> {
-        place_of(self.method.tensor(value)?)
-    }
-
-    fn add_buffer(&mut self, value: usize, origin: Origin, maker: Option<usize>) -> usize {
-        let (buffer, mut clash) = (self.flow.buffers.len(), None);
-        if let Some(place) = self.place(value) {
-            for (_, other) in self.places.overlapping(place) {
-                let other = &mut self.flow.buffers[other];
-                clash = Some(other.value).filter(|_| origin == Origin::Earlier);
-                if other.origin == Origin::Earlier {
-                    other.clash = Some(value);
-                }
-            }
-            self.places.insert(place, buffer);
-        }
-        let def = self.add_def(value, buffer, maker);
-        self.flow.buffers.push(Buffer { value, origin, first: def, latest: def, is_filled: false, clash });
-        self.flow.buffer_of[value] = Some(buffer);
-        buffer
     }
 
     fn add_view(&mut self, value: usize, base: Use, at: usize) -> usize {

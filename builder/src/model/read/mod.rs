@@ -1,12 +1,12 @@
 //! From a file to a [`Program`].
 
-use std::sync::Arc;
+mod instructions;
 
 use pteron_runtime::{Bytes, DType, Result, bail, error};
 use pteron_schema::flatbuffers::{Follow, Vector};
 use pteron_schema::{ProgramFile, pte};
 
-use super::{Allocation, Data, Delegate, Dynamism, Instruction, Method, Program, Tensor, Value};
+use super::{Allocation, Data, Delegate, Dynamism, Method, Program, Tensor, Value};
 
 pub(super) fn program(bytes: Bytes, name: &str) -> Result<Program> {
     let file = &ProgramFile::parse(bytes).map_err(|why| error!(InvalidFile, "{name} {why}"))?;
@@ -44,7 +44,7 @@ impl Reader<'_> {
             values: values.collect::<Result<_>>()?,
             inputs: indices(method.inputs()),
             outputs: indices(method.outputs()),
-            instructions: instructions(method, &name)?,
+            instructions: instructions::read(method, &name)?,
             delegates: delegates.collect::<Result<_>>()?,
             arena_sizes: method.arena_sizes().unwrap_or_default().iter().map(|size| size as u64).collect(),
             name,
@@ -147,52 +147,6 @@ impl Reader<'_> {
     fn inline(&self, bytes: Option<Vector<u8>>) -> Bytes {
         self.file.bytes().part(bytes.unwrap_or_default().bytes()).unwrap_or_default()
     }
-}
-
-/// Several chains run one after another, so they are joined.
-fn instructions(method: pte::Method, name: &str) -> Result<Vec<Instruction>> {
-    let operators = method.operators().unwrap_or_default().iter().map(|operator| {
-        match (operator.name().unwrap_or_default(), operator.overload().unwrap_or_default()) {
-            (name, "") => name.into(),
-            (name, overload) => format!("{name}.{overload}").into(),
-        }
-    });
-    let (operators, mut all): (Vec<Arc<str>>, _) = (operators.collect(), Vec::new());
-    for chain in method.chains().unwrap_or_default() {
-        let start = all.len();
-        for source in chain.instructions().unwrap_or_default() {
-            let read = instruction(source, &operators, start);
-            all.push(read.map_err(|e| e.within(format_args!("instruction {} of `{name}`", all.len())))?);
-        }
-    }
-    Ok(all)
-}
-
-fn instruction(source: pte::Instruction, operators: &[Arc<str>], chain_start: usize) -> Result<Instruction> {
-    Ok(if let Some(call) = source.call_as_kernel_call() {
-        let Some(operator) = operators.get(call.operator_index() as usize) else {
-            bail!("its operator does not exist")
-        };
-        Instruction::Kernel { operator: operator.clone(), args: indices(call.args()) }
-    } else if let Some(call) = source.call_as_delegate_call() {
-        let scratch = call.scratch().unwrap_or_default().iter();
-        Instruction::Delegate {
-            delegate: call.delegate() as usize,
-            args: indices(call.args()),
-            scratch: scratch
-                .filter_map(|range| Some((allocation(range.allocation()?), range.size())))
-                .collect(),
-        }
-    } else if let Some(call) = source.call_as_move_call() {
-        Instruction::Move { source: call.source() as usize, target: call.target() as usize }
-    } else if let Some(call) = source.call_as_jump_false_call() {
-        let destination = chain_start.saturating_add(call.destination() as usize);
-        Instruction::JumpFalse { condition: call.condition() as usize, destination }
-    } else if let Some(call) = source.call_as_free_call() {
-        Instruction::Free { value: call.value() as usize }
-    } else {
-        bail!("its kind, {}, is unknown", source.call_type().0)
-    })
 }
 
 fn allocation(source: pte::Allocation) -> Allocation {
