@@ -82,7 +82,10 @@ fn check(
     }
     let expected = match case.run(file.clone()) {
         Ok(expected) => expected,
-        Err(why) => return Ok(report("original", Err(why))),
+        Err(why) => {
+            report("original", Err(why));
+            return Ok(());
+        }
     };
     let same = |program: pteron::Result<Program>| -> Result<()> {
         let file = program?.to_bytes()?;
