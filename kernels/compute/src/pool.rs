@@ -46,7 +46,9 @@ pub fn pool(
     let (down, across, row_len) = (window.slide(0), window.slide(1), volume(&[input_width, channels]));
     let work = volume(&[window.kernel[0], window.kernel[1], 4]);
     for_rows(threads, output, volume(&[width, channels]), work, &|first, rows| {
-        for (row, output) in (first..).zip(rows.chunks_exact_mut(width * channels)) {
+        // Backwards, because the end of a large input is what its maker left in cache.
+        for (row, output) in rows.chunks_exact_mut(width * channels).enumerate().rev() {
+            let row = first + row;
             let (image, y) = (&input[row / height * input_height * row_len..], row % height);
             let rows = down.taps(y, input_height);
             dispatch!(isa, V => for (x, output) in output.chunks_exact_mut(channels).enumerate() {

@@ -242,6 +242,18 @@ pub fn prefetch(address: *const f32) {
     let _ = address;
 }
 
+/// Asks for the line at `address`, which may be invalid, to be brought into the first-level cache. Stores that
+/// miss it wait for one another, while these requests overlap.
+#[inline(always)]
+pub(crate) fn prefetch_for_store(address: *mut f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
 /// Evaluates `body` with `V` naming the vector type of `isa`.
 macro_rules! with_vector {
     ($isa:expr, $vector:ident => $body:expr) => {

@@ -3,11 +3,12 @@
 
 use core::ops::Range;
 
+use super::filters::Filters;
 use super::{DEPTH, MOST_INPUTS, transforms};
 use crate::conv::Dense;
 use crate::gemm::panels::Panel;
 use crate::gemm::tile::{Rows, Strip};
-use crate::simd::{MAX_LANES, Vector, dispatch, outline};
+use crate::simd::{MAX_LANES, Vector, dispatch, outline, prefetch_for_store};
 
 static PADDING: [f32; MOST_INPUTS] = [0.0; MOST_INPUTS];
 
@@ -27,7 +28,7 @@ pub(super) struct Block<'a> {
     pub inputs: *mut f32,
     /// `[position][tile][panel width]`.
     pub products: *mut f32,
-    /// `[position][DEPTH][panel width]`: one row of positions at a time, unless it `keeps_filters`.
+    /// `[position][DEPTH][panel width]`: one or two rows of positions at a time, unless it `keeps_filters`.
     pub filters: *mut f32,
     pub keeps_filters: bool,
     /// Whether an earlier block has left them.
@@ -119,9 +120,13 @@ impl Block<'_> {
                 for i in 0..N {
                     let (from, tap_stride, len) =
                         (filter(panel, 0, channel), channels * panel.width, depth * panel.width);
-                    let filters = self.filters.add(if self.keeps_filters { i * N * filter_len } else { 0 });
-                    if !self.has_filters {
-                        outline!(V, filter_row::<V, N>(i, from, tap_stride, len, filters, filter_len));
+                    // The rows of opposite points are made together.
+                    let second = i > 0 && i.is_multiple_of(2);
+                    let filters = self
+                        .filters
+                        .add(if self.keeps_filters { i } else { usize::from(second) } * N * filter_len);
+                    if !self.has_filters && !second {
+                        Filters { from, tap_stride, len, to: filters, stride: filter_len }.make::<V, N>(i);
                     }
                     for position in i * N..(i + 1) * N {
                         let inputs =
@@ -222,42 +227,9 @@ unsafe fn input_vector<V: Vector, const N: usize>(
         }
         for row in halfway {
             for value in &transforms::input::<V, N>(row)[..N] {
+                prefetch_for_store(to.wrapping_add(MAX_LANES));
                 value.store(to);
                 to = to.wrapping_add(stride);
-            }
-        }
-    }
-}
-
-/// Makes row `i` of the transformed filters from `len` floats of each tap.
-#[inline(always)]
-unsafe fn filter_row<V: Vector, const N: usize>(
-    i: usize,
-    from: *const f32,
-    tap_stride: usize,
-    len: usize,
-    to: *mut f32,
-    stride: usize,
-) {
-    // At 0 and at infinity, the vertical transform just picks a row of taps.
-    let picks = i == 0 || i == N - 1;
-    let from = from.wrapping_add(if i == N - 1 { 6 * tap_stride } else { 0 });
-    let point = V::splat(if picks { 0.0 } else { transforms::point::<N>(i) });
-    for at in (0..len).step_by(V::LANES) {
-        let mut taps = [V::zero(); 3];
-        // SAFETY: the caller vouches for both ends.
-        unsafe {
-            for x in 0..3 {
-                let from = from.add(x * tap_stride + at);
-                taps[x] = V::load(from);
-                if !picks {
-                    let rest =
-                        V::load(from.add(6 * tap_stride)).mul_add(point, V::load(from.add(3 * tap_stride)));
-                    taps[x] = rest.mul_add(point, taps[x]);
-                }
-            }
-            for (j, value) in transforms::filter::<V, N>(taps)[..N].iter().enumerate() {
-                value.store(to.add(j * stride + at));
             }
         }
     }

@@ -5,6 +5,7 @@
 //! in each task. Winograd thus takes no memory and no time at load, and is chosen for each input size.
 
 mod block;
+mod filters;
 mod transforms;
 
 use pteron_parallel::Parallel;
@@ -71,7 +72,7 @@ impl Sizes {
             lead,
             inputs: 36 * shape.inputs.div_ceil(DEPTH) * lead,
             products: if panels.count > 1 { 36 * (tiles * width + MAX_LANES) } else { 0 },
-            filters: if keeps { 36 } else { 6 } * (DEPTH * width + MAX_LANES),
+            filters: if keeps { 36 } else { 12 } * (DEPTH * width + MAX_LANES),
         }
     }
 
