@@ -26,7 +26,7 @@ pub(crate) const DEPTH: usize = 512;
 const LEFT_BLOCK: usize = 72 << 10;
 /// Weights of up to this many floats stay in cache anyway, so short blocks of rows cost nothing.
 const SMALL_WEIGHTS: usize = 16 << 10;
-/// Rows that every tile height divides.
+/// Rows that the usual tile heights divide.
 pub(crate) const ROW_UNIT: usize = 24;
 
 /// `target = rows × weights + bias`.

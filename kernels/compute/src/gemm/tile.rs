@@ -68,8 +68,11 @@ pub(crate) static ZEROS: [f32; 4 * MAX_LANES] = [0.0; 4 * MAX_LANES];
 
 /// The rows of the tallest tile that is `vectors` wide.
 #[inline(always)]
-const fn tallest(many_registers: bool, vectors: usize) -> usize {
-    match (many_registers, vectors) {
+const fn tallest<V: Vector>(vectors: usize) -> usize {
+    match (V::MANY_REGISTERS, vectors) {
+        // For NEON the compiler loads several rows' floats ahead, and would spill 24 sums.
+        (true, 4) if V::LANES == 4 => 5,
+        (true, 3) if V::LANES == 4 => 6,
         (true, 4) | (false, 2) => 6,
         (false, 3) => 4,
         (false, 4) => 0,
@@ -122,7 +125,7 @@ impl Strip {
     /// Cuts the rows into tiles. A short rest is evened out with the tile before it, to hide FMA latency.
     #[inline(always)]
     unsafe fn cut<V: Vector, const W: usize>(&self) {
-        let (tall, rows) = (tallest(V::MANY_REGISTERS, W).max(1), self.rows.count);
+        let (tall, rows) = (tallest::<V>(W).max(1), self.rows.count);
         let (mut whole, mut rest) = (rows / tall, [rows % tall, 0]);
         if whole > 0 && (1..tall / 2 + 1).contains(&rest[0]) {
             (whole, rest) = (whole - 1, [(tall + rest[0]).div_ceil(2), (tall + rest[0]) / 2]);
@@ -136,7 +139,7 @@ impl Strip {
         for (height, count) in [(tall, whole), (rest[0], 1), (rest[1], 1)] {
             macro_rules! by_height {
                 ($($height:literal)+) => {
-                    $(if const { $height <= tallest(V::MANY_REGISTERS, W) } && height == $height && count > 0 {
+                    $(if const { $height <= tallest::<V>(W) } && height == $height && count > 0 {
                         // SAFETY: these rows are among the strip's.
                         ahead = outline!(V, unsafe { self.tiles::<V, $height, W>(row, count, ahead) });
                     })+
