@@ -121,7 +121,7 @@ macro_rules! parameters {
             const PARAM: Param = Param { kind: ParamKind::$kind, optional: false };
             type Borrowed<'a> = $borrowed;
 
-            #[inline]
+            #[inline(always)]
             fn take<'a>($args: &mut Args<'a>, $index: usize) -> Result<$borrowed> {
                 $take
             }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use core::cell::Cell;
+use core::slice::from_raw_parts;
 
 use super::memory::{IntList, Memory, Storage};
 use crate::plan::{Access, Arg, Operand, Place, Slot};
@@ -102,15 +103,22 @@ impl<'a> Args<'a> {
     }
 
     /// An input tensor.
-    #[inline]
+    #[inline(always)]
     pub fn tensor(&self, index: usize) -> Result<Tensor<'a>> {
-        match self.args.get(index) {
-            Some(&Arg { operand: Operand::Tensor(slot), access: Access::Read }) => {
-                // SAFETY: the step only reads it.
-                Ok(unsafe { self.tensors.read(slot) })
-            }
-            _ => Err(self.mismatch(index, "an input tensor")),
-        }
+        let Some((slot, start)) = self.locate_input(index) else {
+            return Err(self.mismatch(index, "an input tensor"));
+        };
+        // SAFETY: the pointer is to the bytes of a tensor that the step only reads.
+        Ok(Tensor::of_slot(slot, unsafe { from_raw_parts(start, slot.byte_len()) }))
+    }
+
+    /// Two words come back in registers. A whole tensor would be stored in pieces and at once copied, which stalls.
+    fn locate_input(&self, index: usize) -> Option<(&'a Slot, *const u8)> {
+        let &Arg { operand: Operand::Tensor(slot), access: Access::Read } = self.args.get(index)? else {
+            return None;
+        };
+        // SAFETY: the step only reads it.
+        Some(unsafe { (&*self.tensors.slot(slot), self.tensors.read(slot).bytes().as_ptr()) })
     }
 
     /// An input number.

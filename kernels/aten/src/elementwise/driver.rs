@@ -1,14 +1,10 @@
 //! Feeds an element-wise function dense chunks in its lane, whatever the operands' shapes, layouts and dtypes.
 
+use super::chunks::drive_chunks;
 use super::operand::Operand;
 use crate::support::prelude::*;
 
-const MAX_OPERANDS: usize = 3;
-/// One for each operand, and two to cast through.
-const BUFFERS: usize = MAX_OPERANDS + 2;
-/// The bytes of a buffer; and of one for tiny tensors, since clearing the large ones would take longer than the work.
-const LARGE: usize = 2048;
-const TINY: usize = 64;
+pub const MAX_OPERANDS: usize = 3;
 /// Up to this many elements are not worth sharing between threads.
 const SERIAL: usize = 1 << 14;
 
@@ -75,187 +71,57 @@ pub fn drive(
     out: &mut TensorMut,
     body: Body,
 ) -> Result<()> {
-    // The usual case: nothing to broadcast, reorder or cast.
-    let (shape, mut inputs) = (operands[0].shape(), [&[][..]; MAX_OPERANDS]);
-    let is_ready = |(operand, input)| ready(operand, shape, types.lane, out, input);
-    if (types.common, types.result) == (types.lane, out.dtype())
-        && operands.iter().zip(&mut inputs).all(is_ready)
+    // The usual cases: nothing to reorder or cast, and at most one number to repeat a few times.
+    if let (true, Some(Operand::Tensor(lead))) = (
+        (types.common, types.result) == (types.lane, out.dtype()),
+        operands.iter().find(|operand| !operand.is_single()).or(operands.first()),
+    ) && lead.numel() <= SERIAL
     {
-        out.resize(shape)?;
-        body(&inputs, out.bytes_mut());
-        return Ok(());
+        let (shape, order) = (lead.shape(), out.dim_order());
+        let (mut inputs, mut odd, mut odd_count) = ([&[][..]; MAX_OPERANDS], 0, 0);
+        for (position, operand) in operands.iter().enumerate() {
+            match operand {
+                Operand::Tensor(x)
+                    if x.dtype() == types.lane && x.dim_order() == order && same(x.shape(), shape) =>
+                {
+                    inputs[position] = x.bytes();
+                }
+                _ => (odd, odd_count) = (position, odd_count + 1),
+            }
+        }
+        let copies;
+        if odd_count == 1
+            && lead.numel() * types.lane.size() <= size_of::<Copies>()
+            && operands[odd].shape().len() <= shape.len()
+            && let Some(word) = repeated_word(&operands[odd], types.lane)
+        {
+            copies = Copies::default().map(|_| word);
+            (inputs[odd], odd_count) = (&bytemuck::bytes_of(&copies)[..lead.numel() * types.lane.size()], 0);
+        }
+        if odd_count == 0 {
+            out.resize(shape)?;
+            body(&inputs, out.bytes_mut());
+            return Ok(());
+        }
     }
     drive_chunks(cx, operands, types, out, body)
 }
 
+type Copies = [u64; 32];
+
+/// Eight bytes of copies of an operand that is one number, in the two common lanes.
 #[inline(always)]
-fn ready<'a>(
-    operand: &Operand<'a>,
-    shape: &[usize],
-    lane: DType,
-    out: &TensorMut,
-    input: &mut &'a [u8],
-) -> bool {
-    let Operand::Tensor(x) = operand else { return false };
-    *input = x.bytes();
-    x.dtype() == lane && x.numel() <= SERIAL && x.dim_order() == out.dim_order() && x.shape().iter().eq(shape)
-}
-
-#[derive(Clone, Copy)]
-enum Access<'a> {
-    Dense,
-    Repeated,
-    Strided(&'a Walk),
-}
-
-#[derive(Clone, Copy)]
-struct Source<'a> {
-    bytes: &'a [u8],
-    dtype: DType,
-    access: Access<'a>,
-}
-
-#[inline(never)]
-fn drive_chunks(
-    cx: &Context,
-    operands: &[Operand],
-    types: Types,
-    out: &mut TensorMut,
-    body: Body,
-) -> Result<()> {
-    let mut shape = operands[0].shape();
-    let mut merged;
-    for other in operands[1..].iter().map(Operand::shape).filter(|other| !other.is_empty()) {
-        if shape.is_empty() {
-            shape = other;
-        } else if !shape.iter().eq(other) {
-            merged = broadcast(shape, other)?;
-            shape = &merged;
+fn repeated_word(operand: &Operand, lane: DType) -> Option<u64> {
+    let twice = |bits: u32| u64::from(bits) << 32 | u64::from(bits);
+    match (operand, lane) {
+        (Operand::Scalar(value), DType::F32) => Some(twice(f32::of(*value).to_bits())),
+        (Operand::Scalar(Scalar::Int(value)), DType::I64) => Some(*value as u64),
+        (Operand::Tensor(x), DType::F32) if x.dtype() == lane => {
+            Some(twice(u32::from_ne_bytes(x.bytes().try_into().ok()?)))
         }
-    }
-    out.resize(shape)?;
-
-    let (mut scalars, mut walks) = ([0u64; MAX_OPERANDS], [const { None }; MAX_OPERANDS]);
-    let mut sources = [Source { bytes: &[], dtype: DType::I64, access: Access::Repeated }; MAX_OPERANDS];
-    for (((operand, source), bits), walk) in
-        operands.iter().zip(&mut sources).zip(&mut scalars).zip(&mut walks)
-    {
-        let (dtype, common) = (operand.dtype(), types.common);
-        ensure!(
-            dtype == common || common == DType::Bool || Kind::of(dtype) <= Kind::of(common),
-            "an operand is {dtype}, which cannot give a result in {common}"
-        );
-        match operand {
-            Operand::Scalar(scalar) => {
-                (source.dtype, *bits) = match scalar {
-                    Scalar::Double(value) => (DType::F64, value.to_bits()),
-                    whole => (DType::I64, whole.to_i64() as u64),
-                };
-                source.bytes = bytemuck::bytes_of(bits);
-            }
-            Operand::Tensor(x) => {
-                let access = if x.numel() == 1 {
-                    Access::Repeated
-                } else if x.dim_order() == out.dim_order() && x.shape().iter().eq(shape) {
-                    Access::Dense
-                } else {
-                    let x = view(x).broadcast(shape)?.permute(out.dim_order().axes(shape.len()));
-                    Access::Strided(walk.insert(Walk::new(&x.shape, &x.strides)))
-                };
-                *source = Source { bytes: x.bytes(), dtype, access };
-            }
+        (Operand::Tensor(x), DType::I64) if x.dtype() == lane => {
+            Some(u64::from_ne_bytes(x.bytes().try_into().ok()?))
         }
-    }
-
-    let sources = &sources[..operands.len()];
-    let widest =
-        sources.iter().filter(|source| !matches!(source.access, Access::Repeated)).map(|s| s.dtype.size());
-    let widest = widest.fold(types.lane.size().max(types.result.size()), usize::max);
-    let (count, dtype) = (out.as_tensor().numel(), out.dtype());
-    let job = Job { sources, types, dtype, body };
-    if count <= TINY / widest {
-        job.run(0, out.bytes_mut(), count.max(1), bytemuck::bytes_of_mut(&mut [[0u64; TINY / 8]; BUFFERS]));
-    } else {
-        for_rows(cx.threads(), out.bytes_mut(), dtype.size(), 1, &|first, target| {
-            job.run(first, target, LARGE / widest, bytemuck::bytes_of_mut(&mut [[0u64; LARGE / 8]; BUFFERS]));
-        });
-    }
-    Ok(())
-}
-
-struct Job<'a> {
-    sources: &'a [Source<'a>],
-    types: Types,
-    /// Of the output.
-    dtype: DType,
-    body: Body<'a>,
-}
-
-impl Job<'_> {
-    /// Computes `target`, which starts at element `first`, `chunk` elements at a time.
-    fn run(&self, first: usize, mut target: &mut [u8], chunk: usize, buffers: &mut [u8]) {
-        let (Types { lane, result, .. }, len) = (self.types, buffers.len() / BUFFERS);
-        let (spare, buffers) = buffers.split_at_mut(2 * len);
-        let mut start = first;
-        while let Some(part) = target.split_off_mut(..target.len().min(chunk * self.dtype.size()))
-            && !part.is_empty()
-        {
-            let count = part.len() >> self.dtype.size().trailing_zeros();
-            let (mut inputs, mut buffers) = ([&[][..]; MAX_OPERANDS], &mut *buffers);
-            for (source, input) in self.sources.iter().zip(&mut inputs) {
-                let buffer;
-                (buffer, buffers) = buffers.split_at_mut(len);
-                let buffer = &mut buffer[..count * lane.size()];
-                *input = match source.access {
-                    Access::Repeated if start > first => buffer,
-                    _ => self.load(source, start, count, buffer, spare),
-                };
-            }
-            if result == self.dtype {
-                (self.body)(&inputs, part);
-            } else {
-                let results = &mut spare[..count * result.size()];
-                (self.body)(&inputs, results);
-                convert(result, results, self.dtype, part);
-            }
-            start += count;
-        }
-    }
-
-    /// `count` elements of an operand in the lane, from where they lie if they can be.
-    fn load<'b>(
-        &self,
-        source: &Source<'b>,
-        start: usize,
-        count: usize,
-        buffer: &'b mut [u8],
-        spare: &mut [u8],
-    ) -> &'b [u8] {
-        let (Types { common, lane, .. }, width) = (self.types, source.dtype.size());
-        let (raw, middle) = spare.split_at_mut(spare.len() / 2);
-        let mut widen = |items: &[u8], count: usize, buffer: &mut [u8]| {
-            if common == lane || common == source.dtype {
-                return convert(source.dtype, items, lane, buffer);
-            }
-            let middle = &mut middle[..count * common.size()];
-            convert(source.dtype, items, common, middle);
-            convert(common, middle, lane, buffer);
-        };
-        let is_ready = source.dtype == lane && common == lane;
-        match source.access {
-            Access::Dense if is_ready => return &source.bytes[start * width..][..count * width],
-            Access::Dense => widen(&source.bytes[start * width..][..count * width], count, buffer),
-            Access::Repeated if is_ready => repeat(source.bytes, buffer),
-            Access::Repeated => {
-                widen(source.bytes, 1, &mut raw[..lane.size()]);
-                repeat(&raw[..lane.size()], buffer);
-            }
-            Access::Strided(walk) if is_ready => walk.gather(width, source.bytes, start, buffer),
-            Access::Strided(walk) => {
-                walk.gather(width, source.bytes, start, &mut raw[..count * width]);
-                widen(&raw[..count * width], count, buffer);
-            }
-        }
-        buffer
+        _ => None,
     }
 }

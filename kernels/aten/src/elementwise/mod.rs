@@ -39,6 +39,7 @@ macro_rules! binary {
 mod activation;
 mod arithmetic;
 mod bitwise;
+mod chunks;
 mod compare;
 mod division;
 mod driver;

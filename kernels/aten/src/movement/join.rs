@@ -2,7 +2,7 @@
 
 use pteron_runtime::{TensorList, TensorListMut};
 
-use super::slice::real_axis;
+use super::slice::{part, real_axis};
 use crate::support::prelude::*;
 
 kernels! {
@@ -16,7 +16,7 @@ kernels! {
 fn cat(cx: &mut Context, tensors: TensorList, dim: i64, mut out: TensorMut) -> Result<()> {
     ensure!(!tensors.is_empty(), "there are no tensors to join");
     // PyTorch lets a tensor of shape [0] stand for an empty one of any shape.
-    let parts = tensors.iter().filter(|part| part.shape() != [0]);
+    let parts = tensors.iter().filter(|part| !matches!(part.shape(), [0]));
     let Some(first) = parts.clone().next() else { return out.resize(&[0]) };
     let axis = real_axis(dim, first.shape())?;
     let mut shape = first.shape().with(axis, 0)?;
@@ -29,10 +29,21 @@ fn cat(cx: &mut Context, tensors: TensorList, dim: i64, mut out: TensorMut) -> R
         shape[axis] = shape[axis].saturating_add(b[axis]);
     }
     out.resize(&shape)?;
-    let (mut whole, mut start) = (view_mut(&mut out), 0);
+    if shape.contains(&0) {
+        return Ok(());
+    }
+    let (unit, mut start) = (volume(&shape[axis + 1..]) * out.dtype().size(), 0);
     for part in parts {
-        copy(cx, view(&part), whole.reborrow().slice(axis, start, part.shape()[axis], 1))?;
-        start += part.shape()[axis];
+        let len = part.shape()[axis];
+        if len > 0 && is_plain_copy(&part, &out) {
+            let rows = out.bytes_mut()[start * unit..]
+                .chunks_mut(shape[axis] * unit)
+                .zip(part.bytes().chunks(len * unit));
+            rows.for_each(|(row, source)| row[..source.len()].copy_from_slice(source));
+        } else {
+            copy(cx, view(&part), view_mut(&mut out).slice(axis, start, len, 1))?;
+        }
+        start += len;
     }
     Ok(())
 }
@@ -57,7 +68,7 @@ fn split(cx: &mut Context, x: Tensor, size: i64, dim: i64, mut outs: TensorListM
     expect_parts(len.div_ceil(size.max(1)).max(1), &outs)?;
     (0..outs.len()).try_for_each(|index| {
         let start = index * size;
-        assign(cx, view(&x).slice(axis, start, size.min(len - start), 1), &mut outs.get(index)?)
+        part(cx, &x, axis, start, Some(size.min(len - start)), &mut outs.get(index)?)
     })
 }
 
@@ -78,7 +89,7 @@ fn split_with_sizes(
     expect_parts(sizes.len(), &outs)?;
     let mut start = 0;
     for (index, &size) in sizes.iter().enumerate() {
-        assign(cx, view(&x).slice(axis, start, size as usize, 1), &mut outs.get(index)?)?;
+        part(cx, &x, axis, start, Some(size as usize), &mut outs.get(index)?)?;
         start += size as usize;
     }
     Ok(())
@@ -87,5 +98,5 @@ fn split_with_sizes(
 fn unbind(cx: &mut Context, x: Tensor, dim: i64, mut outs: TensorListMut) -> Result<()> {
     let axis = real_axis(dim, x.shape())?;
     expect_parts(x.shape()[axis], &outs)?;
-    (0..outs.len()).try_for_each(|index| assign(cx, view(&x).select(axis, index)?, &mut outs.get(index)?))
+    (0..outs.len()).try_for_each(|index| part(cx, &x, axis, index, None, &mut outs.get(index)?))
 }

@@ -20,20 +20,39 @@ pub(super) fn real_axis(dim: i64, shape: &[usize]) -> Result<usize> {
     axis_of(dim, shape.len())
 }
 
-/// Python's `x[start:end:step]` on one axis.
-fn sliced<B>(x: Strided<B>, dim: i64, start: Option<i64>, end: Option<i64>, step: i64) -> Result<Strided<B>> {
-    let axis = real_axis(dim, &x.shape)?;
+/// The axis, first position, length and step of Python's `x[start:end:step]`.
+fn bounds(shape: &[usize], dim: i64, start: Option<i64>, end: Option<i64>, step: i64) -> Result<[usize; 4]> {
+    let axis = real_axis(dim, shape)?;
     ensure!(step > 0, "the step is {step}, but must be positive");
-    let (size, step) = (x.shape[axis] as i64, usize::try_from(step).unwrap_or(usize::MAX));
+    let (size, step) = (shape[axis] as i64, usize::try_from(step).unwrap_or(usize::MAX));
     let clip = |index: i64| if index < 0 { index + size } else { index }.clamp(0, size) as usize;
     let (start, end) = (clip(start.unwrap_or(0)), clip(end.unwrap_or(size)));
-    Ok(x.slice(axis, start, end.saturating_sub(start).div_ceil(step), step))
+    Ok([axis, start, end.saturating_sub(start).div_ceil(step), step])
 }
 
-fn selected<B>(x: Strided<B>, dim: i64, index: i64) -> Result<Strided<B>> {
-    let axis = real_axis(dim, &x.shape)?;
-    let index = position(index, axis, x.shape[axis])?;
-    x.select(axis, index)
+/// Copies the positions of an axis from `start` on: `len` of them, or with `None` one, without the axis.
+pub(super) fn part(
+    cx: &Context,
+    x: &Tensor,
+    axis: usize,
+    start: usize,
+    len: Option<usize>,
+    out: &mut TensorMut,
+) -> Result<()> {
+    out.resize(&x.shape().spliced(axis, 1, len.as_slice())?)?;
+    if !is_plain_copy(x, out) {
+        let source = view(x).slice(axis, start, len.unwrap_or(1), 1);
+        return assign(cx, if len.is_some() { source } else { source.select(axis, 0)? }, out);
+    }
+    let target = out.bytes_mut();
+    if !target.is_empty() {
+        let unit = volume(&x.shape()[axis + 1..]) * x.dtype().size();
+        let rows = target
+            .chunks_mut(len.unwrap_or(1) * unit)
+            .zip(x.bytes()[start * unit..].chunks(x.shape()[axis] * unit));
+        rows.for_each(|(row, source)| row.copy_from_slice(&source[..row.len()]));
+    }
+    Ok(())
 }
 
 fn slice(
@@ -45,7 +64,10 @@ fn slice(
     step: i64,
     mut out: TensorMut,
 ) -> Result<()> {
-    assign(cx, sliced(view(&x), dim, start, end, step)?, &mut out)
+    match bounds(x.shape(), dim, start, end, step)? {
+        [axis, start, len, 1] => part(cx, &x, axis, start, Some(len), &mut out),
+        [axis, start, len, step] => assign(cx, view(&x).slice(axis, start, len, step), &mut out),
+    }
 }
 
 fn slice_scatter(
@@ -59,11 +81,13 @@ fn slice_scatter(
     mut out: TensorMut,
 ) -> Result<()> {
     reshape(cx, &x, x.shape(), &mut out)?;
-    copy(cx, view(&source), sliced(view_mut(&mut out), dim, start, end, step)?)
+    let [axis, start, len, step] = bounds(x.shape(), dim, start, end, step)?;
+    copy(cx, view(&source), view_mut(&mut out).slice(axis, start, len, step))
 }
 
 fn select(cx: &mut Context, x: Tensor, dim: i64, index: i64, mut out: TensorMut) -> Result<()> {
-    assign(cx, selected(view(&x), dim, index)?, &mut out)
+    let axis = real_axis(dim, x.shape())?;
+    part(cx, &x, axis, position(index, axis, x.shape()[axis])?, None, &mut out)
 }
 
 fn select_scatter(
@@ -75,7 +99,8 @@ fn select_scatter(
     mut out: TensorMut,
 ) -> Result<()> {
     reshape(cx, &x, x.shape(), &mut out)?;
-    copy(cx, view(&source), selected(view_mut(&mut out), dim, index)?)
+    let axis = real_axis(dim, x.shape())?;
+    copy(cx, view(&source), view_mut(&mut out).select(axis, position(index, axis, x.shape()[axis])?)?)
 }
 
 fn narrow(cx: &mut Context, x: Tensor, dim: i64, start: i64, length: i64, mut out: TensorMut) -> Result<()> {
@@ -86,7 +111,7 @@ fn narrow(cx: &mut Context, x: Tensor, dim: i64, start: i64, length: i64, mut ou
         (0..=size).contains(&first) && (0..=size - first).contains(&length),
         "{length} elements from {start} on do not lie on axis {axis}, of size {size}"
     );
-    assign(cx, view(&x).slice(axis, first as usize, length as usize, 1), &mut out)
+    part(cx, &x, axis, first as usize, Some(length as usize), &mut out)
 }
 
 fn diagonal(

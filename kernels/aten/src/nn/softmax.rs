@@ -10,11 +10,17 @@ kernels! {
 fn softmax(cx: &Context, x: Tensor, dim: i64, log: bool, mut out: TensorMut) -> Result<()> {
     let axis = AxisSet::of(&[dim], x.rank())?;
     out.resize(x.shape())?;
+    let function = if log { compute::log_softmax } else { compute::softmax };
+    if lane_of(out.dtype()) == DType::F32 && axis.has(x.rank().saturating_sub(1)) {
+        return write(cx, &mut out, |out: &mut [f32]| {
+            function(Isa::current(), &read(cx, &x)?, axis.volume(x.shape()), out, cx.threads());
+            Ok(())
+        });
+    }
     let (len, x, out) =
         (axis.volume(x.shape()), view(&x).move_last(axis), view_mut(&mut out).move_last(axis));
     match lane_of(out.dtype) {
         DType::F32 => out.write(cx, |out: &mut [f32]| {
-            let function = if log { compute::log_softmax } else { compute::softmax };
             function(Isa::current(), &x.read(cx)?, len, out, cx.threads());
             Ok(())
         }),

@@ -41,6 +41,12 @@ pub fn volume(sizes: &[usize]) -> usize {
     sizes.iter().fold(1, |volume, &size| volume.saturating_mul(size))
 }
 
+/// Whether two shapes are equal. For so few sizes, this is quicker than the call that `==` makes.
+#[inline(always)]
+pub fn same(a: &[usize], b: &[usize]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
+}
+
 /// The shape that both shapes broadcast to.
 pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Shape> {
     let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };

@@ -1,5 +1,7 @@
 //! Copies between any two layouts and dtypes.
 
+use pteron_runtime::DimOrder;
+
 use super::prelude::*;
 
 /// Copies of up to this many bytes are not worth sharing between threads.
@@ -75,6 +77,10 @@ pub(super) fn gather(threads: &dyn Parallel, source: &View, dtype: DType, target
 /// Gives `out` the shape and elements of `source`.
 pub fn assign(cx: &Context, source: View, out: &mut TensorMut) -> Result<()> {
     out.resize(&source.shape)?;
+    if out.dim_order() == DimOrder::CONTIGUOUS {
+        gather(cx.threads(), &source, out.dtype(), out.bytes_mut());
+        return Ok(());
+    }
     copy(cx, source, view_mut(out))
 }
 
@@ -82,7 +88,8 @@ pub fn assign(cx: &Context, source: View, out: &mut TensorMut) -> Result<()> {
 pub fn reshape(cx: &Context, x: &Tensor, shape: &[usize], out: &mut TensorMut) -> Result<()> {
     out.resize(shape)?;
     let (dtype, order) = (out.dtype(), out.dim_order());
-    let alike = x.is_row_major() && order.is_row_major(shape) || order == x.dim_order() && shape == x.shape();
+    let alike =
+        x.is_row_major() && order.is_row_major(shape) || order == x.dim_order() && same(shape, x.shape());
     if alike && x.bytes().len() <= SMALL {
         convert(x.dtype(), x.bytes(), dtype, out.bytes_mut());
         return Ok(());
@@ -94,6 +101,14 @@ pub fn reshape(cx: &Context, x: &Tensor, shape: &[usize], out: &mut TensorMut) -
         gather(cx.threads(), &view(x), dtype, bytes);
         Ok(())
     })
+}
+
+/// Whether part of one tensor can become part of the other by copying a few rows of bytes, without views.
+#[inline]
+pub fn is_plain_copy(x: &Tensor, out: &TensorMut) -> bool {
+    let out = out.as_tensor();
+    let is_small = x.bytes().len().min(out.bytes().len()) <= SMALL;
+    is_small && x.dtype() == out.dtype() && x.is_row_major() && out.is_row_major()
 }
 
 /// Sets every element of `out`.

@@ -49,9 +49,11 @@ pub mod prelude {
         TensorMut, bail, ensure, error,
     };
 
-    pub use super::axes::{AxisSet, ShapeExt, axis_of, broadcast, position, shape_of, size_of_arg, volume};
+    pub use super::axes::{
+        AxisSet, ShapeExt, axis_of, broadcast, position, same, shape_of, size_of_arg, volume,
+    };
     pub use super::convert::{cast, cast_mut, convert, round_to};
-    pub use super::copy::{assign, copy, fill, repeat, reshape};
+    pub use super::copy::{assign, copy, fill, is_plain_copy, repeat, reshape};
     pub use super::number::{Complex, Flag, Kind, Number, Real, lane_among, lane_of, unsupported};
     pub use super::stage::{Values, read, read_indices, read_optional, write};
     pub use super::tasks::for_rows;

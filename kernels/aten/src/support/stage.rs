@@ -92,7 +92,6 @@ impl ViewMut<'_> {
 }
 
 /// A tensor's elements.
-#[inline]
 pub fn read<'a, T: Number>(cx: &Context<'a>, x: &Tensor<'a>) -> Result<Values<'a, T>> {
     if x.dtype() == T::DTYPE && x.is_row_major() {
         return Ok(Values(Stored::Borrowed(x.bytes()), PhantomData));
@@ -124,7 +123,14 @@ pub fn read_indices<'a>(cx: &Context<'a>, indices: &Tensor<'a>) -> Result<Values
 pub fn write<T: Number>(
     cx: &Context,
     out: &mut TensorMut,
-    writer: impl FnMut(&mut [T]) -> Result<()>,
+    mut writer: impl FnMut(&mut [T]) -> Result<()>,
 ) -> Result<()> {
-    view_mut(out).write(cx, writer)
+    write_bytes(cx, out, T::DTYPE, &mut |bytes| writer(cast_mut(bytes)))
+}
+
+fn write_bytes(cx: &Context, out: &mut TensorMut, dtype: DType, writer: Writer) -> Result<()> {
+    if out.dtype() == dtype && out.as_tensor().is_row_major() && !out.bytes_mut().is_empty() {
+        return writer(out.bytes_mut());
+    }
+    view_mut(out).write_as(cx, dtype, writer)
 }

@@ -49,6 +49,7 @@ fn operands_of_any_shape_dtype_and_layout_broadcast() {
         check!("aten::mul.out"(a, b) == both(a.dtype(), |a, b| a * b));
         check!("aten::minimum.out"(a, b) == both(a.dtype(), f64::min));
         check!("aten::ge.Tensor_out"(a, b) == both(Bool, |a, b| f64::from(a >= b)));
+        check!("aten::mul.Scalar_out"(a, 3) == Array::from_fn(a.dtype(), a.shape(), |i| 3.0 * a.at(i)));
         let choose = |i: &[usize]| if mask.at(i) == 0.0 { b.at(i) } else { a.at(i) };
         let chosen = Array::from_fn(a.dtype(), &joint_shape(&[&a, &b, &mask]), choose).shuffled(rng);
         check!("aten::where.self_out"(mask, a, b) == chosen);
@@ -135,4 +136,10 @@ fn complex_numbers_multiply_and_divide() {
     check!("aten::div.out"(product, b) == a);
     check!("aten::abs.out"(b) == Array::f32([2], [5, 1]));
     check!("aten::complex.out"(Array::f32([2], [1, 0]), Array::f32([2], [2, 1])) == a);
+}
+
+#[test]
+fn one_element_changes_its_dim_order() {
+    let (x, y) = (Array::f32([1, 1], [4]), Array::f32([1, 1], [2]));
+    check!("aten::sqrt.out"(x) == y.clone().in_order(pteron_runtime::DimOrder::new([1, 0]).unwrap()));
 }

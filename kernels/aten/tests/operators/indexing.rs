@@ -1,8 +1,10 @@
 //! Indexing and data movement against naive references.
 
+use pteron_builder::{Spec, args};
 use pteron_runtime::DType::{self, *};
 
 use crate::array::{Array, indices};
+use crate::harness::run;
 use crate::rng::Rng;
 
 /// A tensor of any element width, with at least one axis and one element.
@@ -139,6 +141,9 @@ fn copies_move_elements_between_any_layouts() {
         let joined =
             along(size + step, &|i, p| if p < size { x.at(i) } else { other.at(&with(i, axis, p - size)) });
         check!("aten::cat.out"(vec![Some(x.clone()), Some(other.clone())], axis) == joined);
+        let (last, fewer) =
+            (along(1, &|i, _| from(i, size - 1)), [&shape[..axis], &shape[axis + 1..]].concat());
+        check!("aten::select_copy.int_out"(x, axis, -1) == Array::new(dtype, fewer, last.values));
         let padding = [vec![0; 2 * (shape.len() - 1 - axis)], vec![2, -1i64]].concat();
         check!(
             "aten::constant_pad_nd.out"(x, padding, 7)
@@ -178,4 +183,14 @@ fn bags_skip_padding_and_may_be_empty() {
         extra,
         extra
     );
+}
+
+#[test]
+fn a_dynamic_carry_takes_the_shape_of_what_is_copied_in() {
+    let results = run(|m| {
+        let carry = m.zeroed_state(Spec::f32([4]).dynamic());
+        m.call_raw("aten::copy_", args![carry, m.constant(&[5.0f32], [1]), false, carry]);
+        vec![carry.copy()]
+    });
+    assert_eq!(results.unwrap()[0].values, [5.0]);
 }

@@ -9,11 +9,13 @@ use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pteron_builder::{MethodBuilder, args};
-use pteron_runtime::{DimOrder, ErrorKind, Kernel, Program, Result, element_count};
+use pteron_runtime::{
+    Context, DimOrder, ErrorKind, Kernel, Options, Program, Registry, Result, Tensor, TensorMut,
+    element_count, ensure, kernel,
+};
 
 use self::arguments::{Argument, Theme, wild_size};
 use crate::allocations::allocated;
-use crate::harness::options;
 use crate::rng::Rng;
 
 const MOST_ELEMENTS: usize = 4096;
@@ -63,7 +65,9 @@ impl Call {
             kernel.name(),
             self.args.iter().zip(kernel.signature()).map(|(arg, param)| arg.arg(&m, param)),
         );
-        let mut options = options();
+        let mut registry = Registry::new();
+        registry.add_kernel(*kernel);
+        let mut options = Options::new(registry);
         options.limits.max_memory = MOST_BYTES as u64;
         let mut method = Program::new(m.build(args![])?)?.method("forward", &options)?;
         let (result, bytes) = allocated(|| method.run(&[]).map(drop));
@@ -146,4 +150,14 @@ fn no_arguments_break_a_kernel() {
     let faults: Vec<String> =
         pteron_aten::kernels().filter_map(|kernel| search(&kernel, seed(&kernel), rounds)).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn the_search_finds_a_fault_behind_a_check() {
+    fn careless(_: &mut Context, x: Tensor, factor: i64, mut out: TensorMut) -> Result<()> {
+        ensure!(x.rank() == 2 && factor >= 0, "the arguments do not fit");
+        out.resize(&[x.numel().checked_mul(factor as usize).expect("an overflow")])
+    }
+    let fault = search(&kernel!("test::careless.out", careless), 0, 2000).unwrap();
+    assert!(fault.starts_with("test::careless.out fails on"), "{fault}");
 }
