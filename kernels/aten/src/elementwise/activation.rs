@@ -11,7 +11,7 @@ kernels! {
     "aten::hardsigmoid.out" => unary!(Unary::HardSigmoid, |x| f64 => (x + 3.0).clamp(0.0, 6.0) / 6.0),
     "aten::hardswish.out" => unary!(Unary::HardSwish, |x| f64 => x * (x + 3.0).clamp(0.0, 6.0) / 6.0),
     "aten::leaky_relu.out" => leaky_relu,
-    "aten::relu.out" => unary!(|x| f32 | f64 | i64 => x.larger(Number::ZERO)),
+    "aten::relu.out" => relu,
     "aten::silu.out" => unary!(Unary::Silu, |x| f64 => x / (1.0 + (-x).exp())),
 }
 
@@ -45,6 +45,17 @@ fn gelu(cx: &mut Context, x: Tensor, approximate: &str, mut out: TensorMut) -> R
         let cubic = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x);
         0.5 * x * (1.0 + if exact { libm::erf(x * FRAC_1_SQRT_2) } else { cubic.tanh() })
     })
+}
+
+fn relu(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {
+    if tiny(&x, &x, &mut out, |x, _| x.larger(0.0)) {
+        return Ok(());
+    }
+    if lane_of(out.dtype()) == DType::F32 {
+        return simd_unary(cx, Unary::RELU, &x, &mut out);
+    }
+    let x = Operand::from(&x);
+    map!(cx, [x] as out.dtype() => &mut out; f64 | i64 => x.larger(Number::ZERO))
 }
 
 fn leaky_relu(cx: &mut Context, x: Tensor, slope: f64, mut out: TensorMut) -> Result<()> {

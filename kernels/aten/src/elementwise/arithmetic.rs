@@ -3,21 +3,23 @@
 use super::prelude::*;
 
 kernels! {
-    "aten::add.out" => binary!(add(Tensor, Tensor, alpha: Scalar)),
+    "aten::add.out" => binary!(add(Tensor, Tensor, alpha: Scalar), tiny if matches!(alpha, ONE) => f32::plus),
     "aten::add.Scalar_out" => binary!(add(Tensor, Scalar, alpha: Scalar)),
     "aten::atan2.out" => binary!(atan2(Tensor, Tensor)),
     "aten::complex.out" => binary!(complex(Tensor, Tensor)),
     "aten::maximum.out" => binary!(maximum(Tensor, Tensor)),
     "aten::minimum.out" => binary!(minimum(Tensor, Tensor)),
-    "aten::mul.out" => binary!(mul(Tensor, Tensor)),
+    "aten::mul.out" => binary!(mul(Tensor, Tensor), tiny => f32::times),
     "aten::mul.Scalar_out" => binary!(mul(Tensor, Scalar)),
     "aten::pow.Scalar_out" => binary!(pow(Scalar, Tensor)),
     "aten::pow.Tensor_Scalar_out" => pow_scalar,
     "aten::pow.Tensor_Tensor_out" => binary!(pow(Tensor, Tensor)),
     "aten::rsub.Scalar_out" => binary!(rsub(Tensor, Scalar, alpha: Scalar)),
-    "aten::sub.out" => binary!(sub(Tensor, Tensor, alpha: Scalar)),
+    "aten::sub.out" => binary!(sub(Tensor, Tensor, alpha: Scalar), tiny if matches!(alpha, ONE) => |a, b| a - b),
     "aten::sub.Scalar_out" => binary!(sub(Tensor, Scalar, alpha: Scalar)),
 }
+
+const ONE: Scalar = Scalar::Int(1);
 
 fn add(cx: &Context, a: Operand, b: Operand, alpha: Scalar, out: &mut TensorMut) -> Result<()> {
     if alpha.to_f64() != 1.0 {

@@ -6,7 +6,7 @@ use super::arithmetic::scaling_dtype;
 use super::prelude::*;
 
 kernels! {
-    "aten::div.out" => binary!(div(Tensor, Tensor)),
+    "aten::div.out" => binary!(div(Tensor, Tensor), tiny => |a, b| a / b),
     "aten::div.out_mode" => binary!(div_mode(Tensor, Tensor, mode: Option<&str>)),
     "aten::div.Scalar_mode_out" => binary!(div_mode(Tensor, Scalar, mode: Option<&str>)),
     "aten::div.Scalar_out" => binary!(div(Tensor, Scalar)),

@@ -64,6 +64,24 @@ pub fn apply<T: Number, R: Outcome, const N: usize>(
     })
 }
 
+/// Computes `out` if all is f32, small and already alike, with `b` perhaps 0-d, and says whether it did.
+///
+/// Compiled into a kernel, it saves the calls that would take longer than the arithmetic.
+#[inline(always)]
+pub fn tiny(a: &Tensor, b: &Tensor, out: &mut TensorMut, function: impl Fn(f32, f32) -> f32) -> bool {
+    let is_like = |x: &Tensor| x.dim_order() == out.dim_order() && same(x.shape(), out.shape());
+    let is_f32 = a.dtype() == DType::F32 && b.dtype() == DType::F32 && out.dtype() == DType::F32;
+    if !(is_f32 && a.bytes().len() <= 512 && is_like(a) && (b.rank() == 0 || is_like(b))) {
+        return false;
+    }
+    let pairs = cast_mut::<f32>(out.bytes_mut()).iter_mut().zip(cast::<f32>(a.bytes()));
+    match cast::<f32>(b.bytes()) {
+        &[b] => pairs.for_each(|(y, &a)| *y = function(a, b)),
+        b => pairs.zip(b).for_each(|((y, &a), &b)| *y = function(a, b)),
+    }
+    true
+}
+
 pub fn drive(
     cx: &Context,
     operands: &[Operand],

@@ -28,9 +28,14 @@ macro_rules! unary {
 }
 
 /// A kernel that passes two tensors or scalars to `function` as [`Operand`]s, and then any other parameters.
+///
+/// The commonest operators add `tiny => function`, perhaps with a condition, for [`prelude::tiny`].
 macro_rules! binary {
-    ($function:ident($A:ty, $B:ty $(, $name:ident: $Extra:ty)*)) => {
+    ($function:ident($A:ty, $B:ty $(, $name:ident: $Extra:ty)*) $(, tiny $(if $when:expr)? => $tiny:expr)?) => {
         |cx: &mut Context, a: $A, b: $B, $($name: $Extra,)* mut out: TensorMut| {
+            $(if $($when &&)? tiny(&a, &b, &mut out, $tiny) {
+                return Ok(());
+            })?
             $function(cx, Operand::from(&a), Operand::from(&b), $($name,)* &mut out)
         }
     };
@@ -53,7 +58,7 @@ family!(activation, arithmetic, bitwise, compare, division, select, unary);
 pub(crate) mod prelude {
     pub use pteron_compute::{Binary, Unary};
 
-    pub use super::driver::apply;
+    pub use super::driver::{apply, tiny};
     pub use super::operand::{Operand, promote};
     pub use super::simd::{simd_binary, simd_unary};
     pub use crate::support::prelude::*;
