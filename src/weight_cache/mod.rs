@@ -4,8 +4,6 @@
 //! is missing, stale or damaged is simply packed again.
 
 mod format;
-#[cfg(test)]
-mod tests;
 
 use std::collections::HashMap;
 use std::fs::{self, File};

@@ -62,6 +62,25 @@ fn networks_whether_delegated_or_not() {
 }
 
 #[test]
+fn quantised_layers() {
+    use crate::quantised::payloads::{FILTERS, SHAPE, dynamic_layers, static_layer};
+    let input = [0.5f32; SHAPE[0] * SHAPE[1]];
+    for file in [
+        static_layer(FILTERS[1], 0.01, 3),
+        dynamic_layers(FILTERS[1], false, 1),
+        dynamic_layers(FILTERS[3], true, 1),
+    ] {
+        let program = Program::from_bytes(file).unwrap();
+        assert_settles(
+            "a quantised layer",
+            &program,
+            "forward",
+            &[[Tensor::new(&input, SHAPE).unwrap().into()]],
+        );
+    }
+}
+
+#[test]
 fn work_that_is_shared_between_threads() {
     let (program, x) = large_network();
     assert_settles("large", &program, "forward", &[[Tensor::new(&x, [1, 16, 24, 24]).unwrap().into()]]);

@@ -8,5 +8,7 @@ mod control_flow;
 mod limits;
 mod loading;
 mod mutation;
+mod quantised;
 mod state;
 mod threads;
+mod weight_cache;

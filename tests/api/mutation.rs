@@ -5,6 +5,7 @@
 use pteron::{Limits, Options, Program, Result, Tensor, Value, ValueInfo};
 
 use crate::common::{NETWORKS, bytes, nested_total, path};
+use crate::quantised::payloads::{FILTERS, dynamic_layers, static_layer};
 
 const EXTREMES: [i64; 10] = [0, 1, 2, 3, -1, -2, i32::MAX as i64, i32::MIN as i64, i64::MAX, i64::MIN];
 
@@ -66,6 +67,16 @@ fn search(name: &str, file: &[u8], load: impl Fn(Vec<u8>) -> Result<Program>) {
 #[test]
 fn networks() {
     NETWORKS.into_iter().for_each(|name| search(name, &bytes(name), Program::from_bytes));
+}
+
+#[test]
+fn quantised_payloads() {
+    for datatype in &FILTERS[1..3] {
+        search("a static layer", &static_layer(*datatype, 0.01, 3), Program::from_bytes);
+    }
+    for datatype in &FILTERS[1..] {
+        search("dynamic layers", &dynamic_layers(*datatype, true, 1), Program::from_bytes);
+    }
 }
 
 #[test]

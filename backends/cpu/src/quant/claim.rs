@@ -5,8 +5,6 @@ use pteron_runtime::DType;
 use super::{Clamped, Quant, affine, unsigned};
 use crate::graph::{Argument, Call, Constant, Graph, Op, ValueId, Weights};
 
-const I8_CODE: i64 = 1;
-
 /// A value that equals the call's output, if it converts a whole tensor with constant parameters.
 pub(crate) fn claim(
     graph: &mut Graph,
@@ -17,15 +15,14 @@ pub(crate) fn claim(
     let name = call.name().strip_prefix("quantized_decomposed::")?;
     let (&[x], &[result]) = (inputs, outputs) else { return None };
     let dtype = graph[if name == "quantize_per_tensor.out" { result } else { x }].dtype;
-    let affine = affine(call.number(1)? as f32, call.int(2)?, dtype)?;
-    let (min, max) = (unsigned(call.int(3)?, dtype)?, unsigned(call.int(4)?, dtype)?);
-    if min > max || call.int(5)? != if dtype == DType::I8 { I8_CODE } else { 0 } {
-        return None;
-    }
+    let zero = call.number(2).filter(|zero| zero.fract() == 0.0)?;
+    let affine = affine(call.number(1)? as f32, zero as i64, dtype)?;
     match name {
         // The pass computes on bytes later, once it is known what else uses the operand.
         "quantize_per_tensor.out" => {
-            let bytes = graph.add(Op::Quant(Quant::Encode(Clamped { affine, min, max })), &[x]).ok()?;
+            let (min, max) = (unsigned(call.int(3)?, dtype)?, unsigned(call.int(4)?, dtype)?);
+            let to = (min <= max).then_some(Clamped { affine, min, max })?;
+            let bytes = graph.add(Op::Quant(Quant::Encode(to)), &[x]).ok()?;
             graph.with_sign(bytes, dtype).ok()
         }
         "dequantize_per_tensor.out" => graph.dequantize(x, affine).ok(),

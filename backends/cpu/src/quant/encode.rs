@@ -93,9 +93,7 @@ impl Graph {
                     .ok()?;
                 self.look_up(largest, table(|byte| to.byte(from.real(byte))), DType::U8).ok()
             }
-            (_, &[x])
-                if matches!(op, Op::Pool(Pool::Average, ..) | Op::Mean(_)) || layers::takes_bytes(&op) =>
-            {
+            (_, &[x]) if is_mean(&op) || layers::takes_bytes(&op) => {
                 let (bytes, from) = self.decoded(x, 0)?;
                 self.add(Op::Quant(Quant::Static(Box::new(op), [from; 2], to)), &[bytes]).ok()
             }
@@ -119,6 +117,14 @@ impl Graph {
         let (bytes, from) = self.decoded(x, depth + 1)?;
         let op = moving_bytes(&op, |fill| Some(from.byte(fill)).filter(|&byte| from.real(byte) == fill))?;
         Some((self.add(op, &[bytes]).ok()?, from))
+    }
+}
+
+/// Whether it averages elements, and no padding.
+fn is_mean(op: &Op) -> bool {
+    match op {
+        Op::Pool(Pool::AverageWithPadding, window, _) => [window.pad_before, window.pad_after] == [[0; 2]; 2],
+        _ => matches!(op, Op::Pool(Pool::Average, ..) | Op::Mean(_)),
     }
 }
 

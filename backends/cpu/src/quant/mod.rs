@@ -12,8 +12,6 @@ mod layers;
 mod passes;
 mod routines;
 mod siblings;
-#[cfg(test)]
-mod tests;
 
 pub(crate) use claim::{Stored, claim};
 pub(crate) use layers::dynamic_linear;

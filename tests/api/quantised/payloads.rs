@@ -1,0 +1,151 @@
+//! Quantised XNNPACK payloads, against plain arithmetic.
+
+use pteron::{ErrorKind, Options, Program};
+use pteron_builder::xnnpack::{ABSENT, Datatype, Payload, Quantization, Value, xnn};
+use pteron_builder::{MethodBuilder, Spec, args};
+
+use super::{assert_rounds_alike, numbers, trace};
+use crate::common::{assert_fails, both_paths};
+
+/// The shape of the input, and of the output.
+pub const SHAPE: [usize; 2] = [5, WIDTH];
+const WIDTH: usize = 64;
+
+pub const FILTERS: [Datatype; 4] =
+    [Datatype::QInt8, Datatype::PerChannelInt8, Datatype::PerChannelInt4, Datatype::PerGroupInt4];
+
+/// A square filter, and the real numbers that it stands for.
+fn filter(datatype: Datatype, seed: u64) -> (Value, Vec<f32>) {
+    let is_narrow = matches!(datatype, Datatype::PerChannelInt4 | Datatype::PerGroupInt4);
+    let (size, unit) = if is_narrow { (8.0, 1.0 / 128.0) } else { (128.0, 1.0 / 2048.0) };
+    let weights: Vec<i8> = numbers(seed, WIDTH * WIDTH).iter().map(|x| (x * size).floor() as i8).collect();
+    let scales = |count: usize| (0..count).map(|index| (2 + index % 3) as f32 * unit).collect::<Vec<_>>();
+    let (quantization, scales) = match datatype {
+        Datatype::QInt8 => (Quantization::PerTensor { scale: 2.0 * unit, zero_point: 0 }, scales(1)),
+        Datatype::PerGroupInt4 => {
+            (Quantization::PerGroup { scales: scales(2 * WIDTH), group_size: 32 }, scales(2 * WIDTH))
+        }
+        _ => (Quantization::PerChannel { scales: scales(WIDTH), axis: 0 }, scales(WIDTH)),
+    };
+    let bytes: Vec<u8> = match is_narrow {
+        true => weights.chunks(2).map(|pair| (pair[0] + 8) as u8 | ((pair[1] + 8) as u8) << 4).collect(),
+        false => weights.iter().map(|&weight| weight as u8).collect(),
+    };
+    let real = |(at, &weight): (usize, &i8)| f32::from(weight) * scales[at * scales.len() / weights.len()];
+    (
+        Value::new(datatype, [WIDTH; 2]).bytes(bytes).quantized(quantization),
+        weights.iter().enumerate().map(real).collect(),
+    )
+}
+
+fn product(rows: &[f32], filter: &[f32]) -> Vec<f32> {
+    let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum();
+    rows.chunks(WIDTH).flat_map(|row| filter.chunks(WIDTH).map(move |weights| dot(row, weights))).collect()
+}
+
+fn unary(graph: &mut Payload, op: xnn::Op, input: u32, output: Value) -> u32 {
+    let output = graph.value(output);
+    graph.node(op, xnn::UnaryArgs { input, output, flags: 0 });
+    output
+}
+
+fn linear(graph: &mut Payload, input: u32, filter: Value, bias: u32, output: Value) -> u32 {
+    let (filter, output) = (graph.value(filter), graph.value(output));
+    graph.node(xnn::Op::FullyConnected, xnn::FullyConnectedArgs { input, filter, bias, output, flags: 0 });
+    output
+}
+
+fn program(graph: Payload) -> Vec<u8> {
+    let m = MethodBuilder::new("forward");
+    m.build(m.delegate(graph.into_delegate(), args![m.input(Spec::f32(SHAPE))], [Spec::f32(SHAPE)])).unwrap()
+}
+
+/// A linear layer with a bias, and then a clamp, on bytes whose input has this scale and zero point.
+pub fn static_layer(datatype: Datatype, scale: f32, zero_point: i32) -> Vec<u8> {
+    let bytes = |scale, zero_point| {
+        Value::new(Datatype::QInt8, SHAPE).quantized(Quantization::PerTensor { scale, zero_point })
+    };
+    let mut graph = Payload::new();
+    let x = graph.value(Value::f32(SHAPE).input(0));
+    let x = unary(&mut graph, xnn::Op::Convert, x, bytes(scale, zero_point));
+    let bias = Value::new(Datatype::QInt32, [WIDTH])
+        .bytes((0..WIDTH as i32).flat_map(i32::to_le_bytes).collect::<Vec<_>>());
+    let bias = graph.value(bias.quantized(Quantization::PerTensor { scale: 0.01, zero_point: 0 }));
+    let (input, output) =
+        (linear(&mut graph, x, filter(datatype, 1).0, bias, bytes(0.02, -20)), graph.value(bytes(0.02, -20)));
+    graph.clamped(xnn::Op::Clamp, xnn::UnaryArgs { input, output, flags: 0 }, 0.0, 1.0);
+    unary(&mut graph, xnn::Op::Convert, output, Value::f32(SHAPE).output(1));
+    program(graph)
+}
+
+#[test]
+fn static_layers_compute_on_bytes() {
+    for datatype in FILTERS.into_iter().take(3) {
+        let rows: Vec<f32> =
+            numbers(0, 5 * WIDTH).iter().map(|x| (x * 64.0).round_ties_even() / 64.0).collect();
+        let result = |(at, sum): (usize, f32)| {
+            ((sum + (at % WIDTH) as f32 * 0.01).clamp(0.0, 1.0) / 0.02).round() * 0.02
+        };
+        let expected: Vec<f32> =
+            product(&rows, &filter(datatype, 1).1).into_iter().enumerate().map(result).collect();
+        for (options, clamp) in both_paths().iter().zip([&[][..], &["int8_table"]]) {
+            let (got, steps) = trace(&static_layer(datatype, 1.0 / 64.0, 9), &SHAPE, options);
+            assert_rounds_alike(&got, &expected, 0.02);
+            assert_eq!(steps, [&["quantize", "int8_linear"], clamp, &["dequantize"]].concat());
+        }
+    }
+}
+
+#[test]
+fn unusable_scales_and_zero_points_are_refused() {
+    for (scale, zero) in [(0.0, 0), (-1.0, 0), (f32::NAN, 0), (f32::INFINITY, 0), (0.1, 128)] {
+        let program = Program::from_bytes(static_layer(Datatype::QInt8, scale, zero)).unwrap();
+        assert_fails(
+            program.method("forward"),
+            ErrorKind::InvalidFile,
+            &format!("scale {scale} and zero point {zero}"),
+        );
+    }
+}
+
+/// Two dynamically quantised layers on one input: `silu(a) × b` if they are gated, and otherwise `a - b`.
+pub fn dynamic_layers(datatype: Datatype, gated: bool, seed: u64) -> Vec<u8> {
+    let mut graph = Payload::new();
+    let x = graph.value(Value::f32(SHAPE).input(0));
+    let [mut left, right] = [seed, seed + 1].map(|seed| {
+        let rows =
+            Value::new(Datatype::DynamicInt8, SHAPE).quantized(Quantization::PerToken { token_dims: 1 });
+        let rows = unary(&mut graph, xnn::Op::Convert, x, rows);
+        linear(&mut graph, rows, filter(datatype, seed).0, ABSENT, Value::f32(SHAPE))
+    });
+    if gated {
+        let (right, output) =
+            (unary(&mut graph, xnn::Op::Sigmoid, left, Value::f32(SHAPE)), graph.value(Value::f32(SHAPE)));
+        graph.node(xnn::Op::Multiply, xnn::BinaryArgs { left, right, output, flags: 0 });
+        left = output;
+    }
+    let (op, output) =
+        (if gated { xnn::Op::Multiply } else { xnn::Op::Subtract }, graph.value(Value::f32(SHAPE).output(1)));
+    graph.node(op, xnn::BinaryArgs { left, right, output, flags: 0 });
+    program(graph)
+}
+
+#[test]
+fn dynamic_layers_on_one_input_become_one() {
+    for (datatype, gated) in FILTERS.into_iter().flat_map(|datatype| [(datatype, false), (datatype, true)]) {
+        let [a, b] = [1, 2].map(|seed| product(&numbers(0, 5 * WIDTH), &filter(datatype, seed).1));
+        let expected = a.iter().zip(b).map(|(a, b)| if gated { a / (1.0 + (-a).exp()) * b } else { a - b });
+        let file = dynamic_layers(datatype, gated, 1);
+        let [(fused, steps), (plain, _)] = both_paths().map(|options| trace(&file, &SHAPE, &options));
+        for ((fused, plain), expected) in fused.iter().zip(plain).zip(expected) {
+            assert!(
+                (fused - plain).abs() < 1e-5 && (fused - expected).abs() < 0.015,
+                "{fused}, {plain}, {expected}"
+            );
+        }
+        let layer =
+            if FILTERS[..2].contains(&datatype) { "dynamic_int8_linear" } else { "dynamic_int4_linear" };
+        assert_eq!(steps, [layer, if gated { "gate" } else { "subtract" }]);
+        assert_eq!(trace(&file, &SHAPE, &Options::new().threads(3)).0, fused);
+    }
+}
