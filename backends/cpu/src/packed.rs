@@ -1,7 +1,7 @@
 //! Shares packed weights between layers, methods and instances.
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
@@ -35,11 +35,20 @@ pub(crate) struct Packer<'a> {
     pub isa: Isa,
     /// The bytes made at load so far. A file can name one constant many times, so its size is no bound.
     used: Cell<u64>,
+    /// The constants that have been packed.
+    spent: RefCell<Vec<Bytes>>,
+}
+
+impl Drop for Packer<'_> {
+    /// Reading one constant maps the pages around it too, so some that were given back have returned.
+    fn drop(&mut self) {
+        self.spent.get_mut().iter().for_each(Bytes::release);
+    }
 }
 
 impl<'a> Packer<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, isa: Isa::current(), used: Cell::new(0) }
+        Self { options, isa: Isa::current(), used: Cell::new(0), spent: RefCell::default() }
     }
 
     pub fn threads(&self) -> &'a dyn Parallel {
@@ -127,6 +136,7 @@ impl<'a> Packer<'a> {
         }
         let kernel = pack()?;
         sources.iter().for_each(Bytes::release);
+        self.spent.borrow_mut().extend_from_slice(&sources);
         let packed = Arc::new(Packed { kernel, _sources: sources });
         let mut table = table();
         if table.len() == table.capacity() {

@@ -63,11 +63,23 @@ impl Conv {
         let (header, weights) = panel.split_at_mut(4 * HEADER * columns);
         header.fill(0);
         if steps > 0 {
-            let mut gathered = vec![0; weights.len()];
-            for (output, to) in (first..first + count).zip(gathered.chunks_exact_mut(4 * steps)) {
-                self.gather(pass, filter, output, to);
+            match self.dense_rows(pass, filter, first).filter(|_| count == columns) {
+                Some(rows) => permute(
+                    self.isa,
+                    4,
+                    (&rows[..weights.len()], &[columns, steps]),
+                    &[1, 0],
+                    weights,
+                    &Serial,
+                ),
+                None => {
+                    let mut gathered = vec![0; weights.len()];
+                    for (output, to) in (first..first + count).zip(gathered.chunks_exact_mut(4 * steps)) {
+                        self.gather(pass, filter, output, to);
+                    }
+                    permute(self.isa, 4, (&gathered, &[columns, steps]), &[1, 0], weights, &Serial);
+                }
             }
-            permute(self.isa, 4, (&gathered, &[columns, steps]), &[1, 0], weights, &Serial);
             dispatch!(self.isa, V => for start in (0..4 * columns).step_by(V::BYTES) {
                 let (ones, mut totals) = (V::bytes(1 + V::INPUT_SHIFT as u8).inputs(), V::splat(0));
                 for row in weights.chunks_exact(4 * columns) {
@@ -94,6 +106,16 @@ impl Conv {
         }
     }
 
+    /// The filter from an output channel on, if it already lies as [`gather`](Self::gather) would put it.
+    fn dense_rows<'a>(&self, pass: &Pass, filter: &Filter<'a>, output: usize) -> Option<&'a [u8]> {
+        let ([height, width], inputs) = (self.shape.window.kernel, self.shape.inputs);
+        let dense = [height * width * inputs, width * inputs, inputs, 1];
+        let sizes = [self.shape.outputs, height, width, inputs];
+        let is_dense = (0..4).all(|axis| sizes[axis] == 1 || filter.strides[axis + 1] == dense[axis]);
+        (is_dense && self.extra.is_none() && self.shape.groups == 1 && pass.run_len.is_multiple_of(4))
+            .then(|| &filter.data[output * dense[0]..])
+    }
+
     /// Copies the weights of an output channel to `to`, which is zeroed, in the order that a tile reads inputs.
     fn gather(&self, pass: &Pass, filter: &Filter<'_>, output: usize, to: &mut [u8]) {
         let ([down, across], strides) = (pass.axes, filter.strides);
@@ -110,7 +132,7 @@ impl Conv {
                 () => (y * across.taps + x) * run,
             };
             let to = &mut to[place..][..inputs];
-            if strides[4] == 1 {
+            if strides[4] == 1 && inputs > 1 {
                 to.copy_from_slice(&from[..inputs]);
             } else {
                 to.iter_mut().enumerate().for_each(|(input, to)| *to = from[input * strides[4]]);
