@@ -7,7 +7,7 @@ mod format;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -116,6 +116,7 @@ fn replace(path: &Path, entries: &[Entry]) -> io::Result<()> {
     let name = format!(".pteron-{}-{}.partial", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
     let partial = path.with_file_name(name);
     let mut file = BufWriter::new(File::create_new(&partial)?);
-    let written = format::write(entries, &mut file).and_then(|()| Ok(drop(file.into_inner()?)));
+    let written = format::write(entries, &mut file).and_then(|()| file.flush());
+    drop(file);
     written.and_then(|()| fs::rename(&partial, path)).inspect_err(|_| _ = fs::remove_file(&partial))
 }
