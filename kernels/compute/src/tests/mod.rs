@@ -2,6 +2,7 @@
 
 mod attention;
 mod conv;
+mod decode;
 mod elementwise;
 mod images;
 mod products;

@@ -3,15 +3,18 @@
 //! The keys are cut into blocks. A block serves every head while it is in the first-level cache, and gives each
 //! a softmax of its own; those are merged at the end. So any number of threads can share even one head.
 
+mod ahead;
+mod block;
+
 use core::f32::consts::LOG2_E;
 use core::ops::Range;
 
 use pteron_parallel::{Parallel, for_each_chunk};
 
+use self::ahead::Ahead;
 use crate::buffer::whole_lines;
-use crate::rows::row_max;
 use crate::shape::volume;
-use crate::simd::{MAX_LANES, Vector, dispatch, math, prefetch};
+use crate::simd::{MAX_LANES, Vector, dispatch, math};
 use crate::tasks::task_count;
 use crate::{Isa, Strided};
 
@@ -61,14 +64,6 @@ impl<'a> Cache<'a> {
                 convert(head, tokens.clone(), &mut room[..tokens.len() * depth]);
                 (room, depth)
             }
-        }
-    }
-
-    #[inline(always)]
-    fn fetch(&self, head: usize, token: usize, depth: usize) {
-        if let Self::Floats(Strided { data, strides }) = self {
-            let row = data.as_ptr().wrapping_add(head * strides[0] + token * strides[1]);
-            (0..depth / MAX_LANES).for_each(|line| prefetch(row.wrapping_add(line * MAX_LANES)));
         }
     }
 }
@@ -122,14 +117,19 @@ impl Decode {
         let (operands, block) = (Operands { query, keys, values, mask }, self.block());
         let (blocks, block_len) = (self.keys.div_ceil(block), heads * self.partial_len());
         // A float from memory takes as long as many multiplications.
-        let each = blocks.div_ceil(task_count(threads, volume(&[self.keys, kv_heads, depth, 32])));
+        let tasks = task_count(threads, volume(&[self.keys, kv_heads, depth, 32]));
+        let each = blocks.div_ceil(tasks.min(threads.threads()));
         let (tasks, task_len) = (blocks.div_ceil(each), each * block_len + BLOCK * depth);
         let scratch = &mut scratch[..tasks * task_len];
         for_each_chunk(threads, scratch, task_len, &|task, scratch| {
             let (partials, room) = scratch.split_at_mut(each * block_len);
+            let tokens = |index: usize| self.keys.min(index * block)..self.keys.min((index + 1) * block);
+            let ahead = |index| Ahead::new([keys, values], tokens(index), kv_heads * depth);
+            ahead(task * each).finish();
             for (index, partials) in (task * each..blocks).zip(partials.chunks_exact_mut(block_len)) {
-                let tokens = index * block..self.keys.min((index + 1) * block);
-                dispatch!(isa, V => self.attend::<V>(&operands, tokens, partials, room));
+                // Each block arrives while the one before is used.
+                let next = &mut ahead(if (index + 1) % each == 0 { blocks } else { index + 1 });
+                self.attend(isa, &operands, tokens(index), next, partials, room);
             }
         });
         let partials =
@@ -138,78 +138,6 @@ impl Decode {
             merge::<V>(partials.clone().take(blocks).map(|block| &block[head * self.partial_len()..]), output);
         });
     }
-
-    #[inline(always)]
-    fn attend<V: Vector>(
-        &self,
-        operands: &Operands<'_>,
-        tokens: Range<usize>,
-        partials: &mut [f32],
-        room: &mut [f32],
-    ) {
-        let (depth, sharing, len) = (self.depth, self.heads / self.kv_heads, tokens.len());
-        for (kv_head, partials) in partials.chunks_exact_mut(sharing * self.partial_len()).enumerate() {
-            // Up to four heads read each key and each value together.
-            for (group, partials) in partials.chunks_mut(4 * self.partial_len()).enumerate() {
-                let count = partials.len() / self.partial_len();
-                let queries = &operands.query[(kv_head * sharing + 4 * group) * depth..][..count * depth];
-                let mut weights = [[f32::NEG_INFINITY; BLOCK]; 4];
-                let (keys, stride) = operands.keys.rows(kv_head, tokens.clone(), depth, room);
-                for (index, token) in tokens.clone().enumerate() {
-                    operands.values.fetch(kv_head, token, depth);
-                    let (key, term) =
-                        (&keys[index * stride..][..depth], operands.mask.map_or(0.0, |mask| mask[token]));
-                    for (head, weights) in weights[..count].iter_mut().enumerate() {
-                        let mut sum = V::zero();
-                        for (q, k) in
-                            queries[head * depth..].chunks_exact(V::LANES).zip(key.chunks_exact(V::LANES))
-                        {
-                            sum = V::read(q).mul_add(V::read(k), sum);
-                        }
-                        weights[index] = sum.sum() * self.scale + term;
-                    }
-                }
-                for (weights, partial) in
-                    weights.iter_mut().zip(partials.chunks_exact_mut(self.partial_len()))
-                {
-                    [partial[depth], partial[depth + 1]] =
-                        exponentiate::<V>(&mut weights[..whole_lines(len)]);
-                }
-
-                let (values, stride) = operands.values.rows(kv_head, tokens.clone(), depth, room);
-                let (next_head, next) =
-                    if kv_head + 1 < self.kv_heads { (kv_head + 1, tokens.start) } else { (0, tokens.end) };
-                let vectors = depth / V::LANES;
-                for vector in 0..vectors {
-                    (vector * len / vectors..(vector + 1) * len / vectors)
-                        .for_each(|at| operands.keys.fetch(next_head, next + at, depth));
-                    let mut sums = [V::zero(); 4];
-                    for index in 0..len.min(BLOCK) {
-                        let value = V::read(&values[index * stride + vector * V::LANES..][..V::LANES]);
-                        for (sum, weights) in sums.iter_mut().zip(&weights) {
-                            *sum = value.mul_add(V::splat(weights[index]), *sum);
-                        }
-                    }
-                    for (head, sum) in sums.into_iter().enumerate().take(count) {
-                        sum.write(&mut partials[head * self.partial_len() + vector * V::LANES..][..V::LANES]);
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// Turns scores into weights of at most 1, and returns the largest score and the sum of the weights.
-#[inline(always)]
-fn exponentiate<V: Vector>(scores: &mut [f32]) -> [f32; 2] {
-    // With a finite maximum, minus infinities sum to 0.
-    let (max, mut sum) = (row_max::<V>(scores).max(f32::MIN), V::zero());
-    for vector in scores.chunks_exact_mut(V::LANES) {
-        let weights = math::exp2_of_negative((V::read(vector) - V::splat(max)) * V::splat(LOG2_E));
-        weights.write(vector);
-        sum = sum + weights;
-    }
-    [max, sum.sum()]
 }
 
 /// Joins what the blocks left for one head.
