@@ -1,6 +1,6 @@
 //! What the exporter makes of common blocks must come out fused.
 
-use pteron_builder::{ConvOptions, MethodBuilder, Spec, Var};
+use pteron_builder::{ConvOptions, MethodBuilder, Spec, Var, args};
 
 use crate::choices::Choices;
 use crate::compare::{compare, weights};
@@ -37,6 +37,29 @@ fn rows_that_are_wholly_masked_give_zeros() {
         (0..25).map(|i| if i / 5 == 2 || i % 5 == 1 { f32::NEG_INFINITY } else { 0.0 }).collect();
     let y = attention(rng, m.input(Spec::f32([1, 5, 8])), 2, Some(m.constant(&mask, [5, 5])));
     assert_eq!(compare(m.build([y]).unwrap(), &[vec![vec![1, 5, 8]]], "masked"), ["linear", "attention"]);
+}
+
+#[test]
+fn a_row_masked_by_the_lowest_float_attends_evenly() {
+    let (m, rng) = (MethodBuilder::new("forward"), &mut Choices::new(&[], 0));
+    let mask: Vec<f32> = (0..25).map(|i| if i / 5 == 2 || i % 5 == 1 { f32::MIN } else { 0.0 }).collect();
+    let y = attention(rng, m.input(Spec::f32([1, 5, 8])), 2, Some(m.constant(&mask, [5, 5])));
+    assert_eq!(compare(m.build([y]).unwrap(), &[vec![vec![1, 5, 8]]], "lowest"), ["linear", "attention"]);
+}
+
+#[test]
+fn pools_that_round_up_and_nearest_upsampling_are_claimed() {
+    for (size, pad, pooled) in [(7, 0, 3), (8, 0, 4), (8, 1, 5), (9, 1, 5)] {
+        let m = MethodBuilder::new("forward");
+        let (x, spec) = (m.input(Spec::f32([2, 3, size, size])), Spec::f32([2, 3, pooled, pooled]));
+        let arguments = args![x, [3i64, 3], [2i64, 2], [pad as i64; 2], [1i64, 1], true];
+        let outs = [spec.clone(), spec.with_dtype(pteron::DType::I64)];
+        let [y, _] = m.call_multi("aten::max_pool2d_with_indices.out", arguments, outs);
+        let larger = Spec::f32([2, 3, 2 * pooled, 3 * pooled]);
+        let z = m.call("aten::upsample_nearest2d.vec_out", args![y, (), [2.0, 3.0]], larger);
+        let names = compare(m.build([z]).unwrap(), &[vec![vec![2, 3, size, size]]], "pool");
+        assert!(names.iter().all(|name| !name.starts_with("aten")), "{names:?}");
+    }
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! Products, convolutions, pools and norms on f32.
 
 use pteron_runtime::DType;
+use pteron_runtime::plan::Operand;
 
 use super::Claim;
-use crate::graph::{Binary, Constant, Conv, ConvShape, Dim, Norm, Op, Pool, ValueId, Window};
+use crate::graph::{Argument, Binary, Constant, Conv, ConvShape, Dim, Norm, Op, Pool, ValueId, View, Window};
 use crate::quant::Stored;
 
 pub(super) fn claim(c: &mut Claim) -> Option<ValueId> {
@@ -20,14 +21,18 @@ pub(super) fn claim(c: &mut Claim) -> Option<ValueId> {
         "native_layer_norm.out" => layer_norm(c, x),
         "_softmax.out" if c.axis(x, call.int(1)?)? + 1 == c.graph[x].rank() => c.add(Op::Softmax, &[x]),
         "mean.out" if call.is_none(3) => mean(c, x),
-        "max_pool2d_with_indices.out" if !call.flag(5)? => {
-            let window = Window { dilation: pair(call.ints(4)?)?, ..pool_window(c)? };
+        "max_pool2d_with_indices.out" => {
+            let mut window = Window { dilation: pair(call.ints(4)?)?, ..pool_window(c)? };
+            if call.flag(5)? {
+                round_up(&mut window, static_image(c, x)?)?;
+            }
             on_images(c, x, Op::Pool(Pool::Max, window, None))
         }
         "avg_pool2d.out" if !call.flag(4)? && call.is_none(6) => {
             let kind = if call.flag(5)? { Pool::AverageWithPadding } else { Pool::Average };
             on_images(c, x, Op::Pool(kind, pool_window(c)?, None))
         }
+        "upsample_nearest2d.vec_out" => repeat_pixels(c, x),
         "upsample_bilinear2d.vec_out" if call.is_none(3) => {
             on_images(c, x, Op::Resize(pair(call.ints(1).filter(|size| size.len() == 2)?)?, call.flag(2)?))
         }
@@ -61,6 +66,44 @@ fn pool_window(c: &Claim) -> Option<Window> {
     let stride = if strides.is_empty() { kernel } else { pair(strides)? };
     let window = Window { stride, pad_before: pad, pad_after: pad, ..Window::new(kernel) };
     (pad[0] <= kernel[0] / 2 && pad[1] <= kernel[1] / 2).then_some(window)
+}
+
+fn static_image(c: &Claim, x: ValueId) -> Option<[usize; 4]> {
+    c.graph[x].bounds().try_into().ok().filter(|_| !c.graph[x].dynamic && c.graph[x].count() > 0)
+}
+
+/// Pads the end of each axis for the window that `ceil_mode` adds, unless that would start in the padding.
+fn round_up(window: &mut Window, [_, _, height, width]: [usize; 4]) -> Option<()> {
+    let counts = window.output_size([height, width])?;
+    for (axis, size) in [height, width].into_iter().enumerate() {
+        let (stride, before) = (window.stride[axis], window.pad_before[axis]);
+        let span = (window.kernel[axis] - 1) * window.dilation[axis] + 1;
+        let left_over = (size + 2 * before - span) % stride;
+        if left_over > 0 && counts[axis] * stride < size + before {
+            window.pad_after[axis] += stride - left_over;
+        }
+    }
+    Some(())
+}
+
+/// Nearest upsampling by whole factors, which is a broadcast.
+fn repeat_pixels(c: &mut Claim, x: ValueId) -> Option<ValueId> {
+    let [batch, channels, height, width] = static_image(c, x)?;
+    let size = match c.call.args.get(2)? {
+        Argument::Literal(Operand::Doubles(factors)) if c.call.is_none(1) && factors.len() == 2 => {
+            let whole =
+                |axis: usize| Some(factors[axis] as usize).filter(|&factor| factor as f64 == factors[axis]);
+            [height.checked_mul(whole(0)?)?, width.checked_mul(whole(1)?)?]
+        }
+        _ => pair(c.call.ints(1).filter(|size| size.len() == 2 && c.call.is_none(2))?)?,
+    };
+    let factor = |from: usize, to: usize| Some(to / from).filter(|&factor| factor > 0 && factor * from == to);
+    let repeated = [batch, height, factor(height, size[0])?, width, factor(width, size[1])?, channels];
+    let view = View::dense(&[batch, height, 1, width, 1, channels]).expand(&repeated)?;
+    let pixels = c.graph.permute(x, &[0, 2, 3, 1]).ok()?;
+    let copies = c.add(Op::Gather(view), &[pixels])?;
+    let images = c.graph.reshape(copies, &[batch, size[0], size[1], channels]).ok()?;
+    c.graph.permute(images, &[0, 3, 1, 2]).ok()
 }
 
 fn convolution(c: &mut Claim, x: ValueId) -> Option<ValueId> {

@@ -137,6 +137,8 @@ fn wholly_masked_rows_of(graph: &Graph, value: ValueId) -> Option<ValueId> {
 
 enum Mask {
     Added(ValueId),
+    /// A bias for relative positions and a mask. Layers usually share their sum.
+    TwoAdded([ValueId; 2]),
     /// A `where` and its operands, with the position of the scores among them.
     Filled(Call, [ValueId; 3], usize),
 }
@@ -147,10 +149,17 @@ fn unmask(graph: &Graph, value: ValueId) -> Option<(ValueId, Mask)> {
         let product = graph.made_by(peel(graph, x, Some(&mut 1.0)));
         matches!(product, Some((Op::MatMul, _))) && graph[x].has_bounds_of(&graph[value])
     };
+    let added = |sum: ValueId| match graph.made_by(sum)? {
+        (Op::Binary(Binary::Add, None), &[a, b]) => [(a, b), (b, a)].into_iter().find(|&(x, _)| is_scores(x)),
+        _ => None,
+    };
+    if let Some((scores, mask)) = added(value) {
+        return Some((scores, Mask::Added(mask)));
+    }
     match graph.made_by(value)? {
-        (Op::Binary(Binary::Add, None), &[a, b]) => {
-            [(a, b), (b, a)].into_iter().find(|&(x, _)| is_scores(x)).map(|(x, mask)| (x, Mask::Added(mask)))
-        }
+        (Op::Binary(Binary::Add, None), &[a, b]) => [(a, b), (b, a)]
+            .into_iter()
+            .find_map(|(sum, mask)| added(sum).map(|(scores, bias)| (scores, Mask::TwoAdded([bias, mask])))),
         // Adding a number this large leaves nothing of a score, so it is the same as putting it in its place.
         (Op::Call(call), &[condition, a, b]) if call.name() == "where.self_out" => {
             let hides =
@@ -167,6 +176,7 @@ impl Mask {
     fn build(self, graph: &mut Graph) -> Option<ValueId> {
         let (call, mut operands, position) = match self {
             Self::Added(mask) => return Some(mask),
+            Self::TwoAdded(terms) => return graph.add(Op::Binary(Binary::Add, None), &terms).ok(),
             Self::Filled(call, operands, position) => (call, operands, position),
         };
         operands[position] = graph.scalar(0.0).ok()?;
@@ -199,6 +209,19 @@ mod tests {
             b.op(Op::MatMul, &[weights, v])
         });
         assert_eq!(names, ["attention", "reshape"]);
+    }
+
+    #[test]
+    fn a_bias_and_a_mask_are_added_to_each_other() {
+        let names = after(&[&recognise], |b| {
+            let [q, k, v, bias, mask] =
+                [[3, 5, 8], [3, 8, 7], [3, 7, 4], [3, 5, 7], [1, 1, 7]].map(|shape| b.input(&shape));
+            let scores = b.op(Op::MatMul, &[q, k]);
+            let logits = [bias, mask].into_iter().fold(scores, |sum, term| b.binary(Binary::Add, sum, term));
+            let weights = b.op(Op::Softmax, &[logits]);
+            b.op(Op::MatMul, &[weights, v])
+        });
+        assert_eq!(names, ["add", "attention"]);
     }
 
     #[test]
