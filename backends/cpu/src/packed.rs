@@ -11,8 +11,10 @@ use pteron_runtime::{Buffer, Bytes, Fill, Options, Parallel, Result, ensure, err
 
 use crate::graph::Weights;
 
+type Entry = Weak<dyn Any + Send + Sync>;
+
 /// Whatever some method still holds, by a description of what it was made from.
-static PACKED: LazyLock<Mutex<HashMap<Vec<u8>, Weak<dyn Any + Send + Sync>>>> = LazyLock::new(Mutex::default);
+static PACKED: LazyLock<Mutex<HashMap<Vec<u8>, Entry>>> = LazyLock::new(Mutex::default);
 
 /// A kernel's weights, in its own layout.
 pub(crate) struct Packed<T> {

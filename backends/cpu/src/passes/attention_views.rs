@@ -47,7 +47,8 @@ pub(super) fn write_in_place(graph: &mut Graph, node: &Node) -> Option<ValueId> 
         _ => return None,
     };
     let op = Attention { output_axes: Some(axes.map(|axis| present[axis])), ..(**op).clone() };
-    let result = graph.add(Op::Attention(Box::new(op)), &operands.to_vec()).ok()?;
+    let operands = operands.to_vec();
+    let result = graph.add(Op::Attention(Box::new(op)), &operands).ok()?;
     match &node.op {
         Op::Gather(wanted) => graph.reshape(result, &wanted.shape).ok(),
         _ => Some(result),
