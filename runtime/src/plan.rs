@@ -70,6 +70,7 @@ pub struct Place {
 }
 
 impl Place {
+    #[inline]
     pub fn end(&self) -> usize {
         self.offset.saturating_add(self.len)
     }

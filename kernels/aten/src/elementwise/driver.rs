@@ -69,9 +69,11 @@ pub fn apply<T: Number, R: Outcome, const N: usize>(
 /// Compiled into a kernel, it saves the calls that would take longer than the arithmetic.
 #[inline(always)]
 pub fn tiny(a: &Tensor, b: &Tensor, out: &mut TensorMut, function: impl Fn(f32, f32) -> f32) -> bool {
-    let is_like = |x: &Tensor| x.dim_order() == out.dim_order() && same(x.shape(), out.shape());
+    let (order, shape) = (out.dim_order(), out.shape());
+    let is_a_like = a.dim_order() == order && same(a.shape(), shape);
+    let is_b_like = b.rank() == 0 || b.dim_order() == order && same(b.shape(), shape);
     let is_f32 = a.dtype() == DType::F32 && b.dtype() == DType::F32 && out.dtype() == DType::F32;
-    if !(is_f32 && a.bytes().len() <= 512 && is_like(a) && (b.rank() == 0 || is_like(b))) {
+    if !(is_f32 && a.bytes().len() <= 512 && is_a_like && is_b_like) {
         return false;
     }
     let pairs = cast_mut::<f32>(out.bytes_mut()).iter_mut().zip(cast::<f32>(a.bytes()));

@@ -119,6 +119,7 @@ impl ViewMut<'_> {
         View { bytes: self.bytes, dtype, offset, shape, strides }
     }
 
+    #[cfg(feature = "std")]
     pub fn reborrow(&mut self) -> ViewMut<'_> {
         let Self { dtype, offset, shape, strides, .. } = *self;
         ViewMut { bytes: self.bytes, dtype, offset, shape, strides }
