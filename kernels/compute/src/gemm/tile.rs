@@ -74,7 +74,8 @@ const fn tallest<V: Vector>(vectors: usize) -> usize {
         (true, 4) if V::LANES == 4 => 5,
         (true, 3) if V::LANES == 4 => 6,
         (true, 4) | (false, 2) => 6,
-        (false, 3) => 4,
+        // Four rows would take all 16 registers, and spill.
+        (false, 3) => 3,
         (false, 4) => 0,
         // More would not leave a general register for each row's address.
         _ => 8,
