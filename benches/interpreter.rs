@@ -46,9 +46,9 @@ fn main() -> Result<()> {
         for optimize in [false, true] {
             let options = Options::new().optimize(optimize).threads(1);
             let load = || Program::from_bytes(pte)?.method_with("forward", &options);
-            loads.push(fastest(|| Ok(drop(black_box(load()?))))? / len as f64);
+            loads.push(fastest(|| Ok(black_box(load()).map(drop)?))? / len as f64);
             let mut method = load()?;
-            runs.push(fastest(|| Ok(_ = black_box(method.run(&inputs)?)))? / len as f64);
+            runs.push(fastest(|| Ok(black_box(method.run(&inputs)).map(drop)?))? / len as f64);
         }
         println!("{len:12} {:12.1} {:14.1} {:12.0} {:14.0}", runs[0], runs[1], loads[0], loads[1]);
     }

@@ -60,13 +60,13 @@ fn another_thread_can_cancel_a_run_and_the_next_one_works() {
 #[test]
 fn each_limit_at_load_names_itself() {
     let program = fixture("residual.xnnpack");
-    let cases: [(fn(&mut Limits), &str); 3] = [
-        (|limits| limits.max_memory = 100, "max_memory"),
-        (|limits| limits.max_values = 1, "max_values"),
-        (|limits| limits.max_rank = 3, "max_rank"),
+    let cases = [
+        (limited(|limits| limits.max_memory = 100), "max_memory"),
+        (limited(|limits| limits.max_values = 1), "max_values"),
+        (limited(|limits| limits.max_rank = 3), "max_rank"),
     ];
-    for (change, name) in cases {
-        assert_fails(program.method_with("forward", &limited(change)), ErrorKind::Limit, name);
+    for (options, name) in cases {
+        assert_fails(program.method_with("forward", &options), ErrorKind::Limit, name);
     }
 }
 

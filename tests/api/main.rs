@@ -8,6 +8,7 @@ mod control_flow;
 mod limits;
 mod loading;
 mod mutation;
+mod payloads;
 mod quantised;
 mod state;
 mod threads;
