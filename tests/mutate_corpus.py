@@ -57,7 +57,9 @@ def attempt(pteron: str, programs: list[Path], folder: Path, seed: int) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", type=Path, help="searched for .pte files; a .case beside one gives its inputs")
+    parser.add_argument(
+        "programs", type=Path, help="searched for .pte files; a .case beside one gives its inputs"
+    )
     parser.add_argument("--pteron", default="target/release/pteron")
     parser.add_argument("--count", type=int, default=100_000)
     parser.add_argument("--first-seed", type=int, default=0)

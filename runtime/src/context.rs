@@ -19,11 +19,26 @@ pub(crate) struct Resources {
     pub options: Options,
     /// How many random seeds have been handed out.
     pub draws: Cell<u64>,
+    pub headroom: Cell<Headroom>,
+}
+
+/// How much more scratch memory than it asks for a kernel gets in the first run, so that larger shapes find it there.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Headroom {
+    /// How many times larger an input can become.
+    pub factor: usize,
+    /// The most bytes worth adding, since not all scratch memory grows with the inputs.
+    pub cap: usize,
 }
 
 impl Resources {
     pub fn new(options: &Options) -> Self {
-        Self { scratch: Default::default(), options: options.clone(), draws: Cell::new(0) }
+        Self {
+            scratch: Default::default(),
+            options: options.clone(),
+            draws: Cell::new(0),
+            headroom: Cell::default(),
+        }
     }
 }
 
@@ -51,11 +66,14 @@ impl<'a> Context<'a> {
             bail!(Limit, "a kernel may hold at most {SCRATCH_BUFFERS} scratch buffers at once");
         };
         let bytes = len.saturating_mul(size_of::<T>());
-        if buffer.len() < bytes {
+        let Headroom { factor, cap } = self.resources.headroom.get();
+        let wanted = bytes.saturating_mul(factor.max(1)).min(bytes.saturating_add(cap));
+        if buffer.len() < wanted {
             let limit = self.resources.options.limits.max_memory;
             ensure!(bytes as u64 <= limit, Limit, "{bytes} bytes of scratch exceed the limit of {limit}");
             *buffer = Buffer::default();
-            *buffer = Buffer::zeroed(bytes)?;
+            let allowed = usize::try_from(limit).map_or(wanted, |limit| wanted.min(limit));
+            *buffer = Buffer::zeroed(allowed).or_else(|_| Buffer::zeroed(bytes))?;
         }
         Ok(Scratch { buffer, bytes, element: PhantomData })
     }

@@ -47,7 +47,8 @@ impl Method {
     }
 
     /// Runs the method. The outputs are borrowed from it, and nothing is allocated after the first run.
-    /// With dynamic shapes, an operator that was not optimised may grow its scratch memory for a new shape.
+    /// The exceptions are a branch that is taken for the first time, and an operator that needs a new plan or
+    /// disproportionately more scratch memory for a new dynamic shape, as an FFT does.
     ///
     /// After an error the method can run again, though its state may hold part of the failed run's updates.
     pub fn run(&mut self, inputs: &[Value]) -> Result<&[Value<'_>]> {

@@ -4,7 +4,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use pteron::{Options, Program, Tensor, Value};
+use pteron::{Program, Tensor, Value};
 
 use crate::common::{Example, NETWORKS, both_paths, fixture, large_network, nested_total, vector};
 
@@ -34,11 +34,7 @@ static ALLOCATOR: Counting = Counting;
 
 /// Makes the first call, then all the calls several times, on both paths and on one and two threads.
 fn assert_settles(name: &str, program: &Program, method: &str, calls: &[[Value; 1]]) {
-    assert_settles_on(&both_paths(), name, program, method, calls);
-}
-
-fn assert_settles_on(paths: &[Options], name: &str, program: &Program, method: &str, calls: &[[Value; 1]]) {
-    for (path, options) in paths.iter().enumerate() {
+    for (path, options) in both_paths().into_iter().enumerate() {
         for threads in [1, 2] {
             let before_loading = ALLOCATIONS.get();
             let mut method = program.method_with(method, &options.clone().threads(threads)).unwrap();
@@ -91,9 +87,7 @@ fn shapes_that_grow_and_shrink() {
     let x = [0.5f32; 24];
     let calls = [2, 6, 1, 5].map(|rows| [Tensor::new(&x[..4 * rows], [rows, 4]).unwrap().into()]);
     for name in ["rows.portable", "rows.xnnpack"] {
-        assert_settles_on(&[Options::new()], name, &fixture(name), "forward", &calls);
-        // A plain kernel sizes its scratch memory by the shapes that it has met, so it settles on the largest.
-        assert_settles(name, &fixture(name), "forward", &calls[1..]);
+        assert_settles(name, &fixture(name), "forward", &calls);
     }
 }
 

@@ -85,9 +85,7 @@ fn convolution(
 }
 
 fn padded() -> ConvOptions {
-    let mut options = ConvOptions::default();
-    options.padding = 1;
-    options
+    ConvOptions { padding: 1, ..ConvOptions::default() }
 }
 
 #[test]

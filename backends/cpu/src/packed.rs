@@ -39,6 +39,8 @@ pub(crate) struct Packer<'a> {
     used: Cell<u64>,
     /// The constants that have been packed.
     spent: RefCell<Vec<Bytes>>,
+    /// Where filters are scaled and joined. A buffer for each would leave holes between the packed weights.
+    spare: RefCell<Vec<f32>>,
 }
 
 impl Drop for Packer<'_> {
@@ -50,7 +52,13 @@ impl Drop for Packer<'_> {
 
 impl<'a> Packer<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, isa: Isa::current(), used: Cell::new(0), spent: RefCell::default() }
+        Self {
+            options,
+            isa: Isa::current(),
+            used: Cell::new(0),
+            spent: RefCell::default(),
+            spare: RefCell::default(),
+        }
     }
 
     pub fn threads(&self) -> &'a dyn Parallel {
@@ -77,7 +85,8 @@ impl<'a> Packer<'a> {
         weights.identify(&mut key);
         self.shared(key, weights.parts().iter().map(|part| part.storage().clone()).collect(), || {
             self.charge(weights.shape().iter().product::<usize>().saturating_mul(size_of::<f32>()))?;
-            let (filter, strides) = weights.filter()?;
+            let mut spare = self.spare.borrow_mut();
+            let (filter, strides) = weights.filter(&mut spare)?;
             let store = |len, fill: &mut dyn FnMut(&mut [u8])| {
                 let fill = &mut |bytes: &mut [u8]| {
                     fill(bytes);
@@ -86,7 +95,7 @@ impl<'a> Packer<'a> {
                 self.fetch(kind, weights, len, fill).ok().map(|bytes| Arc::new(bytes) as Stored)
             };
             let store = self.options.weight_cache.is_some().then_some(&store as Store);
-            pack(&filter, &strides, Packing { threads: self.threads(), store })
+            pack(filter, &strides, Packing { threads: self.threads(), store })
                 .map_err(|cause| error!(Limit, "{cause}"))
         })
     }

@@ -8,7 +8,7 @@ use core::cell::Cell;
 
 use super::memory::{IntList, Storage};
 use super::{Args, Memory, aliasing};
-use crate::context::Resources;
+use crate::context::{Headroom, Resources};
 use crate::load::Budget;
 use crate::plan::{Action, Operand, Plan, Region, Step};
 use crate::watch::Watch;
@@ -27,6 +27,7 @@ pub(crate) struct Interpreter {
     pub delegates: Vec<(String, Box<dyn Delegate>)>,
     pub resources: Resources,
     steps: Vec<LinkedStep>,
+    has_run: bool,
     /// The scalars that steps write, with the values that each run starts from. A loop resets its counter only
     /// when it ends, so a failed run would otherwise spoil the next.
     start_values: Vec<(usize, Option<Scalar>)>,
@@ -72,6 +73,7 @@ impl Interpreter {
             delegates: core::mem::take(&mut plan.delegates),
             resources: Resources::new(options),
             steps: steps.collect(),
+            has_run: false,
             start_values: start_values.filter(|(index, value)| variable[*index] && value.is_some()).collect(),
         })
     }
@@ -102,6 +104,8 @@ impl Interpreter {
             }
             position = next;
         }
+        self.has_run = true;
+        self.resources.headroom.take();
         Ok(())
     }
 
@@ -125,6 +129,10 @@ impl Interpreter {
         let memory = &mut self.memory;
         for &list in &*variable_lists {
             memory.refresh(list)?;
+        }
+        if !self.has_run {
+            let is_kernel = matches!(action, Action::Kernel(_));
+            self.resources.headroom.set(if is_kernel { memory.headroom(args) } else { Headroom::default() });
         }
         let cx = &mut Context { resources: &self.resources, watch, cache, tracer };
         #[allow(unsafe_code)]

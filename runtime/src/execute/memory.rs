@@ -4,7 +4,8 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cell::Cell;
 
-use crate::plan::{Operand, Place, Region, Slot};
+use crate::context::Headroom;
+use crate::plan::{Arg, Operand, Place, Region, Slot};
 use crate::{Buffer, Bytes, Result, Scalar, Shape, Tensor, TensorMut, Value, bail, ensure};
 
 pub(super) enum Storage {
@@ -95,6 +96,21 @@ impl Memory {
             Operand::Text(text) => Value::Text(text),
             _ => Value::None,
         }
+    }
+
+    /// How far the tensors of a step are below their bounds.
+    #[cold]
+    pub(super) fn headroom(&self, args: &[Arg]) -> Headroom {
+        let slots = args.iter().flat_map(|arg| arg.operand.slots()).map(|slot| &self.slots[slot]);
+        slots.fold(Headroom::default(), |room, slot| {
+            let most = slot.info().max_bytes();
+            // Kernels widen an element to at most 16 bytes.
+            let widened = (most / slot.dtype().size()).saturating_mul(16);
+            Headroom {
+                factor: room.factor.max(most.div_ceil(slot.byte_len().max(1))),
+                cap: room.cap.max(widened),
+            }
+        })
     }
 
     /// Brings a list up to date with its scalars.

@@ -1,7 +1,5 @@
 //! A layer's parameters, with the arithmetic that passes have folded into them left until packing.
 
-use std::borrow::Cow;
-
 use pteron_runtime::{Bytes, DType, Result, ensure};
 
 use super::{Constant, View};
@@ -155,27 +153,27 @@ impl Weights {
         (only.dtype() == DType::F32 && only.view().is_contiguous()).then(|| only.dense().ok())?
     }
 
-    /// The scaled filter and its strides. It is read in place if it can be.
-    pub fn filter(&self) -> Result<(Cow<'_, [f32]>, Vec<usize>)> {
+    /// The scaled filter and its strides. It is read in place if it can be, and else made in `floats`.
+    pub fn filter<'a>(&'a self, floats: &'a mut Vec<f32>) -> Result<(&'a [f32], Vec<usize>)> {
         if let ([only], None) = (&self.parts[..], &self.scale)
             && only.dtype() == DType::F32
         {
             let all: &[f32] = bytemuck::cast_slice(only.storage());
-            return Ok((Cow::Borrowed(&all[only.view().offset..]), only.view().strides.clone()));
+            return Ok((&all[only.view().offset..], only.view().strides.clone()));
         }
-        let mut floats = Vec::new();
+        floats.clear();
         floats.try_reserve_exact(self.shape.iter().product())?;
         for part in &self.parts {
             match part.dtype() {
                 DType::I8 => floats.extend(part.dense()?.iter().map(|&byte| f32::from(byte as i8))),
-                _ => part.append_floats(&mut floats)?,
+                _ => part.append_floats(floats)?,
             }
         }
         let channel_len = floats.len() / self.outputs;
         for (channel, factor) in floats.chunks_exact_mut(channel_len).zip(self.scale.iter().flatten()) {
             channel.iter_mut().for_each(|weight| *weight *= factor);
         }
-        Ok((Cow::Owned(floats), View::dense(&self.shape).strides))
+        Ok((floats, View::dense(&self.shape).strides))
     }
 
     /// Appends bytes that no different weights would, for as long as these live.
