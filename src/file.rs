@@ -18,12 +18,17 @@ impl Source for Mapping {
 
     #[cfg(unix)]
     fn release(&self, part: &[u8]) {
+        const HUGE_PAGE: usize = 2 << 20;
         let offset = part.as_ptr().addr().wrapping_sub(self.0.as_ptr().addr());
         if offset.checked_add(part.len()).is_some_and(|end| end <= self.0.len()) && !part.is_empty() {
+            // Reading a page can map the whole huge page around it, which beside a large weight is worth dropping.
+            let unit = if part.len() >= HUGE_PAGE / 4 { HUGE_PAGE } else { 1 };
+            let start = offset / unit * unit;
+            let end = (offset + part.len()).next_multiple_of(unit).min(self.0.len());
             // SAFETY: the mapping is a read-only view of a file, so dropped pages come back with the same bytes.
             // The call is only a hint, and may fail.
             _ = unsafe {
-                self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, part.len())
+                self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, start, end - start)
             };
         }
     }

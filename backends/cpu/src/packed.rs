@@ -87,6 +87,10 @@ impl<'a> Packer<'a> {
             self.charge(weights.shape().iter().product::<usize>().saturating_mul(size_of::<f32>()))?;
             let mut spare = self.spare.borrow_mut();
             let (filter, strides) = weights.filter(&mut spare)?;
+            // If that made a copy, the original need not be in memory while a third is made.
+            if weights.scale().is_some() || weights.parts().len() > 1 {
+                weights.parts().iter().for_each(|part| part.storage().release());
+            }
             let store = |len, fill: &mut dyn FnMut(&mut [u8])| {
                 let fill = &mut |bytes: &mut [u8]| {
                     fill(bytes);
