@@ -3,6 +3,6 @@
 
 use pteron_fuzz::choices::Choices;
 
-libfuzzer_sys::fuzz_target!(
-    |bytes: &[u8]| _ = pteron_fuzz::hostile_payloads::exercise(&mut Choices::new(bytes, 0))
-);
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    pteron_fuzz::hostile_payloads::exercise(&mut Choices::new(bytes, 0));
+});

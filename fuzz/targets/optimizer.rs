@@ -3,6 +3,6 @@
 
 use pteron_fuzz::choices::Choices;
 
-libfuzzer_sys::fuzz_target!(
-    |bytes: &[u8]| _ = pteron_fuzz::random_graphs::check(Choices::new(bytes, 0), "fuzzed")
-);
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    pteron_fuzz::random_graphs::check(Choices::new(bytes, 0), "fuzzed");
+});
