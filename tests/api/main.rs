@@ -5,6 +5,8 @@ mod backends;
 mod bad_input;
 mod common;
 mod control_flow;
+#[path = "../support/damaged.rs"]
+mod damaged;
 mod limits;
 mod loading;
 mod mutation;

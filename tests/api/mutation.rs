@@ -2,7 +2,7 @@
 //!
 //! `PTERON_MUTANTS` sets how many are made from each file, for a longer search than CI's.
 
-use pteron::{Limits, Options, Program, Result, Tensor, Value, ValueInfo};
+use pteron::{Program, Result};
 
 use crate::common::{NETWORKS, bytes, nested_total, path};
 use crate::quantised::payloads::{FILTERS, dynamic_layers, static_layer};
@@ -28,28 +28,11 @@ fn mutate(file: &[u8], seed: u64) -> Vec<u8> {
     file
 }
 
-/// Loads the method that does the work, and runs it twice on inputs of its own shapes.
+/// Runs the method that does the work.
 fn exercise(program: Result<Program>, optimize: bool) -> Result<()> {
-    let (program, mut limits) = (program?, Limits::default());
-    (limits.max_memory, limits.loop_fuel) = (1 << 20, 1000);
+    let program = program?;
     let name = if program.method_names().any(|name| name == "add") { "add" } else { "forward" };
-    let mut method =
-        program.method_with(name, &Options::new().threads(1).optimize(optimize).limits(limits))?;
-    let (meta, zeros) = (method.meta().clone(), vec![0; 1 << 16]);
-    let inputs = meta.inputs().iter().map(|info| match info {
-        ValueInfo::Tensor(info) => {
-            Tensor::from_bytes(&zeros[..info.max_bytes().min(zeros.len())], info.dtype(), info.shape())
-                .map(Value::from)
-        }
-        ValueInfo::Scalar(scalar) => Ok((*scalar).into()),
-        _ => Ok(Value::None),
-    });
-    let inputs = inputs.collect::<Result<Vec<_>>>()?;
-    let first = method.run(&inputs).map(drop);
-    let snapshot = method.snapshot()?;
-    method.reset()?;
-    method.restore(&snapshot)?;
-    method.run(&inputs).and(first)
+    crate::damaged::run_twice(&program, name, optimize)
 }
 
 fn search(name: &str, file: &[u8], load: impl Fn(Vec<u8>) -> Result<Program>) {
