@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapOptions};
 
 use crate::{Bytes, Result, Source, bail, error};
 
@@ -42,6 +42,21 @@ pub(crate) fn map(path: &Path) -> Result<Bytes> {
         Ok(mapping) if !mapping.is_empty() => Ok(Bytes::new(Mapping(mapping))),
         _ => read_all(file, path),
     }
+}
+
+/// Maps `len` bytes of an open file from `offset`, or all the rest. The file may be closed afterwards.
+pub fn map_range(file: &File, offset: u64, len: Option<u64>) -> Result<Bytes> {
+    let failed = |why: io::Error| error!(Io, "cannot map the open file: {why}");
+    let size = file.metadata().map_err(failed)?.len();
+    let len = len.unwrap_or(size.saturating_sub(offset));
+    // Touching a mapped page past the end of a file kills the process.
+    let within = offset.checked_add(len).is_some_and(|end| end <= size);
+    let Some(len) = usize::try_from(len).ok().filter(|&len| within && len > 0) else {
+        bail!(Io, "the open file has {size} bytes, so it has no model in {len} bytes at offset {offset}");
+    };
+    // SAFETY: as in `map`.
+    let mapping = unsafe { MmapOptions::new().offset(offset).len(len).map(file) };
+    Ok(Bytes::new(Mapping(mapping.map_err(failed)?)))
 }
 
 pub(crate) fn read(path: &Path) -> Result<Bytes> {

@@ -17,6 +17,8 @@
 //! or a [`kernel!`], extend [`standard_registry`] and pass it in the [`Options`].
 
 mod file;
+#[doc(hidden)]
+pub mod foreign;
 mod options;
 mod program;
 mod registry;

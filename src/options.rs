@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use crate::weight_cache::Cache;
-use crate::{Limits, Registry, Result, standard_registry};
+use crate::{Limits, Registry, Result, ensure, standard_registry};
 
 static START: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
 static STANDARD: LazyLock<Arc<Registry>> = LazyLock::new(|| Arc::new(standard_registry()));
@@ -18,6 +18,7 @@ pub struct Options {
     optimize: bool,
     seed: u64,
     limits: Limits,
+    backend_options: Vec<[String; 3]>,
     weight_cache: Option<PathBuf>,
 }
 
@@ -36,6 +37,7 @@ impl Options {
             optimize: true,
             seed: 0,
             limits: Limits::default(),
+            backend_options: Vec::new(),
             weight_cache: None,
         }
     }
@@ -63,6 +65,12 @@ impl Options {
     /// Caps on what the method may use.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Sets an option that the backend with this id reads through [`InitContext::option`](crate::InitContext::option).
+    pub fn backend_option(mut self, backend: &str, key: &str, value: &str) -> Self {
+        self.backend_options.push([backend, key, value].map(String::from));
+        self
     }
 
     /// Keeps packed weights in this file. Later loads map them from there, so they take no memory that the system
@@ -93,6 +101,15 @@ impl Options {
         let registry = self.registry.as_ref().unwrap_or_else(|| &STANDARD);
         let mut options = pteron_runtime::Options::new(Arc::clone(registry));
         (options.optimize, options.seed, options.limits) = (self.optimize, self.seed, self.limits);
+        for [backend, key, _] in &self.backend_options {
+            ensure!(
+                registry.backend(backend).is_some(),
+                InvalidInput,
+                "option \"{key}\" is for backend \"{backend}\", which is not registered (registered: {})",
+                registry.backends().map(|backend| backend.id()).collect::<Vec<_>>().join(", ")
+            );
+        }
+        options.backend_options.clone_from(&self.backend_options);
         options.clock = Some(|| START.elapsed());
         options.threads = crate::threads::team(self.threads)?;
         Ok(options)

@@ -69,12 +69,20 @@ pub struct InitContext<'a> {
     pub(crate) options: &'a Options,
     pub(crate) budget: &'a Budget,
     pub(crate) depth: usize,
+    /// The id of the backend that is at work.
+    pub(crate) backend: &'a str,
 }
 
 impl InitContext<'_> {
     /// The options that the method is being loaded with.
     pub fn options(&self) -> &Options {
         self.options
+    }
+
+    /// The value that the application set for this backend under `key`, for this load.
+    pub fn option(&self, key: &str) -> Option<&str> {
+        let mut options = self.options.backend_options.iter();
+        options.rfind(|[backend, name, _]| backend == self.backend && name == key).map(|[.., value]| &**value)
     }
 
     /// The bytes stored under `key`, in the program or one of its data files.

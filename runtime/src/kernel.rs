@@ -10,7 +10,8 @@ pub struct Kernel {
     name: &'static str,
     signature: &'static [Param],
     standard: bool,
-    pub(crate) run: fn(&mut Context, &mut Args) -> Result<()>,
+    /// `None` for a closure, which the registry holds.
+    run: Option<fn(&mut Context, &mut Args) -> Result<()>>,
 }
 
 impl Kernel {
@@ -20,7 +21,19 @@ impl Kernel {
         _function: &F,
         run: fn(&mut Context, &mut Args) -> Result<()>,
     ) -> Self {
-        Self { name, signature: F::SIGNATURE, standard: false, run }
+        Self { name, signature: F::SIGNATURE, standard: false, run: Some(run) }
+    }
+
+    pub(crate) fn of_closure(name: &'static str, signature: &'static [Param]) -> Self {
+        Self { name, signature, standard: false, run: None }
+    }
+
+    #[inline]
+    pub(crate) fn run(&self, cx: &mut Context, args: &mut Args) -> Result<()> {
+        match self.run {
+            Some(run) => run(cx, args),
+            None => cx.resources.options.registry.closure(self.name)?(cx, args),
+        }
     }
 
     /// Vouches that the kernel means what PyTorch means by its name, so an optimiser may replace it.

@@ -3,13 +3,15 @@
 use alloc::vec::Vec;
 use core::fmt;
 
+use crate::error::List;
 use crate::execute::{Interpreter, Outputs};
 use crate::load::Budget;
 use crate::plan::{Operand, Plan};
 use crate::state::State;
 use crate::watch::Watch;
 use crate::{
-    Canceller, Context, MethodMeta, Options, Result, Scalar, Tensor, Tracer, Value, ValueInfo, bail, ensure,
+    Canceller, Context, MethodMeta, Options, Result, Scalar, TensorMut, Tracer, Value, ValueInfo, bail,
+    ensure,
 };
 
 /// One method of a program, with its own memory and state. Load one for each thread that runs it.
@@ -76,7 +78,9 @@ impl Method {
         let input = Input { index, method: name };
         match (operand, expected, value) {
             (Operand::Tensor(slot), ValueInfo::Tensor(info), Value::Tensor(tensor)) => {
-                input.check_tensor(&tensor, info)?;
+                let dtype = tensor.dtype();
+                ensure!(dtype == info.dtype, InvalidInput, "{input} is {dtype}, but must be {}", info.dtype);
+                input.check_shape(tensor.shape(), info)?;
                 memory.tensor_mut(*slot).copy_from(&tensor)?;
             }
             (Operand::Scalar(scalar), ValueInfo::None, Value::Scalar(int @ Scalar::Int(_))) => {
@@ -93,6 +97,22 @@ impl Method {
         }
         self.is_set[index] = true;
         Ok(())
+    }
+
+    /// The method's own memory for a tensor input of this shape, to fill in place of a copy by
+    /// [`set_input`](Self::set_input). Write every element, in the tensor's dim order.
+    pub fn input_mut(&mut self, index: usize, shape: &[usize]) -> Result<TensorMut<'_>> {
+        let input = Input { index, method: &self.meta.name };
+        let (Some(&Operand::Tensor(slot)), Some(ValueInfo::Tensor(info))) =
+            (self.inputs.get(index), self.meta.inputs.get(index))
+        else {
+            bail!(InvalidInput, "{input} is not a tensor; it takes {}", List(self.meta.inputs.iter()));
+        };
+        input.check_shape(shape, info)?;
+        let mut tensor = self.interpreter.memory.tensor_mut(slot);
+        tensor.resize(shape)?;
+        self.is_set[index] = true;
+        Ok(tensor)
     }
 
     /// Runs the method on inputs given by [`set_input`](Self::set_input). Each run needs all of them set again.
@@ -115,7 +135,7 @@ impl Method {
             InvalidInput,
             "`{}` takes {wanted} input{plural} ({}), but was given {given}",
             self.meta.name,
-            crate::error::List(self.meta.inputs.iter())
+            List(self.meta.inputs.iter())
         );
         inputs.iter().enumerate().try_for_each(|(index, value)| self.set_input(index, *value))
     }
@@ -158,9 +178,8 @@ impl fmt::Display for Input<'_> {
 }
 
 impl Input<'_> {
-    fn check_tensor(&self, tensor: &Tensor, info: &crate::TensorInfo) -> Result<()> {
-        let (dtype, shape, bounds) = (tensor.dtype(), tensor.shape(), info.shape());
-        ensure!(dtype == info.dtype, InvalidInput, "{self} is {dtype}, but must be {}", info.dtype);
+    fn check_shape(&self, shape: &[usize], info: &crate::TensorInfo) -> Result<()> {
+        let bounds = info.shape();
         ensure!(
             shape.len() == bounds.len(),
             InvalidInput,

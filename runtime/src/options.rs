@@ -1,6 +1,8 @@
 //! What a method is loaded with.
 
+use alloc::string::String;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use crate::{Parallel, Registry, Serial};
@@ -52,6 +54,9 @@ pub struct Options {
     pub limits: Limits,
     /// Gives the time since any fixed moment. [`Limits::timeout`] needs it.
     pub clock: Option<fn() -> Duration>,
+    /// Each is a backend's id, a key and a value, for [`InitContext::option`](crate::InitContext::option).
+    #[doc(hidden)]
+    pub backend_options: Vec<[String; 3]>,
     #[doc(hidden)]
     pub weight_cache: Option<Arc<dyn crate::WeightCache>>,
 }
@@ -67,6 +72,7 @@ impl Options {
             seed: 0,
             limits: Limits::default(),
             clock: None,
+            backend_options: Vec::new(),
             weight_cache: None,
         }
     }

@@ -43,6 +43,13 @@ pub enum ParamKind {
     Ignored,
 }
 
+impl Param {
+    #[doc(hidden)]
+    pub const fn new(kind: ParamKind, optional: bool) -> Self {
+        Self { kind, optional }
+    }
+}
+
 impl ParamKind {
     pub(crate) fn access(self) -> Access {
         match self {

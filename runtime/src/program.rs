@@ -60,7 +60,7 @@ impl Program {
     /// Verifies a method, resolves its operators, initialises its delegates and allocates its memory.
     pub fn method(&self, name: &str, options: &Options) -> Result<Method> {
         let budget = &Budget::new(options, self.file.bytes().len());
-        load::load(&mut InitContext { program: self, options, budget, depth: 0 }, name)
+        load::load(&mut InitContext { program: self, options, budget, depth: 0, backend: "" }, name)
     }
 
     /// Loads methods that share their mutable buffers.

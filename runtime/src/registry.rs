@@ -1,17 +1,21 @@
 //! The kernels and backends that programs may name.
 
-use alloc::boxed::Box;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use crate::plan::Optimizer;
-use crate::{Backend, Kernel, prim};
+use crate::{Args, Backend, Context, Kernel, Param, Result, error, prim};
+
+type Closure = dyn Fn(&mut Context, &mut Args) -> Result<()> + Send + Sync;
 
 /// An explicit list of kernels and backends. What is never added is never linked.
 ///
 /// Of two with the same name, the one added later wins.
+#[derive(Clone)]
 pub struct Registry {
     kernels: Vec<Kernel>,
-    backends: Vec<Box<dyn Backend>>,
+    closures: Vec<(&'static str, Arc<Closure>)>,
+    backends: Vec<Arc<dyn Backend>>,
     pub(crate) optimizer: Option<&'static dyn Optimizer>,
 }
 
@@ -24,7 +28,7 @@ impl Default for Registry {
 impl Registry {
     /// A registry with only the prim operators, which do the arithmetic of shapes and loops.
     pub fn new() -> Self {
-        Self { kernels: prim::KERNELS.into(), backends: Vec::new(), optimizer: None }
+        Self { kernels: prim::KERNELS.into(), closures: Vec::new(), backends: Vec::new(), optimizer: None }
     }
 
     /// Adds a kernel made by [`kernel!`](crate::kernel).
@@ -38,11 +42,24 @@ impl Registry {
         self
     }
 
+    /// Adds a kernel that is only known at run time, for bindings to other languages.
+    #[doc(hidden)]
+    pub fn add_closure(&mut self, name: &'static str, signature: &'static [Param], run: Arc<Closure>) {
+        self.closures.retain(|(other, _)| *other != name);
+        self.closures.push((name, run));
+        self.add_kernel(Kernel::of_closure(name, signature));
+    }
+
+    pub(crate) fn closure(&self, name: &str) -> Result<&Closure> {
+        let found = self.closures.iter().find(|(other, _)| *other == name);
+        found.map(|(_, run)| &**run).ok_or_else(|| error!(Unsupported, "{name} belongs to another registry"))
+    }
+
     /// Adds a backend.
     pub fn add_backend(&mut self, backend: impl Backend + 'static) -> &mut Self {
         self.backends.retain(|other| other.id() != backend.id());
         self.optimizer = backend.optimizer().or(self.optimizer);
-        self.backends.push(Box::new(backend));
+        self.backends.push(Arc::new(backend));
         self
     }
 

@@ -139,7 +139,7 @@ impl Interpreter {
         // SAFETY: `link` separated these steps and made this memory for them, and neither has changed since.
         let borrow = |memory| unsafe { Args::new(memory, args) };
         match action {
-            Action::Kernel(kernel) => (kernel.run)(cx, &mut borrow(memory))?,
+            Action::Kernel(kernel) => kernel.run(cx, &mut borrow(memory))?,
             Action::Delegate(index) => self.delegates[*index].1.execute(cx, &mut borrow(memory))?,
             Action::Routine(routine) => routine.execute(cx, &mut borrow(memory))?,
             Action::View => match (&args[0].operand, &args[1].operand, &args[2].operand) {

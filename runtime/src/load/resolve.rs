@@ -59,6 +59,7 @@ pub(super) fn delegates(cx: &mut InitContext, meta: &MethodMeta) -> Result<Vec<(
     let init = |(index, info): (usize, &DelegateInfo)| {
         let id = &info.backend;
         let backend = registry.backend(id).ok_or_else(|| error!(Unsupported, "there is no backend {id}"))?;
+        let cx = &mut InitContext { backend: id, ..*cx };
         let delegate =
             backend.init(cx, info.processed.clone(), &info.specs).map_err(|error| match error.kind() {
                 ErrorKind::NotFound => error,
