@@ -115,6 +115,12 @@ impl Method {
         Ok(tensor)
     }
 
+    /// Whether `bytes` lie in the method's arenas, as only a caller from another language can arrange.
+    #[doc(hidden)]
+    pub fn owns(&self, bytes: &[u8]) -> bool {
+        self.interpreter.memory.holds(bytes.as_ptr())
+    }
+
     /// Runs the method on inputs given by [`set_input`](Self::set_input). Each run needs all of them set again.
     pub fn execute(&mut self) -> Result<&[Value<'_>]> {
         self.execute_with(None, None)

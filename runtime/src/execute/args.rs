@@ -151,6 +151,15 @@ impl<'a> Args<'a> {
         }
     }
 
+    /// Fills the output tensors that have not been taken, for tests that look for what a delegate leaves unwritten.
+    #[doc(hidden)]
+    pub fn fill_outputs(&mut self, byte: u8) {
+        for arg in self.args.iter().skip(self.next_output).filter(|arg| arg.access == Access::Write) {
+            // SAFETY: the step writes them, and none has been handed out.
+            arg.operand.slots().for_each(|slot| unsafe { self.tensors.write(slot) }.bytes_mut().fill(byte));
+        }
+    }
+
     /// Takes an output that is a number, under the same rule as [`output`](Self::output).
     #[inline]
     pub fn scalar_output(&mut self, index: usize) -> Result<ScalarOut<'a>> {

@@ -66,6 +66,11 @@ impl Memory {
         self.regions[place.region].get_mut(place)
     }
 
+    pub fn holds(&self, byte: *const u8) -> bool {
+        let holds = |buffer: &Buffer| byte.addr().wrapping_sub(buffer.raw().addr()) < buffer.raw().len();
+        self.regions.iter().any(|region| matches!(region, Storage::Arena(buffer) if holds(buffer)))
+    }
+
     pub fn arena_mut(&mut self, region: usize) -> Option<&mut Buffer> {
         match self.regions.get_mut(region)? {
             Storage::Arena(buffer) => Some(buffer),

@@ -42,13 +42,13 @@ pub(super) fn kernels(meta: &MethodMeta, registry: &Registry) -> Result<Vec<Kern
     if !operators.is_empty() {
         let ((plural, verb), names) = (number(operators.len()), List(operators.iter()));
         _ = write!(message, "operator{plural} {names}, which {verb} not registered");
-        message += "; add a kernel for each with `Registry::add_kernel`";
+        message += "; add a kernel for each with `Registry::add_kernel`, or from a plugin";
     }
     if backends.iter().any(|id| ACCELERATORS.iter().any(|part| id.contains(part))) {
         message += "; the file was exported for an accelerator: to run it on the CPU, export it again with \
                     `to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])`";
     } else if !backends.is_empty() {
-        message += "; add each backend with `Registry::add_backend`";
+        message += "; add each backend with `Registry::add_backend`, or from a plugin";
     }
     Err(Error::new(ErrorKind::Unsupported, message))
 }

@@ -1,0 +1,35 @@
+#!/bin/sh
+# Builds the C library, and installs it with its header, pkg-config file and CMake package.
+#
+#     bindings/c/install.sh PREFIX [TARGET]
+#
+# With a TARGET, such as aarch64-apple-ios, it builds only the static library, which takes no linker for that system.
+set -eu
+case ${1:--} in -*)
+    echo "usage: $0 PREFIX [TARGET], such as $0 ~/.local" >&2
+    exit 2
+esac
+prefix=$1 target=${2:-} here=$(dirname "$0")
+manifest=$here/Cargo.toml
+
+if [ -n "$target" ]; then
+    cargo rustc --release --manifest-path "$manifest" --crate-type staticlib --target "$target"
+else
+    cargo build --release --manifest-path "$manifest"
+fi
+built=$(cargo metadata --no-deps --format-version 1 --manifest-path "$manifest" |
+    sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/$target/release
+version=$(cargo pkgid --manifest-path "$manifest" | sed 's/.*[#@]//')
+
+mkdir -p "$prefix/include" "$prefix/lib/pkgconfig" "$prefix/lib/cmake/pteron"
+install -m 644 "$here/include/pteron.h" "$prefix/include"
+install -m 644 "$built/libpteron.a" "$prefix/lib"
+for shared in "$built/libpteron.so" "$built/libpteron.dylib"; do
+    if [ -z "$target" ] && [ -f "$shared" ]; then install -m 755 "$shared" "$prefix/lib"; fi
+done
+# Only in a folder of its own, since a shared one may have another library's.
+case $target in *apple*) install -m 644 "$here/include/module.modulemap" "$prefix/include" ;; esac
+sed "s/@VERSION@/$version/" "$here/pteron.pc.in" >"$prefix/lib/pkgconfig/pteron.pc"
+install -m 644 "$here/cmake/pteronConfig.cmake" "$prefix/lib/cmake/pteron"
+sed "s/@VERSION@/$version/" "$here/cmake/pteronConfigVersion.cmake.in" >"$prefix/lib/cmake/pteron/pteronConfigVersion.cmake"
+echo "installed pteron $version in $prefix"

@@ -1,0 +1,193 @@
+//! What a method is loaded with.
+
+use std::ffi::c_char;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pteron::{Limits, Options, Registry, Result, bail, standard_registry};
+use pteron_plugin::pointers::text;
+use pteron_plugin::status::pteron_status;
+use pteron_plugin::tables::{pteron_backend, pteron_kernel};
+
+use crate::errors::guard;
+use crate::handles::{self, create, exclusive, free};
+
+/// How to load a method. Changing them does not affect the methods that are already loaded.
+pub struct pteron_options {
+    inner: Options,
+    limits: Limits,
+    registry: Arc<Registry>,
+}
+
+/// One of the `PTERON_LIMIT_` codes.
+pub type pteron_limit = i32;
+
+/// The most bytes for a method's tensors, for its packed weights, and for each scratch buffer. 16 GiB.
+pub const PTERON_LIMIT_MEMORY: pteron_limit = 1;
+/// How many milliseconds one run may take; it is checked between steps. 0, which means any.
+pub const PTERON_LIMIT_TIMEOUT_MS: pteron_limit = 2;
+/// The most instructions that one run may take in loops and nested programs. 10 million.
+pub const PTERON_LIMIT_LOOP_FUEL: pteron_limit = 3;
+/// How deeply programs may be nested inside delegates. 8.
+pub const PTERON_LIMIT_NESTING: pteron_limit = 4;
+/// The most values in a method. 10 million.
+pub const PTERON_LIMIT_VALUES: pteron_limit = 5;
+/// The most axes of a tensor. 16.
+pub const PTERON_LIMIT_RANK: pteron_limit = 6;
+
+impl pteron_options {
+    pub(crate) fn resolve(&self) -> Options {
+        self.inner.clone().limits(self.limits).registry(Arc::clone(&self.registry))
+    }
+}
+
+/// # Safety
+/// `options` is null or a live handle that no other thread is using.
+unsafe fn edit(
+    options: *mut pteron_options,
+    edit: impl FnOnce(&mut pteron_options) -> Result<()>,
+) -> pteron_status {
+    // SAFETY: the caller's promise.
+    guard(|| edit(unsafe { exclusive(options, "options") }?))
+}
+
+/// # Safety
+/// As for [`edit`].
+unsafe fn set(options: *mut pteron_options, set: impl FnOnce(Options) -> Result<Options>) -> pteron_status {
+    // SAFETY: the caller's promise.
+    unsafe { edit(options, |options| set(options.inner.clone()).map(|changed| options.inner = changed)) }
+}
+
+/// The defaults: the standard kernels and backends, optimised, on the fast cores.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_new(out: *mut *mut pteron_options) -> pteron_status {
+    let defaults = || {
+        Ok(pteron_options {
+            inner: Options::new(),
+            limits: Limits::default(),
+            registry: standard_registry().into(),
+        })
+    };
+    // SAFETY: the library's contract.
+    unsafe { create(out, defaults) }
+}
+
+/// How many threads a run may use, the caller's included: 1 to 1024. Results do not depend on it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_set_threads(
+    options: *mut pteron_options,
+    threads: usize,
+) -> pteron_status {
+    // SAFETY: the library's contract.
+    unsafe { set(options, |options| Ok(options.threads(threads))) }
+}
+
+/// Whether to fuse and reorder the method's work at load. Without it, each instruction runs as written.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_set_optimize(
+    options: *mut pteron_options,
+    optimize: bool,
+) -> pteron_status {
+    // SAFETY: the library's contract.
+    unsafe { set(options, |options| Ok(options.optimize(optimize))) }
+}
+
+/// Where random operators start.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_set_seed(options: *mut pteron_options, seed: u64) -> pteron_status {
+    // SAFETY: the library's contract.
+    unsafe { set(options, |options| Ok(options.seed(seed))) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_set_limit(
+    options: *mut pteron_options,
+    limit: pteron_limit,
+    value: u64,
+) -> pteron_status {
+    let apply = |pteron_options { limits, .. }: &mut pteron_options| {
+        let count = usize::try_from(value).unwrap_or(usize::MAX);
+        match limit {
+            PTERON_LIMIT_MEMORY => limits.max_memory = value,
+            PTERON_LIMIT_TIMEOUT_MS => limits.timeout = (value > 0).then(|| Duration::from_millis(value)),
+            PTERON_LIMIT_LOOP_FUEL => limits.loop_fuel = value,
+            PTERON_LIMIT_NESTING => limits.max_nesting = count,
+            PTERON_LIMIT_VALUES => limits.max_values = count,
+            PTERON_LIMIT_RANK => limits.max_rank = count,
+            _ => bail!(InvalidInput, "{limit} is not one of the PTERON_LIMIT_ codes"),
+        }
+        Ok(())
+    };
+    // SAFETY: the library's contract.
+    unsafe { edit(options, apply) }
+}
+
+/// Keeps packed weights in this file, and maps them from there at later loads. Give each model a file of its own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_set_weight_cache(
+    options: *mut pteron_options,
+    path: *const c_char,
+) -> pteron_status {
+    // SAFETY: the library's contract.
+    unsafe { set(options, |options| Ok(options.weight_cache(handles::path(path)?))) }
+}
+
+/// Sets an option that the backend with this id can read while it makes a delegate.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_set_backend_option(
+    options: *mut pteron_options,
+    backend: *const c_char,
+    key: *const c_char,
+    value: *const c_char,
+) -> pteron_status {
+    // SAFETY: the library's contract.
+    unsafe {
+        set(options, |options| {
+            Ok(options.backend_option(text(backend, "backend")?, text(key, "key")?, text(value, "value")?))
+        })
+    }
+}
+
+/// Adds a backend, in place of any with its id. The table and the id are copied.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_add_backend(
+    options: *mut pteron_options,
+    backend: *const pteron_backend,
+) -> pteron_status {
+    // SAFETY: the library's contract.
+    unsafe {
+        edit(options, |options| pteron_plugin::add_backend(Arc::make_mut(&mut options.registry), backend))
+    }
+}
+
+/// Adds a kernel, in place of any with its name. The table and the schema are copied.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_add_kernel(
+    options: *mut pteron_options,
+    kernel: *const pteron_kernel,
+) -> pteron_status {
+    // SAFETY: the library's contract.
+    unsafe {
+        edit(options, |options| pteron_plugin::add_kernel(Arc::make_mut(&mut options.registry), kernel))
+    }
+}
+
+/// Adds the backends and kernels of a shared library. This runs its code, and it stays loaded for good.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_add_plugin(
+    options: *mut pteron_options,
+    path: *const c_char,
+) -> pteron_status {
+    // SAFETY: the library's contract.
+    unsafe {
+        edit(options, |options| {
+            pteron_plugin::load(Arc::make_mut(&mut options.registry), handles::path(path)?)
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_free(options: *mut pteron_options) {
+    // SAFETY: the library's contract.
+    unsafe { free(options) }
+}
