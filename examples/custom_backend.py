@@ -1,4 +1,4 @@
-"""The export side of custom_backend.rs: lowers chains of element-wise functions to `ChainBackend`."""
+"""The export side of custom_backend.rs and plugin.c: lowers element-wise functions to `ChainBackend`."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from executorch.exir.backend.compile_spec_schema import CompileSpec
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
 from executorch.exir.dialects._ops import ops
 from torch import Tensor, nn
-from torch.export import ExportedProgram
+from torch.export import Dim, ExportedProgram
 
 FUNCTIONS = {ops.edge.aten.sin.default: "sin", ops.edge.aten.exp.default: "exp"}
 
@@ -47,9 +47,11 @@ class Model(nn.Module):
 
 
 def main() -> None:
-    exported = torch.export.export(Model(), (torch.ones(4),))
-    program = to_edge_transform_and_lower(exported, partitioner=[ChainPartitioner()]).to_executorch()
-    Path(__file__).with_suffix(".pte").write_bytes(program.buffer)
+    exported = torch.export.export(Model(), (torch.ones(4),), dynamic_shapes=({0: Dim("length", max=8)},))
+    # The second file is not lowered. It gives the test kit the right answers.
+    for suffix, partitioners in ((".pte", [ChainPartitioner()]), (".reference.pte", [])):
+        program = to_edge_transform_and_lower(exported, partitioner=partitioners).to_executorch()
+        Path(__file__).with_suffix(suffix).write_bytes(program.buffer)
 
 
 if __name__ == "__main__":

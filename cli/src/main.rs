@@ -1,5 +1,4 @@
 //! The `pteron` command.
-#![forbid(unsafe_code)]
 
 mod array;
 mod commands;
@@ -12,6 +11,7 @@ mod model;
 mod needs;
 mod number;
 mod output;
+mod plugins;
 mod runner;
 mod text;
 mod timeline;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use pteron::{Method, MethodMeta, Options, Program, Result, bail};
 
 use crate::limits::LimitArgs;
+use crate::plugins::{PluginArgs, backend_option};
 
 /// A program and its data files.
 #[derive(clap::Args)]
@@ -45,14 +46,23 @@ pub struct MethodArgs {
     pub seed: u64,
     #[command(flatten)]
     limits: LimitArgs,
+    #[command(flatten)]
+    pub plugins: PluginArgs,
+    /// An option for one backend (repeatable)
+    #[arg(long, value_name = "BACKEND:KEY=VALUE", value_parser = backend_option)]
+    backend_option: Vec<[String; 3]>,
 }
 
 impl MethodArgs {
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> Result<Options> {
         let options =
             Options::new().optimize(!self.no_optimize).seed(self.seed).limits(self.limits.enforce());
         let options = self.weight_cache.iter().fold(options, Options::weight_cache);
-        self.threads.into_iter().fold(options, |options, threads| options.threads(threads.get()))
+        let mut options = options.registry(self.plugins.registry()?);
+        for [backend, key, value] in &self.backend_option {
+            options = options.backend_option(backend, key, value);
+        }
+        Ok(self.threads.into_iter().fold(options, |options, threads| options.threads(threads.get())))
     }
 
     pub fn name<'a>(&'a self, program: &'a Program) -> Result<&'a str> {
@@ -66,7 +76,7 @@ impl MethodArgs {
 
     pub fn load(&self) -> Result<Method> {
         let program = self.program.open()?;
-        program.method_with(self.name(&program)?, &self.options())
+        program.method_with(self.name(&program)?, &self.options()?)
     }
 }
 

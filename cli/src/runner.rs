@@ -15,6 +15,7 @@ use crate::files;
 use crate::input::{Call, filled};
 use crate::model::{ProgramArgs, default_method};
 use crate::output::{Output, summary};
+use crate::plugins::PluginArgs;
 use crate::text::{count, note};
 
 /// Runs a program, with the flags of ExecuTorch's executor_runner
@@ -45,6 +46,8 @@ pub struct Runner {
     /// How much of the outputs to print
     #[arg(long, value_enum, default_value_t = Print::Summary)]
     print_output: Print,
+    #[command(flatten)]
+    plugins: PluginArgs,
     #[cfg(feature = "tools")]
     #[command(flatten)]
     developer: DeveloperArgs,
@@ -79,6 +82,7 @@ impl Runner {
             Ok(threads @ 1..) => Options::new().threads(threads),
             _ => Options::new(),
         };
+        let options = options.registry(self.plugins.registry()?);
         #[cfg(feature = "tools")]
         if is_bundle(&file.model) {
             return self.developer.run_bundle(&file, name, &options);

@@ -9,6 +9,7 @@
 //! | [`lower`] | Hands parts of a program to a backend |
 //! | [`onnx`] | Translates a method to ONNX opset 10 |
 //! | [`draw`] | Draws a method as a web page or for Graphviz |
+//! | [`kit`] | Tests a backend |
 //! | [`bundled`], [`etdump`] | ExecuTorch's bundled test cases and profiles |
 #![forbid(unsafe_code)]
 
@@ -17,6 +18,7 @@ pub mod bundled;
 pub mod draw;
 pub mod etdump;
 mod flow;
+pub mod kit;
 pub mod lower;
 pub mod onnx;
 mod payload;

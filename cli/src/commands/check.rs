@@ -22,7 +22,7 @@ pub struct Check {
     tolerance: Option<f64>,
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
+pub fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| *share >= 0.0).ok_or("write a number that is not negative, such as 1e-4")
 }
 
@@ -30,7 +30,7 @@ impl Check {
     pub fn execute(&self) -> Result<()> {
         let program = self.model.program.open()?;
         let load = |optimize| {
-            program.method_with(self.model.name(&program)?, &self.model.options().optimize(optimize))
+            program.method_with(self.model.name(&program)?, &self.model.options()?.optimize(optimize))
         };
         let (mut optimised, mut plain) = (load(true)?, load(false)?);
         let meta = plain.meta().clone();

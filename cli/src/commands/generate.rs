@@ -55,7 +55,7 @@ impl Generate {
             let tokenizer = scope.spawn(|| Tokenizer::open(&self.tokenizer));
             let name = self.model.name(&program);
             (
-                name.and_then(|name| LanguageModel::load(&program, name, &self.model.options())),
+                name.and_then(|name| LanguageModel::load(&program, name, &self.model.options()?)),
                 tokenizer.join(),
             )
         });

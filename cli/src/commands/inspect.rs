@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
-use pteron::{DimOrder, FileSizes, MethodMeta, Program, Registry, Result, ValueInfo, standard_registry};
+use pteron::{DimOrder, FileSizes, MethodMeta, Program, Registry, Result, ValueInfo};
 use serde_json::{Value, json};
 
 use crate::model::ProgramArgs;
 use crate::needs::Needs;
+use crate::plugins::PluginArgs;
 use crate::text::{count, json_line, printable, size, table};
 use crate::{files, formats};
 
@@ -18,6 +19,8 @@ const KEYS_SHOWN: usize = 8;
 pub struct Inspect {
     #[command(flatten)]
     program: ProgramArgs,
+    #[command(flatten)]
+    plugins: PluginArgs,
     /// Describe only this method
     #[arg(long, value_name = "NAME")]
     method: Option<String>,
@@ -35,7 +38,7 @@ struct Provided<'a> {
 impl Inspect {
     pub fn execute(&self) -> Result<()> {
         let (program, with_data) = (Program::open(&self.program.model)?, self.program.open()?);
-        let provided = Provided { registry: standard_registry(), keys: with_data.data_keys().collect() };
+        let provided = Provided { registry: self.plugins.registry()?, keys: with_data.data_keys().collect() };
         let metas = match &self.method {
             Some(name) => vec![program.meta(name)?],
             None => program.method_names().map(|name| program.meta(name)).collect::<Result<_>>()?,

@@ -34,7 +34,7 @@ impl Run {
             return self.developer.run_bundle(
                 &self.model.program,
                 self.model.method.as_deref(),
-                &self.model.options(),
+                &self.model.options()?,
             );
         }
         #[cfg(feature = "tools")]

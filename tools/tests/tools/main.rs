@@ -3,6 +3,7 @@
 mod bundled;
 mod damaged;
 mod draw;
+mod kit;
 mod lower;
 mod onnx;
 mod split;

@@ -6,6 +6,7 @@ mod lower;
 mod models;
 mod onnx;
 mod split;
+mod test_backend;
 mod verify;
 
 use std::path::Path;
@@ -28,6 +29,8 @@ pub enum Tool {
     Lower(lower::Lower),
     /// Translate a method to ONNX opset 10
     Onnx(onnx::Onnx),
+    /// Check that a backend keeps the rules, on a program that was lowered to it
+    TestBackend(Box<test_backend::TestBackend>),
     /// List and export the reference models
     #[command(subcommand)]
     Models(models::Models),
@@ -41,6 +44,7 @@ impl Tool {
             Self::Split(command) => command.execute(),
             Self::Lower(command) => command.execute(),
             Self::Onnx(command) => command.execute(),
+            Self::TestBackend(command) => command.execute(),
             Self::Models(command) => command.execute(),
         }
     }

@@ -8,12 +8,15 @@ use serde_json::{Value, json};
 
 use crate::files;
 use crate::model::ProgramArgs;
+use crate::plugins::PluginArgs;
 use crate::text::{count, json_line, printable};
 
 #[derive(clap::Args)]
 pub struct Verify {
     #[command(flatten)]
     program: ProgramArgs,
+    #[command(flatten)]
+    plugins: PluginArgs,
     /// runnable, core-aten, functional, or a TOML file that lists what is allowed
     #[arg(long, value_name = "NAME|FILE.toml", default_value = "runnable")]
     dialect: String,
@@ -24,7 +27,7 @@ pub struct Verify {
 
 impl Verify {
     pub fn execute(&self) -> Result<()> {
-        let (mut dialects, mut runnable) = (Dialects::default(), Runnable::default());
+        let (mut dialects, mut runnable) = (Dialects::default(), Runnable::new(self.plugins.registry()?));
         for path in &self.program.data {
             runnable = runnable.with_data(files::read(path)?);
         }
