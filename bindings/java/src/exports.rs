@@ -1,0 +1,179 @@
+//! The functions that the JVM looks up by name. `NativeModule.java` declares them.
+#![allow(unsafe_code, reason = "exporting a symbol is unsafe; these names are our own package's")]
+
+use std::time::Duration;
+
+use jni::objects::{JByteArray, JObject, JObjectArray, JString};
+use jni::sys::{jboolean, jint, jlong};
+use jni::{Env, EnvUnowned};
+use pteron::{Bytes, Limits, Options, Program};
+
+use crate::errors::{Result, Throw};
+use crate::module::Module;
+use crate::wire::{self, Input};
+
+/// Runs a native method's body. An error or a panic becomes an exception.
+fn guard<'env, T: Default + 'env>(
+    env: &mut EnvUnowned<'env>,
+    body: impl FnOnce(&mut Env<'env>) -> Result<T>,
+) -> T {
+    env.with_env(body).resolve::<Throw>()
+}
+
+enum Origin {
+    Path(String),
+    Memory(Bytes),
+}
+
+/// Opens the first of `sources`, with the rest as its data. Each is a path, a `byte[]` or a direct `ByteBuffer`.
+fn open(env: &mut Env, sources: &JObjectArray, map: bool) -> Result<Program> {
+    let origins = wire::each(env, sources.len(env)?, |env, index| {
+        let source = sources.get_element(env, index)?;
+        if env.as_cast::<JString>(&source).is_ok() {
+            return wire::text(env, &source).map(Origin::Path);
+        }
+        let is_direct = env.as_cast::<JByteArray>(&source).is_err();
+        wire::bytes(env, &source, is_direct.into()).map(Origin::Memory)
+    })?;
+    let mut origins = origins.into_iter();
+    let program = match origins.next().unwrap_or(Origin::Memory(Bytes::default())) {
+        Origin::Path(path) if map => Program::open(path),
+        Origin::Path(path) => Program::read(path),
+        Origin::Memory(bytes) => Program::from_bytes(bytes),
+    };
+    Ok(origins.try_fold(program?, |program, data| match data {
+        Origin::Path(path) if map => program.with_data(path),
+        Origin::Path(path) => program.with_data_bytes(
+            std::fs::read(&path).map_err(|why| pteron::error!(Io, "cannot read {path}: {why}"))?,
+        ),
+        Origin::Memory(bytes) => program.with_data_bytes(bytes),
+    })?)
+}
+
+/// A number that is 0 keeps its default.
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_open<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    sources: JObjectArray<'env>,
+    map: jboolean,
+    threads: jint,
+    optimize: jboolean,
+    max_memory: jlong,
+    timeout_millis: jlong,
+    weight_cache: JObject<'env>,
+) -> jlong {
+    guard(&mut env, |env| {
+        let mut limits = Limits::default();
+        if max_memory > 0 {
+            limits.max_memory = max_memory as u64;
+        }
+        limits.timeout = (timeout_millis > 0).then(|| Duration::from_millis(timeout_millis as u64));
+        let mut options = Options::new().optimize(optimize).limits(limits);
+        if threads > 0 {
+            options = options.threads(threads as usize);
+        }
+        if !weight_cache.is_null() {
+            options = options.weight_cache(wire::text(env, &weight_cache)?);
+        }
+        Ok(Module::open(open(env, &sources, map)?, options))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_close<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+) {
+    guard(&mut env, |_| {
+        Module::close(key);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_methods<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+) -> JObjectArray<'env, JString<'env>> {
+    guard(&mut env, |env| {
+        wire::write_texts(env, &Module::find(key)?.program.method_names().collect::<Vec<_>>())
+    })
+}
+
+/// Gives the inputs, the outputs and the backends' ids.
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_metadata<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+    name: JObject<'env>,
+) -> JObjectArray<'env> {
+    guard(&mut env, |env| {
+        let meta = Module::find(key)?.program.meta(&wire::text(env, &name)?)?;
+        let mut backends: Vec<&str> = meta.delegates().iter().map(|delegate| &*delegate.backend).collect();
+        backends.sort_unstable();
+        backends.dedup();
+        let parts: [JObject; 3] = [
+            wire::write_infos(env, meta.inputs())?.into(),
+            wire::write_infos(env, meta.outputs())?.into(),
+            wire::write_texts(env, &backends)?.into(),
+        ];
+        let array = JObjectArray::<JObject>::new(env, parts.len(), JObject::null())?;
+        parts.iter().enumerate().try_for_each(|(index, part)| array.set_element(env, index, part))?;
+        Ok(array)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_load<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+    name: JObject<'env>,
+) {
+    guard(&mut env, |env| Ok(Module::find(key)?.load(&wire::text(env, &name)?)?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_loadGroup<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+    names: JObjectArray<'env>,
+) {
+    guard(&mut env, |env| {
+        let names = wire::each(env, names.len(env)?, |env, index| {
+            let name = names.get_element(env, index)?;
+            wire::text(env, &name)
+        })?;
+        Ok(Module::find(key)?.load_group(&names.iter().map(String::as_str).collect::<Vec<_>>())?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_execute<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+    name: JObject<'env>,
+    inputs: JObjectArray<'env>,
+) -> JObjectArray<'env> {
+    guard(&mut env, |env| {
+        let (module, name, inputs) =
+            (Module::find(key)?, wire::text(env, &name)?, wire::read_inputs(env, &inputs)?);
+        let values = inputs.iter().map(Input::value).collect::<pteron::Result<Vec<_>>>()?;
+        module.run(&name, &values, |outputs| wire::write_outputs(env, outputs))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_reset<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+) {
+    guard(&mut env, |_| Ok(Module::find(key)?.reset()?))
+}

@@ -1,0 +1,123 @@
+"""Programs, methods and modules in the shape of ExecuTorch's."""
+
+import sys
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import pteron
+from pteron._native import Runner
+
+from ._meta import MethodMeta
+from ._settings import Settings, load_options
+
+NO_ETDUMP = "pteron writes no ETDump; time a model's steps with `pteron profile`"
+
+
+class ExecuTorchMethod:
+    """A loaded method. Its outputs are always copies, whatever `clone_outputs` says."""
+
+    def __init__(self, runner: Runner, index: int, meta: pteron.MethodMeta) -> None:
+        self._runner, self._index, self._meta = runner, index, meta
+        self._inputs: tuple[object, ...] = ()
+        self._outputs: list[Any] | None = None
+
+    def __call__(self, inputs: Any = (), clone_outputs: bool = True) -> list[Any]:
+        # ExecuTorch gives torch tensors whatever the inputs are, unless there is no torch.
+        return self._runner.run(self._index, _as_tuple(inputs), sys.modules.get("torch") is not None)
+
+    call = __call__
+
+    def set_inputs(self, inputs: Any) -> None:
+        """Keeps the inputs for `execute`, which checks and reads them."""
+        self._inputs = _as_tuple(inputs)
+
+    def execute(self) -> None:
+        self._outputs = None
+        self._outputs = self(self._inputs)
+
+    def get_outputs(self, clone_outputs: bool = True) -> list[Any]:
+        """The outputs of the last `execute`."""
+        if self._outputs is None:
+            raise pteron.InvalidInputError(f"`{self._meta.name}` has no outputs yet; call `execute` first")
+        return list(self._outputs)
+
+    def method_meta(self) -> MethodMeta:
+        return MethodMeta(self._meta)
+
+
+def _as_tuple(inputs: Any) -> tuple[object, ...]:
+    return tuple(inputs) if isinstance(inputs, list | tuple) else (inputs,)
+
+
+class _Methods:
+    """Loads each of a program's methods when it is first needed, and keeps it."""
+
+    def __init__(
+        self, program: pteron.Program, backend_options: Mapping[str, Settings] | None = None
+    ) -> None:
+        self._program, self._backend_options = program, backend_options or {}
+        self._methods: dict[str, ExecuTorchMethod] = {}
+        self._loading = threading.Lock()
+
+    def _method(self, name: str) -> ExecuTorchMethod:
+        if name not in self._methods:
+            with self._loading:
+                if name not in self._methods:
+                    self._load(name)
+        return self._methods[name]
+
+    def _load(self, name: str) -> None:
+        method = self._program.method(name, **load_options(self._backend_options))
+        self._methods[name] = ExecuTorchMethod(method._runner, 0, method.meta)
+
+    def method_meta(self, method_name: str) -> MethodMeta:
+        return MethodMeta(self._program.meta(method_name))
+
+    def has_etdump(self) -> bool:
+        return False
+
+    def write_etdump_result_to_file(self, path: str, debug_buffer_path: str | None = None) -> None:
+        raise pteron.UnsupportedError(NO_ETDUMP)
+
+
+class ExecuTorchProgram(_Methods):
+    """A program whose methods share their buffers if they were exported with `share_mutable_buffers`."""
+
+    def num_methods(self) -> int:
+        return len(self._program.method_names)
+
+    def get_method_name(self, method_index: int) -> str:
+        return self._program.method_names[method_index]
+
+    def load_method(self, method_name: str) -> ExecuTorchMethod:
+        return self._method(method_name)
+
+    def _load(self, name: str) -> None:
+        # No file says that it shares. ExecuTorch gives all of a program's methods the same arenas, and the
+        # exporter puts shared buffers in the second, so the methods that have one are loaded together.
+        def shares(name: str) -> bool:
+            return len(self._program.meta(name).arena_sizes) > 1
+
+        names = list(filter(shares, self._program.method_names)) if shares(name) else []
+        if len(names) < 2:
+            super()._load(name)
+            return
+        group = self._program.method_group(names, **load_options(self._backend_options))
+        for index, member in enumerate(group.names):
+            self._methods[member] = ExecuTorchMethod(group._runner, index, self._program.meta(member))
+
+
+class ExecuTorchModule(_Methods):
+    """A program whose methods are run by name. Each has its own state, as in ExecuTorch's."""
+
+    def run_method(self, method_name: str, inputs: Any = (), clone_outputs: bool = True) -> list[Any]:
+        return self._method(method_name)(inputs)
+
+    def forward(self, inputs: Any = (), clone_outputs: bool = True) -> list[Any]:
+        return self._method("forward")(inputs)
+
+    __call__ = forward
+
+    def method_names(self) -> list[str]:
+        return list(self._program.method_names)
