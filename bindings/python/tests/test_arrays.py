@@ -155,6 +155,7 @@ def test_float8_without_ml_dtypes(bindings, monkeypatch):
         ([[[256]]], "does not fit uint8"),
         ([[[-1]]], "does not fit uint8"),
         ([[[1], [1, 2]]], "tensor of uint8"),
+        ([np.ones((1, 1, 1), np.uint8)], "rank 4.*unpack it"),
         (None, "NoneType"),
         ("1", "str"),
         ({"x": 1}, "dict"),

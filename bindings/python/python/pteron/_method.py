@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._errors import NotFoundError
+from ._errors import InvalidInputError, NotFoundError
 from ._meta import MethodMeta
 from ._native import Runner, Snapshot
 
@@ -10,6 +10,16 @@ from ._native import Runner, Snapshot
 class _Stateful:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
+
+    def _run(self, index: int, inputs: tuple[object, ...]) -> list[Any]:
+        try:
+            return self._runner.run(index, inputs, False)
+        except InvalidInputError as error:
+            # ExecuTorch takes one list of inputs, and habit carries that over.
+            only = inputs[0] if len(inputs) == 1 else None
+            if isinstance(only, list | tuple) and any(hasattr(item, "__dlpack__") for item in only):
+                error.args = (f"{error}; if this is a list of inputs, unpack it: `method(*inputs)`",)
+            raise
 
     def reset(self) -> None:
         """Puts the state, such as a KV cache, back to what it was after loading."""
@@ -39,7 +49,7 @@ class Method(_Stateful):
 
         The outputs are copies: torch tensors if any input is one, and else NumPy arrays.
         """
-        return self._runner.run(0, inputs, False)
+        return self._run(0, inputs)
 
     def cancel(self) -> None:
         """Makes the run in progress on another thread, or else the next one, raise `CancelledError`."""
@@ -60,7 +70,7 @@ class MethodGroup(_Stateful):
         """Runs one of the methods, as calling a `Method` does."""
         if name not in self.names:
             raise NotFoundError(f"the group has no `{name}` (it has: {', '.join(self.names)})")
-        return self._runner.run(self.names.index(name), inputs, False)
+        return self._run(self.names.index(name), inputs)
 
     def __repr__(self) -> str:
         return f"<pteron.MethodGroup of {', '.join(self.names)}>"
