@@ -7,3 +7,4 @@ cd "$(dirname "$0")"
 sed -E '/visit_field/s/::flatbuffers::Vector<._, [uif]64>/crate::verify::WideVector/' \
     src/generated/program.rs >src/generated/program.rs.new
 mv src/generated/program.rs.new src/generated/program.rs
+python3 generate_fields.py >src/generated/fields.rs

@@ -1,7 +1,7 @@
 //! The `.bpte` container, which holds a program and test cases for it.
 
 use crate::foreign::expect_identifier;
-use crate::verify::root;
+use crate::verifier::root;
 use crate::{FormatError, bpte};
 
 /// Verifies a `.bpte` file. The program inside it is not looked at.

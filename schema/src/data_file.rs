@@ -7,7 +7,8 @@ use core::ops::Range;
 use flatbuffers::{ForwardsUOffset, Vector};
 
 use crate::foreign::expect_identifier;
-use crate::verify::{field, range, root};
+use crate::verifier::root;
+use crate::verify::{field, range};
 use crate::{FormatError, ptd};
 
 /// One named run of bytes in a `.ptd` file.

@@ -30,6 +30,7 @@ pub(crate) fn expect_identifier(
 fn describe(file: &[u8]) -> &'static str {
     let at = |offset: usize, magic: &[u8]| file.get(offset..).is_some_and(|rest| rest.starts_with(magic));
     match file {
+        _ if cfg!(pteron_brief_errors) => "",
         [] => "it is empty; download or export it again",
         _ if at(0, b"version https://git-lfs") => {
             "it looks like a Git LFS pointer; fetch the real file with `git lfs pull`"

@@ -15,6 +15,7 @@ mod error;
 mod foreign;
 mod payload;
 mod program_file;
+mod verifier;
 mod verify;
 
 #[rustfmt::skip]
@@ -23,6 +24,7 @@ mod verify;
 mod generated {
     pub mod bundle;
     pub mod data;
+    pub mod fields;
     pub mod program;
     pub mod xnnpack;
 }

@@ -1,6 +1,7 @@
 //! The processed bytes of an `XnnpackBackend` delegate.
 
-use crate::verify::{field, range, root};
+use crate::verifier::root;
+use crate::verify::{field, range};
 use crate::{FormatError, xnn};
 
 /// A verified XNNPACK payload.

@@ -4,7 +4,8 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use crate::foreign::expect_identifier;
-use crate::verify::{field, range, root};
+use crate::verifier::root;
+use crate::verify::{field, range};
 use crate::{FormatError, pte};
 
 const MIN_HEADER_LEN: u64 = 24;
@@ -30,13 +31,13 @@ impl<B: AsRef<[u8]>> ProgramFile<B> {
             segment_base = field(file, 24, 8)?;
         }
         let program = root::<pte::Program>(&file[..flatbuffer_len])?;
-        let segments = program.segments().unwrap_or_default().iter().map(|segment| {
+        let mut segments = Vec::new();
+        for segment in program.segments().unwrap_or_default() {
             if segment_base == 0 && segment.size() > 0 {
                 return Err(FormatError::Damaged("it lists segments, but its header does not place them"));
             }
-            range(file, segment_base, segment.offset(), segment.size())
-        });
-        let segments = segments.collect::<Result<_, _>>()?;
+            segments.push(range(file, segment_base, segment.offset(), segment.size())?);
+        }
         Ok(Self { bytes, flatbuffer_len, segments })
     }
 

@@ -2,34 +2,11 @@
 
 use core::ops::Range;
 
-use flatbuffers::{Follow, InvalidFlatbuffer, Verifiable, Verifier, VerifierOptions};
+use flatbuffers::{InvalidFlatbuffer, Verifiable, Verifier};
 
 use crate::FormatError;
 
-/// Verifies a flatbuffer and returns its root.
-///
-/// Tables may be shared, so a few bytes can describe a huge tree. The limits grow with the buffer, which keeps
-/// this check, and any walk over the result, linear in its size.
-pub(crate) fn root<'a, T: 'a + Follow<'a> + Verifiable>(buffer: &'a [u8]) -> Result<T::Inner, FormatError> {
-    let options = VerifierOptions {
-        max_depth: 16,
-        max_tables: buffer.len() / 2,
-        max_apparent_size: buffer.len().saturating_mul(16),
-        ignore_missing_null_terminator: false,
-    };
-    flatbuffers::root_with_opts::<T>(&options, buffer).map_err(|error| {
-        FormatError::Damaged(match error {
-            InvalidFlatbuffer::RangeOutOfBounds { .. }
-            | InvalidFlatbuffer::SignedOffsetOutOfBounds { .. } => "a table points past its end",
-            InvalidFlatbuffer::Utf8Error { .. } | InvalidFlatbuffer::MissingNullTerminator { .. } => {
-                "a name in it is not valid text"
-            }
-            _ => "its tables are inconsistent",
-        })
-    })
-}
-
-/// A vector of 8-byte numbers. Older writers do not align an empty one, which the stock check refuses.
+/// A vector of 8-byte numbers, in flatc's verifier. Older writers do not align an empty one, which the stock check refuses.
 pub(crate) struct WideVector;
 
 impl Verifiable for WideVector {

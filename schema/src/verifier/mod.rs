@@ -1,0 +1,159 @@
+//! Verifies a flatbuffer by walking a description of its tables.
+//!
+//! flatc writes a function for each table, and for a program those would take a third of the flash that the whole
+//! runtime may. This makes the same checks, and `tests.rs` holds the two against each other.
+
+#[cfg(test)]
+mod tests;
+
+use flatbuffers::Follow;
+
+use crate::FormatError;
+
+/// A table's fields, by their slots in its vtable. They are constants, so no table can contain itself.
+pub(crate) type Fields = &'static [Field];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Field {
+    /// Deprecated, or the second slot of a union.
+    Unread,
+    /// A number of this many bytes.
+    Number(u8),
+    Numbers(u8),
+    Text,
+    Table(Fields),
+    Tables(Fields),
+    /// The number of a member, counted from 1. The next slot has its table.
+    Union(&'static [Fields]),
+}
+
+/// A table that a flatbuffer starts with. Only `generated/fields.rs` implements it.
+pub(crate) trait Root {
+    const FIELDS: Fields;
+}
+
+/// Verifies a flatbuffer and returns its root.
+#[allow(unsafe_code)]
+pub(crate) fn root<'a, T: 'a + Follow<'a> + Root>(buffer: &'a [u8]) -> Result<T::Inner, FormatError> {
+    verify(buffer, T::FIELDS).map_err(|fault| {
+        FormatError::Damaged(match fault {
+            Fault::Outside => "a table points past its end",
+            Fault::Text => "a name in it is not valid text",
+            Fault::Inconsistent => "its tables are inconsistent",
+        })
+    })?;
+    // SAFETY: `T`'s accessors and fields come from one schema, so all that they can read has just been checked.
+    Ok(unsafe { flatbuffers::root_unchecked::<T>(buffer) })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    Outside,
+    Text,
+    Inconsistent,
+}
+
+fn verify(buffer: &[u8], fields: Fields) -> Result<(), Fault> {
+    Verifier { buffer, tables_left: buffer.len() / 2, bytes_left: buffer.len().saturating_mul(16) }
+        .table(0, fields)
+}
+
+/// Tables may be shared, so a few bytes can describe a huge tree. The allowances grow with the buffer, which keeps
+/// this check, and any walk over the result, linear in its size.
+struct Verifier<'a> {
+    buffer: &'a [u8],
+    tables_left: usize,
+    bytes_left: usize,
+}
+
+impl<'a> Verifier<'a> {
+    /// `len` bytes at `start`, which must be a multiple of `align`, a power of two.
+    fn bytes(&mut self, start: usize, len: usize, align: usize) -> Result<&'a [u8], Fault> {
+        if start & (align - 1) != 0 {
+            return Err(Fault::Inconsistent);
+        }
+        let bytes = self.buffer.get(start..start.saturating_add(len)).ok_or(Fault::Outside)?;
+        self.bytes_left = self.bytes_left.checked_sub(len).ok_or(Fault::Inconsistent)?;
+        Ok(bytes)
+    }
+
+    /// An unsigned number of up to four bytes.
+    fn number(&mut self, position: usize, width: usize) -> Result<usize, Fault> {
+        let bytes = self.bytes(position, width, width)?;
+        Ok(bytes.iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte)))
+    }
+
+    /// Where the offset at `position` points.
+    fn follow(&mut self, position: usize) -> Result<usize, Fault> {
+        Ok(self.number(position, 4)?.saturating_add(position))
+    }
+
+    /// The start and the bytes of the vector that `position` points to.
+    fn vector(&mut self, position: usize, width: usize) -> Result<(usize, &'a [u8]), Fault> {
+        let header = self.follow(position)?;
+        let (count, start) = (self.number(header, 4)?, header + 4);
+        // Older writers do not align an empty vector of 8-byte numbers.
+        let align = if count == 0 { 1 } else { width };
+        Ok((start, self.bytes(start, count.saturating_mul(width), align)?))
+    }
+
+    /// Checks the table that `position` points to.
+    fn table(&mut self, position: usize, fields: Fields) -> Result<(), Fault> {
+        let table = self.follow(position)?;
+        let back = self.number(table, 4)? as i32;
+        let vtable = table.checked_sub_signed(back as isize).filter(|&vtable| vtable < self.buffer.len());
+        let vtable = vtable.ok_or(Fault::Outside)?;
+        let vtable_len = self.number(vtable, 2)?;
+        if vtable_len % 2 != 0 {
+            return Err(Fault::Inconsistent);
+        }
+        self.bytes(vtable, vtable_len, 1)?;
+        self.tables_left = self.tables_left.checked_sub(1).ok_or(Fault::Inconsistent)?;
+
+        let locate = |verifier: &mut Self, slot: usize| -> Result<Option<usize>, Fault> {
+            let entry = 4 + 2 * slot;
+            let offset = if entry < vtable_len { verifier.number(vtable + entry, 2)? } else { 0 };
+            Ok((offset > 0).then_some(table + offset))
+        };
+        for (slot, &field) in fields.iter().enumerate() {
+            match field {
+                Field::Unread => {}
+                Field::Union(members) => match (locate(self, slot)?, locate(self, slot + 1)?) {
+                    (None, None) => {}
+                    (Some(kind), Some(position)) => {
+                        // No accessor reads a member of an unknown kind.
+                        if let Some(member) = members.get(self.number(kind, 1)?.wrapping_sub(1)) {
+                            self.table(position, member)?;
+                        }
+                    }
+                    _ => return Err(Fault::Inconsistent),
+                },
+                _ => {
+                    if let Some(position) = locate(self, slot)? {
+                        self.field(position, field)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn field(&mut self, position: usize, field: Field) -> Result<(), Fault> {
+        match field {
+            Field::Unread | Field::Union(_) => Ok(()),
+            Field::Number(width) => self.bytes(position, width.into(), width.into()).map(drop),
+            Field::Numbers(width) => self.vector(position, width.into()).map(drop),
+            Field::Text => {
+                let (start, text) = self.vector(position, 1)?;
+                let is_valid =
+                    self.buffer.get(start + text.len()) == Some(&0) && str::from_utf8(text).is_ok();
+                if is_valid { Ok(()) } else { Err(Fault::Text) }
+            }
+            Field::Table(fields) => self.table(position, fields),
+            Field::Tables(fields) => {
+                let (start, offsets) = self.vector(position, 4)?;
+                (0..offsets.len() / 4).try_for_each(|index| self.table(start + 4 * index, fields))
+            }
+        }
+    }
+}
