@@ -96,6 +96,6 @@ impl InitContext<'_> {
         ensure!(self.depth < limit, Limit, "programs are nested more than {limit} deep; raise `max_nesting`");
         self.budget.charge_nested_program()?;
         let program = &self.program.nested(program)?;
-        load::load(&mut InitContext { program, depth: self.depth + 1, ..*self }, method)
+        load::load(&mut InitContext { program, depth: self.depth + 1, ..*self }, method, None)
     }
 }

@@ -14,7 +14,7 @@ pub struct Buffer {
     allocation: Option<(NonNull<u8>, Layout)>,
 }
 
-// SAFETY: a buffer owns its bytes, like a `Box<[u8]>`.
+// SAFETY: a buffer owns its bytes, like a `Box<[u8]>` or a `&'static mut [u8]`.
 unsafe impl Send for Buffer {}
 // SAFETY: as above; safe code cannot write through a shared reference.
 unsafe impl Sync for Buffer {}
@@ -22,6 +22,8 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     /// The alignment of a buffer that is not empty.
     pub const ALIGN: usize = 64;
+
+    pub(crate) const EMPTY: Self = Self { start: NonNull::dangling(), len: 0, allocation: None };
 
     /// Allocates `len` zero bytes.
     ///
@@ -40,6 +42,18 @@ impl Buffer {
         Ok(Self { start, len, allocation: Some((padded, layout)) })
     }
 
+    /// Takes `len` aligned bytes from the front of `memory` for good, and zeroes them.
+    pub(crate) fn split_from(memory: &mut &'static mut [u8], len: usize) -> Result<Self> {
+        if len == 0 {
+            return Ok(Self::default());
+        }
+        let padding = memory.as_ptr().addr().wrapping_neg() % Self::ALIGN;
+        let bytes = memory.split_off_mut(..padding).and_then(|_| memory.split_off_mut(..len));
+        let bytes = bytes.ok_or_else(|| error!(Limit, "the given memory has no room for {len} bytes"))?;
+        bytes.fill(0);
+        Ok(Self { start: NonNull::from(bytes).cast(), len, allocation: None })
+    }
+
     /// An aligned copy of `bytes`.
     pub fn copy_of(bytes: &[u8]) -> Result<Self> {
         let mut buffer = Self::zeroed(bytes.len())?;
@@ -56,7 +70,7 @@ impl Buffer {
 
 impl Default for Buffer {
     fn default() -> Self {
-        Self { start: NonNull::dangling(), len: 0, allocation: None }
+        Self::EMPTY
     }
 }
 

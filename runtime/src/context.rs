@@ -1,6 +1,7 @@
 //! What kernels and delegates can use while they run.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use core::any::Any;
 use core::cell::{Cell, RefCell, RefMut};
 use core::marker::PhantomData;
@@ -9,14 +10,17 @@ use core::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 
 use crate::watch::Watch;
-use crate::{Buffer, Options, Parallel, Result, Tracer, bail, ensure, error};
+use crate::{Buffer, Options, Parallel, Registry, Result, Tracer, bail, ensure, error};
 
 const SCRATCH_BUFFERS: usize = 24;
 
 /// The part of a context that lasts as long as its method.
 pub(crate) struct Resources {
     scratch: [RefCell<Buffer>; SCRATCH_BUFFERS],
-    pub options: Options,
+    pub registry: Arc<Registry>,
+    threads: Arc<dyn Parallel>,
+    max_memory: u64,
+    seed: u64,
     /// How many random seeds have been handed out.
     pub draws: Cell<u64>,
     pub headroom: Cell<Headroom>,
@@ -34,8 +38,11 @@ pub(crate) struct Headroom {
 impl Resources {
     pub fn new(options: &Options) -> Self {
         Self {
-            scratch: Default::default(),
-            options: options.clone(),
+            scratch: [const { RefCell::new(Buffer::EMPTY) }; _],
+            registry: options.registry.clone(),
+            threads: options.threads.clone(),
+            max_memory: options.limits.max_memory,
+            seed: options.seed,
             draws: Cell::new(0),
             headroom: Cell::default(),
         }
@@ -54,7 +61,7 @@ impl<'a> Context<'a> {
     /// The threads to share large work between.
     #[inline]
     pub fn threads(&self) -> &'a dyn Parallel {
-        &*self.resources.options.threads
+        &*self.resources.threads
     }
 
     /// Borrows `len` elements of scratch memory, aligned to 64 bytes, with unspecified contents.
@@ -69,7 +76,7 @@ impl<'a> Context<'a> {
         let Headroom { factor, cap } = self.resources.headroom.get();
         let wanted = bytes.saturating_mul(factor.max(1)).min(bytes.saturating_add(cap));
         if buffer.len() < wanted {
-            let limit = self.resources.options.limits.max_memory;
+            let limit = self.resources.max_memory;
             ensure!(bytes as u64 <= limit, Limit, "{bytes} bytes of scratch exceed the limit of {limit}");
             *buffer = Buffer::default();
             let allowed = usize::try_from(limit).map_or(wanted, |limit| wanted.min(limit));
@@ -91,7 +98,7 @@ impl<'a> Context<'a> {
         let draw = self.resources.draws.get().wrapping_add(1);
         self.resources.draws.set(draw);
         // The SplitMix64 generator.
-        let mut z = self.resources.options.seed.wrapping_add(draw.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        let mut z = self.resources.seed.wrapping_add(draw.wrapping_mul(0x9E37_79B9_7F4A_7C15));
         z = (z ^ z >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
         z = (z ^ z >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
         z ^ z >> 31

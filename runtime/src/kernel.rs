@@ -32,7 +32,7 @@ impl Kernel {
     pub(crate) fn run(&self, cx: &mut Context, args: &mut Args) -> Result<()> {
         match self.run {
             Some(run) => run(cx, args),
-            None => cx.resources.options.registry.closure(self.name)?(cx, args),
+            None => cx.resources.registry.closure(self.name)?(cx, args),
         }
     }
 

@@ -26,6 +26,7 @@ mod program;
 mod registry;
 mod shape;
 mod state;
+mod table;
 mod tensor;
 mod trace;
 mod value;
@@ -43,6 +44,8 @@ pub use buffer::Buffer;
 pub use bytes::{Bytes, Source};
 pub use context::{Context, Scratch};
 pub use dtype::{DType, Element};
+#[cfg(pteron_brief_errors)]
+pub use error::Site;
 pub use error::{Error, ErrorKind, Result};
 pub use execute::{Args, OptionalTensorList, TensorList, TensorListMut};
 pub use group::MethodGroup;
@@ -52,6 +55,8 @@ pub use meta::{DelegateInfo, FileSizes, MethodMeta, TensorInfo, ValueInfo};
 pub use method::Method;
 pub use options::{Limits, Options};
 pub use parameter::{Ignored, InPlace, Param, ParamKind, Parameter, ScalarOut};
+#[doc(hidden)]
+pub use prim::KERNELS as PRIM_KERNELS;
 pub use program::Program;
 pub use pteron_parallel::{Parallel, Serial};
 pub use registry::Registry;

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::error::List;
-use crate::execute::{Interpreter, Outputs};
+use crate::execute::{Given, Interpreter, Outputs};
 use crate::load::Budget;
 use crate::plan::{Operand, Plan};
 use crate::state::State;
@@ -19,18 +19,24 @@ pub struct Method {
     pub(crate) interpreter: Interpreter,
     pub(crate) state: State,
     pub(crate) meta: MethodMeta,
-    inputs: Vec<Operand>,
+    pub(crate) inputs: Vec<Operand>,
     /// Which inputs have been set since the last run, whose memory plan may have overwritten them.
     is_set: Vec<bool>,
-    outputs: Vec<Operand>,
+    pub(crate) outputs: Vec<Operand>,
     results: Outputs,
     watch: Watch,
 }
 
 impl Method {
-    pub(crate) fn link(mut plan: Plan, options: &Options, budget: &Budget) -> Result<Self> {
-        let meta = MethodMeta::of_plan(&plan);
-        let mut interpreter = Interpreter::link(&mut plan, options, budget)?;
+    #[inline(never)]
+    pub(crate) fn link(
+        mut plan: Plan,
+        meta: MethodMeta,
+        options: &Options,
+        budget: &Budget,
+        given: Given,
+    ) -> Result<Self> {
+        let mut interpreter = Interpreter::link(&mut plan, options, budget, given)?;
         let state = State::new(plan.state, plan.initial);
         state.initialise(&mut interpreter.memory);
         let (is_set, results) = (alloc::vec![false; plan.inputs.len()], Outputs::new(plan.outputs.len()));
@@ -129,7 +135,7 @@ impl Method {
     /// Like [`execute`](Self::execute), for a delegate that runs a nested method. The outer run's
     /// trace, limits and cancellation follow it inside.
     pub fn execute_nested(&mut self, cx: &mut Context) -> Result<&[Value<'_>]> {
-        cx.watch.burn(self.interpreter.step_count())?;
+        cx.watch.burn(self.interpreter.steps().len())?;
         self.execute_with(Some(cx.watch), cx.tracer.as_deref_mut())
     }
 
@@ -203,10 +209,16 @@ impl Input<'_> {
 }
 
 /// The exporter specialises on scalar inputs. Floats get ExecuTorch's tolerance, since callers often hold f32.
+/// It is applied in f32, for which firmware needs no routines.
 fn same_scalar(stored: Scalar, given: Scalar) -> bool {
     match (stored, given) {
-        (Scalar::Double(a), Scalar::Double(b)) if a.is_finite() => (a - b).abs() <= 1e-4 + 1e-5 * a.abs(),
-        (Scalar::Double(a), Scalar::Double(b)) if a.is_nan() => b.is_nan(),
-        _ => stored == given,
+        (Scalar::Double(a), Scalar::Double(b)) => {
+            let (x, y) = (a as f32, b as f32);
+            let is_near = x.is_finite() && (x - y).abs() <= 1e-4 + 1e-5 * x.abs();
+            is_near || a.to_bits() == b.to_bits() || (x.is_nan() && y.is_nan())
+        }
+        (Scalar::Int(a), Scalar::Int(b)) => a == b,
+        (Scalar::Bool(a), Scalar::Bool(b)) => a == b,
+        _ => false,
     }
 }

@@ -20,6 +20,12 @@ pub trait Optimizer: Send + Sync {
     /// Replaces steps by ones that give the same outputs and state. It is called whatever
     /// [`Options::optimize`] says, and must obey it.
     fn optimize(&self, plan: &mut Plan, options: &Options) -> Result<()>;
+
+    /// What the loader calls. As a method of this trait, the search for state is linked only with an optimiser.
+    fn apply(&self, plan: &mut Plan, options: &Options) -> Result<()> {
+        plan.state = Some(crate::state::of_plan(plan));
+        self.optimize(plan, options)
+    }
 }
 
 /// A step that an optimiser made.
@@ -49,8 +55,8 @@ pub struct Plan {
     pub outputs: Vec<Operand>,
     /// What planned tensors hold after loading; the rest is zero.
     pub initial: Vec<(Place, Bytes)>,
-    /// The bytes that carry over from one run to the next.
-    pub state: Vec<Place>,
+    /// The bytes that carry over from one run to the next. An optimiser is told them.
+    pub state: Option<Vec<Place>>,
 }
 
 /// A block of memory. The first regions are the file's arenas, under their own numbers.
@@ -184,12 +190,13 @@ pub enum Operand {
 impl Operand {
     /// The slots that the operand names.
     pub fn slots(&self) -> impl Iterator<Item = usize> + '_ {
-        let (one, many) = match self {
+        let (mut one, many) = match self {
             Self::Tensor(slot) => (Some(*slot), &[][..]),
             Self::Tensors(slots) => (None, &slots[..]),
             _ => (None, &[][..]),
         };
-        one.into_iter().chain(many.iter().flatten().copied())
+        let mut many = many.iter();
+        core::iter::from_fn(move || one.take().or_else(|| many.find_map(|slot| *slot)))
     }
 
     /// The operand with each slot replaced.
@@ -324,9 +331,11 @@ impl Plan {
     /// For each scalar, whether a step or the caller can change it.
     pub fn variable_scalars(&self) -> Vec<bool> {
         let mut variable: Vec<bool> = self.scalars.iter().map(Option::is_none).collect();
-        for arg in self.steps.iter().flat_map(|step| &step.args) {
-            if let (Operand::Scalar(index), Access::Write | Access::Update) = (&arg.operand, arg.access) {
-                variable[*index] = true;
+        for step in &self.steps {
+            for arg in &step.args {
+                if let (Operand::Scalar(index), Access::Write | Access::Update) = (&arg.operand, arg.access) {
+                    variable[*index] = true;
+                }
             }
         }
         variable
@@ -345,6 +354,7 @@ impl Plan {
 
     /// Allocates the plan's memory and makes it runnable.
     pub fn link(self, options: &Options) -> Result<Method> {
-        Method::link(self, options, &crate::load::Budget::new(options, 0))
+        let meta = crate::MethodMeta::of_plan(&self);
+        Method::link(self, meta, options, &crate::load::Budget::new(options, 0), None)
     }
 }

@@ -6,9 +6,10 @@ use core::fmt;
 use pteron_schema::{ProgramFile, pte};
 
 use crate::error::List;
+use crate::execute::Given;
 use crate::load::{self, Budget};
 use crate::named_data::{NamedData, NamedEntry};
-use crate::{Bytes, FileSizes, InitContext, Method, MethodGroup, MethodMeta, Options, Result, error};
+use crate::{Bytes, FileSizes, InitContext, Method, MethodGroup, MethodMeta, Options, Result, error, table};
 
 /// A verified program. It is immutable, cheap to clone, and can be shared between threads.
 #[derive(Clone)]
@@ -27,23 +28,24 @@ impl Program {
     }
 
     /// Like [`new`](Self::new), with the name by which errors refer to the file.
+    #[inline(never)]
     pub fn named(bytes: impl Into<Bytes>, name: &str) -> Result<Self> {
         let file = ProgramFile::parse(bytes.into()).map_err(|why| error!(InvalidFile, "{name} {why}"))?;
         let mut program = Self { file: Arc::new(file), name: name.into(), data: Arc::default(), outer: None };
-        let mut data = NamedData::default();
-        for entry in program.root().named_data().unwrap_or_default() {
-            let bytes = program.segment(entry.segment()).map_err(|error| program.damaged(error))?;
-            let inserted =
-                data.insert(entry.key().unwrap_or_default().into(), NamedEntry { bytes, layout: None });
-            inserted.map_err(|_| program.damaged(error!(InvalidFile, "two weights have the same name")))?;
-        }
-        program.data = Arc::new(data);
+        let entries = program.root().named_data().unwrap_or_default().iter().map(|entry| {
+            let key = entry.key().unwrap_or_default().into();
+            Ok(NamedEntry { key, bytes: program.segment(entry.segment())?, layout: None })
+        });
+        let data = table::collect(entries).and_then(|entries| {
+            NamedData::new(entries).map_err(|_| error!(InvalidFile, "two weights have the same name"))
+        });
+        program.data = Arc::new(data.map_err(|error| program.damaged(error))?);
         Ok(program)
     }
 
     /// Adds the weights in a `.ptd` file. `name` is what errors call it.
     pub fn with_data(mut self, bytes: impl Into<Bytes>, name: &str) -> Result<Self> {
-        Arc::make_mut(&mut self.data).add_file(&bytes.into(), name)?;
+        self.data = Arc::new(Arc::unwrap_or_clone(self.data).with_file(&bytes.into(), name)?);
         Ok(self)
     }
 
@@ -59,8 +61,20 @@ impl Program {
 
     /// Verifies a method, resolves its operators, initialises its delegates and allocates its memory.
     pub fn method(&self, name: &str, options: &Options) -> Result<Method> {
+        self.load(name, options, None)
+    }
+
+    /// Like [`method`](Self::method), with the arenas in `memory` and not on the heap. It is for firmware.
+    ///
+    /// `memory` may have any alignment and contents, and is not given back. If it is too short, the error says
+    /// how many bytes are needed. The loader's tables, kernels' scratch memory and delegates still use the heap.
+    pub fn method_in(&self, name: &str, options: &Options, memory: &'static mut [u8]) -> Result<Method> {
+        self.load(name, options, Some(memory))
+    }
+
+    fn load(&self, name: &str, options: &Options, given: Given) -> Result<Method> {
         let budget = &Budget::new(options, self.file.bytes().len());
-        load::load(&mut InitContext { program: self, options, budget, depth: 0, backend: "" }, name)
+        load::load(&mut InitContext { program: self, options, budget, depth: 0, backend: "" }, name, given)
     }
 
     /// Loads methods that share their mutable buffers.
@@ -128,7 +142,7 @@ impl Program {
     /// Names the file, and the cure, in an error about its contents.
     pub(crate) fn damaged(&self, error: crate::Error) -> crate::Error {
         match error.kind() {
-            crate::ErrorKind::InvalidFile => {
+            crate::ErrorKind::InvalidFile if cfg!(not(pteron_brief_errors)) => {
                 error!(InvalidFile, "{} is damaged: {error}; download or export it again", self.name)
             }
             _ => error,

@@ -28,7 +28,12 @@ impl Default for Registry {
 impl Registry {
     /// A registry with only the prim operators, which do the arithmetic of shapes and loops.
     pub fn new() -> Self {
-        Self { kernels: prim::KERNELS.into(), closures: Vec::new(), backends: Vec::new(), optimizer: None }
+        Self { kernels: prim::KERNELS.into(), ..Self::empty() }
+    }
+
+    /// A registry without even the prim operators, for a build that links only what one model calls.
+    pub fn empty() -> Self {
+        Self { kernels: Vec::new(), closures: Vec::new(), backends: Vec::new(), optimizer: None }
     }
 
     /// Adds a kernel made by [`kernel!`](crate::kernel).

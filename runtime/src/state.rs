@@ -1,20 +1,22 @@
 //! What a method remembers between runs: mutable buffers, delegates' state and the random sequence.
 
 use alloc::vec::Vec;
+use core::cell::OnceCell;
 
 use crate::execute::Memory;
-use crate::plan::{Access, Action, Operand, Place, Plan, Region};
+use crate::plan::{Access, Action, Operand, Place, Plan, Region, Step};
 use crate::ranges::RangeMap;
 use crate::{Buffer, Bytes, Method, Result, ensure};
 
 pub(crate) struct State {
-    places: Vec<Place>,
+    /// Found when first needed, so that firmware that never asks does not link the search.
+    places: OnceCell<Vec<Place>>,
     initial: Vec<(Place, Bytes)>,
 }
 
 impl State {
-    pub fn new(places: Vec<Place>, initial: Vec<(Place, Bytes)>) -> Self {
-        Self { places, initial }
+    pub fn new(places: Option<Vec<Place>>, initial: Vec<(Place, Bytes)>) -> Self {
+        Self { places: places.map_or_else(OnceCell::new, OnceCell::from), initial }
     }
 
     /// Writes the stored initial values into zeroed memory.
@@ -25,30 +27,40 @@ impl State {
     }
 }
 
+/// The state of a plan that is about to be optimised. Afterwards, its steps would no longer show it.
+pub(crate) fn of_plan(plan: &Plan) -> Vec<Place> {
+    let in_arena = |slot: usize| {
+        Some(plan.slots[slot].place).filter(|place| matches!(plan.regions[place.region], Region::Arena(_)))
+    };
+    find(&plan.inputs, plan.steps.iter(), &plan.outputs, &plan.initial, in_arena)
+}
+
 /// The arena bytes that can carry over between runs. No flag marks them: they are read before they are written.
-pub(crate) fn find(plan: &Plan) -> Vec<Place> {
+fn find<'a>(
+    inputs: &[Operand],
+    steps: impl Iterator<Item = &'a Step>,
+    outputs: &[Operand],
+    initial: &[(Place, Bytes)],
+    in_arena: impl Fn(usize) -> Option<Place>,
+) -> Vec<Place> {
     let (mut written, mut state) = (RangeMap::default(), RangeMap::default());
-    for slot in plan.inputs.iter().flat_map(Operand::slots) {
-        written.insert(plan.slots[slot].place, ());
-    }
     let mut visit = |slot: usize, access: Access, after_jump: bool| {
-        let place = plan.slots[slot].place;
+        let Some(place) = in_arena(slot) else { return };
         if access == Access::Write {
             written.insert(place, ());
-        } else if matches!(plan.regions[place.region], Region::Arena(_))
-            // Once steps can be skipped, an earlier write proves nothing about a buffer that is updated.
-            && ((access == Access::Update && after_jump) || !written.covers(place))
-        {
+        // Once steps can be skipped, an earlier write proves nothing about a buffer that is updated.
+        } else if (access == Access::Update && after_jump) || !written.covers(place) {
             state.insert(place, ());
         }
     };
+    inputs.iter().flat_map(Operand::slots).for_each(|slot| visit(slot, Access::Write, false));
     let mut after_jump = false;
-    for step in &plan.steps {
+    for step in steps {
         after_jump |= matches!(step.action, Action::JumpFalse(_));
         step.slots().for_each(|(slot, access)| visit(slot, access, after_jump));
     }
-    plan.outputs.iter().flat_map(Operand::slots).for_each(|slot| visit(slot, Access::Read, after_jump));
-    plan.initial.iter().for_each(|(place, _)| state.insert(*place, ()));
+    outputs.iter().flat_map(Operand::slots).for_each(|slot| visit(slot, Access::Read, after_jump));
+    initial.iter().for_each(|(place, _)| state.insert(*place, ()));
     state.iter().map(|(place, ())| place).collect()
 }
 
@@ -89,7 +101,7 @@ impl Snapshot {
         };
         let draws = u64::from_le(bytemuck::pod_read_unaligned(take(8)?));
         let buffers =
-            method.state.places.iter().map(|&place| Ok((place, Buffer::copy_of(take(place.len as u64)?)?)));
+            method.state_places().iter().map(|&place| Ok((place, Buffer::copy_of(take(place.len as u64)?)?)));
         let buffers = buffers.collect::<Result<_>>()?;
         let delegates = method.interpreter.delegates.iter().map(|_| {
             let len = u64::from_le(bytemuck::pod_read_unaligned(take(8)?));
@@ -100,10 +112,21 @@ impl Snapshot {
 }
 
 impl Method {
+    fn state_places(&self) -> &[Place] {
+        let memory = &self.interpreter.memory;
+        let in_arena = |slot| Some(memory.slot(slot).place).filter(|place| memory.is_arena(place.region));
+        let search =
+            || find(&self.inputs, self.interpreter.steps(), &self.outputs, &self.state.initial, in_arena);
+        self.state.places.get_or_init(search)
+    }
+
     /// Puts the method's state back to what it was after loading.
     pub fn reset(&mut self) -> Result<()> {
+        for index in 0..self.state_places().len() {
+            let place = self.state_places()[index];
+            self.interpreter.memory.bytes_mut(place).fill(0);
+        }
         let interpreter = &mut self.interpreter;
-        self.state.places.iter().for_each(|&place| interpreter.memory.bytes_mut(place).fill(0));
         self.state.initialise(&mut interpreter.memory);
         interpreter.resources.draws.set(0);
         interpreter.delegates.iter_mut().try_for_each(|(_, delegate)| delegate.reset())
@@ -114,7 +137,7 @@ impl Method {
         let interpreter = &self.interpreter;
         let copy = |&place: &Place| Ok((place, Buffer::copy_of(interpreter.memory.bytes(place))?));
         Ok(Snapshot {
-            buffers: self.state.places.iter().map(copy).collect::<Result<_>>()?,
+            buffers: self.state_places().iter().map(copy).collect::<Result<_>>()?,
             delegates: interpreter.delegates.iter().map(|(_, d)| d.save_state()).collect::<Result<_>>()?,
             draws: interpreter.resources.draws.get(),
         })
@@ -122,14 +145,14 @@ impl Method {
 
     /// Goes back to a snapshot of this method, or of another instance of it.
     pub fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let interpreter = &mut self.interpreter;
         ensure!(
-            snapshot.buffers.iter().map(|(place, _)| place).eq(&self.state.places)
-                && snapshot.delegates.len() == interpreter.delegates.len(),
+            snapshot.buffers.iter().map(|(place, _)| place).eq(self.state_places())
+                && snapshot.delegates.len() == self.interpreter.delegates.len(),
             InvalidInput,
             "the snapshot does not fit `{}`; it was taken from another method",
             self.meta.name
         );
+        let interpreter = &mut self.interpreter;
         for (place, bytes) in &snapshot.buffers {
             interpreter.memory.bytes_mut(*place).copy_from_slice(bytes);
         }

@@ -182,20 +182,24 @@ impl<'a> Tensor<'a> {
             return Ok(());
         }
         match self.dtype.size() {
-            1 => self.reorder::<1>(target, order),
-            2 => self.reorder::<2>(target, order),
-            4 => self.reorder::<4>(target, order),
-            8 => self.reorder::<8>(target, order),
-            _ => self.reorder::<16>(target, order),
+            // Flash is scarcer than time.
+            width if cfg!(target_os = "none") => self.reorder(width, target, order),
+            1 => self.reorder(1, target, order),
+            2 => self.reorder(2, target, order),
+            4 => self.reorder(4, target, order),
+            8 => self.reorder(8, target, order),
+            _ => self.reorder(16, target, order),
         }
         Ok(())
     }
 
-    fn reorder<const N: usize>(&self, target: &mut [u8], order: DimOrder) {
-        let (shape, strides, source) = (self.shape(), self.strides(), self.bytes.as_chunks::<N>().0);
+    /// Inlined, so that `width` is a constant.
+    #[inline(always)]
+    fn reorder(&self, width: usize, target: &mut [u8], order: DimOrder) {
+        let (shape, strides) = (self.shape(), self.strides());
         let (mut index, mut offset) = ([0; MAX_RANK], 0);
-        for element in target.as_chunks_mut::<N>().0 {
-            *element = source[offset];
+        for element in target.chunks_exact_mut(width) {
+            element.copy_from_slice(&self.bytes[offset * width..][..width]);
             for axis in order.axes(shape.len()).rev() {
                 index[axis] += 1;
                 offset += strides[axis];

@@ -6,12 +6,13 @@
 use alloc::vec::Vec;
 
 use crate::plan::{Access, Action, Arg, Operand, Place, Plan, Region, Slot, Step};
-use crate::{Result, ensure};
+use crate::{Result, ensure, table};
 
 /// Checks the plan's places, and stages the inputs that overlap their step's results.
 ///
 /// Afterwards, in each kernel, delegate or routine step, a slot that is written is named only once, lies in an
 /// arena, and shares no byte with any other slot that the step names.
+#[inline(never)]
 pub(super) fn separate(plan: &mut Plan) -> Result<()> {
     for slot in &mut plan.slots {
         check_place(slot, &plan.regions)?;
@@ -19,13 +20,13 @@ pub(super) fn separate(plan: &mut Plan) -> Result<()> {
     let staging = plan.add_region(Region::Arena(0));
     let mut staging_len = 0;
     let old = core::mem::take(&mut plan.steps);
-    let (mut steps, mut moved) = (Vec::with_capacity(old.len()), Vec::with_capacity(old.len() + 1));
+    let (mut steps, mut moved) = (table::with_room(old.len())?, table::with_room(old.len() + 1)?);
     let mut written = Written::default();
     for mut step in old {
         moved.push(steps.len());
         written.collect(&step, plan).map_err(|error| {
             let (name, method) = (step.name(&plan.delegates), &plan.name);
-            error.within(format_args!("instruction {} ({name}) of `{method}`", step.instruction))
+            error.in_instruction(step.instruction, format_args!("({name}) of `{method}`"))
         })?;
         let is_read = |arg: &&mut Arg| arg.access == Access::Read && !matches!(step.action, Action::Move);
         plan.regions[staging] = Region::Arena(0);
@@ -85,12 +86,18 @@ struct Written {
 impl Written {
     fn collect(&mut self, step: &Step, plan: &Plan) -> Result<()> {
         self.slots.clear();
-        self.slots.extend(step.slots().filter(|(_, access)| *access != Access::Read).map(|(slot, _)| slot));
-        self.slots.sort_unstable();
         self.places.clear();
-        self.places
-            .extend(self.slots.iter().map(|&slot| plan.slots[slot].place).filter(|place| place.len > 0));
-        self.places.sort_unstable();
+        for arg in step.args.iter().filter(|arg| arg.access != Access::Read) {
+            for slot in arg.operand.slots() {
+                self.slots.push(slot);
+                let place = plan.slots[slot].place;
+                if place.len > 0 {
+                    self.places.push(place);
+                }
+            }
+        }
+        table::sort(&mut self.slots, usize::lt);
+        table::sort(&mut self.places, |a, b| (a.region, a.offset) < (b.region, b.offset));
         ensure!(
             self.places.iter().all(|place| matches!(plan.regions[place.region], Region::Arena(_))),
             InvalidFile,

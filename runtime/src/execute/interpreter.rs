@@ -5,19 +5,20 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::any::Any;
 use core::cell::Cell;
+use core::mem::take;
 
-use super::memory::{IntList, Storage};
-use super::{Args, Memory, aliasing};
+use super::memory::IntList;
+use super::{Args, Given, Memory, aliasing, arenas};
 use crate::context::{Headroom, Resources};
 use crate::load::Budget;
 use crate::plan::{Action, Operand, Plan, Region, Step};
 use crate::watch::Watch;
-use crate::{Context, DType, Delegate, Event, Options, Result, Scalar, Tracer, Value, bail};
+use crate::{Context, DType, Delegate, Event, Options, Result, Scalar, Tracer, Value, bail, table};
 
 struct LinkedStep {
     step: Step,
     /// The step's int lists whose items can change.
-    variable_lists: Box<[usize]>,
+    variable_lists: Vec<usize>,
     cache: Option<Box<dyn Any + Send>>,
 }
 
@@ -35,7 +36,8 @@ pub(crate) struct Interpreter {
 
 impl Interpreter {
     /// Takes the plan's steps and values, and allocates its memory.
-    pub fn link(plan: &mut Plan, options: &Options, budget: &Budget) -> Result<Self> {
+    #[inline(never)]
+    pub fn link(plan: &mut Plan, options: &Options, budget: &Budget, given: Given) -> Result<Self> {
         aliasing::separate(plan)?;
         for region in &plan.regions {
             if let Region::Arena(len) = region {
@@ -47,39 +49,46 @@ impl Interpreter {
             Some(whole @ (Scalar::Int(_) | Scalar::Bool(_))) if !variable[scalar] => Some(whole.to_i64()),
             _ => None,
         };
-        let varies: Vec<bool> =
-            plan.int_lists.iter().map(|list| list.iter().any(|s| constant_int(s).is_none())).collect();
-        let int_lists = plan.int_lists.drain(..).map(|scalars| IntList {
-            items: scalars.iter().map(|s| constant_int(s).unwrap_or(0)).collect(),
-            scalars,
+        let varies = |list: usize| plan.int_lists[list].iter().any(|scalar| constant_int(scalar).is_none());
+        let varies = table::collect((0..plan.int_lists.len()).map(|list| Ok(varies(list))))?;
+        let int_lists = take(&mut plan.int_lists).into_iter().map(|scalars| {
+            Ok(IntList { items: scalars.iter().map(|s| constant_int(s).unwrap_or(0)).collect(), scalars })
         });
         let memory = Memory {
-            int_lists: int_lists.collect(),
-            regions: plan.regions.drain(..).map(Storage::allocate).collect::<Result<_>>()?,
-            slots: core::mem::take(&mut plan.slots),
-            scalars: plan.scalars.iter().copied().map(Cell::new).collect(),
+            int_lists: table::collect(int_lists)?,
+            regions: arenas::allocate(take(&mut plan.regions), given, &plan.name)?,
+            slots: take(&mut plan.slots),
+            scalars: table::collect(plan.scalars.iter().map(|&value| Ok(Cell::new(value))))?,
         };
-        let steps = plan.steps.drain(..).map(|step| {
-            let lists = step.args.iter().filter_map(|arg| match arg.operand {
-                Operand::Ints(list) if varies[list] => Some(list),
-                _ => None,
-            });
-            LinkedStep { variable_lists: lists.collect(), step, cache: None }
+        let steps = take(&mut plan.steps).into_iter().map(|step| {
+            let mut variable_lists = Vec::new();
+            for arg in &step.args {
+                match arg.operand {
+                    Operand::Ints(list) if varies[list] => variable_lists.push(list),
+                    _ => {}
+                }
+            }
+            Ok(LinkedStep { variable_lists, step, cache: None })
         });
-        let start_values = plan.scalars.iter().copied().enumerate();
+        let mut start_values = Vec::new();
+        for (index, &value) in plan.scalars.iter().enumerate() {
+            if variable[index] && value.is_some() {
+                start_values.push((index, value));
+            }
+        }
         Ok(Self {
-            name: core::mem::take(&mut plan.name),
+            name: take(&mut plan.name),
             memory,
-            delegates: core::mem::take(&mut plan.delegates),
+            delegates: take(&mut plan.delegates),
             resources: Resources::new(options),
-            steps: steps.collect(),
+            steps: table::collect(steps)?,
             has_run: false,
-            start_values: start_values.filter(|(index, value)| variable[*index] && value.is_some()).collect(),
+            start_values,
         })
     }
 
-    pub fn step_count(&self) -> usize {
-        self.steps.len()
+    pub fn steps(&self) -> impl ExactSizeIterator<Item = &Step> {
+        self.steps.iter().map(|linked| &linked.step)
     }
 
     pub fn run(&mut self, watch: &Watch, mut tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<()> {
@@ -113,7 +122,7 @@ impl Interpreter {
     fn locate(&self, error: crate::Error, position: usize) -> crate::Error {
         let step = &self.steps[position].step;
         let name = step.name(&self.delegates);
-        error.within(format_args!("instruction {} ({name}) of `{}`", step.instruction, self.name))
+        error.in_instruction(step.instruction, format_args!("({name}) of `{}`", self.name))
     }
 
     /// Takes one step, and returns the position of the next.

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::cell::Cell;
 
 use crate::context::Headroom;
-use crate::plan::{Arg, Operand, Place, Region, Slot};
+use crate::plan::{Arg, Operand, Place, Slot};
 use crate::{Buffer, Bytes, Result, Scalar, Shape, Tensor, TensorMut, Value, bail, ensure};
 
 pub(super) enum Storage {
@@ -14,13 +14,6 @@ pub(super) enum Storage {
 }
 
 impl Storage {
-    pub(super) fn allocate(region: Region) -> Result<Self> {
-        Ok(match region {
-            Region::Arena(len) => Self::Arena(Buffer::zeroed(len)?),
-            Region::Constant(bytes) => Self::Constant(bytes),
-        })
-    }
-
     #[inline]
     fn get(&self, place: Place) -> &[u8] {
         let all: &[u8] = match self {
@@ -69,6 +62,10 @@ impl Memory {
     pub fn holds(&self, byte: *const u8) -> bool {
         let holds = |buffer: &Buffer| byte.addr().wrapping_sub(buffer.raw().addr()) < buffer.raw().len();
         self.regions.iter().any(|region| matches!(region, Storage::Arena(buffer) if holds(buffer)))
+    }
+
+    pub fn is_arena(&self, region: usize) -> bool {
+        matches!(self.regions[region], Storage::Arena(_))
     }
 
     pub fn arena_mut(&mut self, region: usize) -> Option<&mut Buffer> {

@@ -2,11 +2,13 @@
 //! writes overlaps nothing else that it is given.
 
 mod aliasing;
+mod arenas;
 mod args;
 mod interpreter;
 mod memory;
 mod outputs;
 
+pub(crate) use arenas::Given;
 pub use args::{Args, OptionalTensorList, TensorList, TensorListMut};
 pub(crate) use interpreter::Interpreter;
 pub(crate) use memory::Memory;

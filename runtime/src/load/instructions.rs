@@ -8,9 +8,10 @@ use pteron_schema::pte;
 use super::values::Values;
 use super::{Budget, signature};
 use crate::plan::{Access, Action, Arg, Operand, Plan, Step};
-use crate::{DelegateInfo, Kernel, Result, bail, ensure, error};
+use crate::{DelegateInfo, Kernel, Result, bail, ensure, error, table};
 
 /// Appends a step for each instruction. Several chains run one after another.
+#[inline(never)]
 pub(super) fn decode(
     method: pte::Method,
     values: &Values,
@@ -28,9 +29,11 @@ pub(super) fn decode(
             let instruction = moved.len();
             moved.push(steps.len());
             let decoded = decoder.instruction(source).map_err(|error| {
-                error.within(format_args!("instruction {instruction} of `{}`", decoder.plan.name))
+                error.in_instruction(instruction, format_args!("of `{}`", decoder.plan.name))
             })?;
-            steps.extend(decoded.map(|(action, args)| Step { action, args, instruction }));
+            if let Some((action, args)) = decoded {
+                steps.push(Step { action, args, instruction });
+            }
         }
     }
     moved.push(steps.len());
@@ -95,7 +98,7 @@ impl Decoder<'_> {
             })?;
             Ok(operand.clone())
         };
-        indices.unwrap_or_default().iter().map(operand).collect()
+        table::collect(indices.unwrap_or_default().iter().map(operand))
     }
 
     fn delegate_call(&self, call: pte::DelegateCall) -> Result<(Action, Vec<Arg>)> {
@@ -111,17 +114,17 @@ impl Decoder<'_> {
             InvalidFile,
             "its {backend} delegate takes {inputs} inputs, but it gives {count}"
         );
-        let args = operands.into_iter().enumerate().map(|(position, operand)| Arg {
-            operand,
-            access: if position < inputs { Access::Read } else { Access::Write },
+        let args = operands.into_iter().enumerate().map(|(position, operand)| {
+            Ok(Arg { operand, access: if position < inputs { Access::Read } else { Access::Write } })
         });
-        Ok((Action::Delegate(index), args.collect()))
+        Ok((Action::Delegate(index), table::collect(args)?))
     }
 
     fn move_call(&self, call: pte::MoveCall) -> Result<Option<(Action, Vec<Arg>)>> {
         let (source, target) = (self.values.get(call.source())?, self.values.get(call.target())?);
         match (source, target) {
-            _ if source == target => Ok(None),
+            _ if call.source() == call.target() => Ok(None),
+            (Operand::None, Operand::None) => Ok(None),
             (Operand::Tensor(_), Operand::Tensor(_)) | (Operand::Scalar(_), Operand::Scalar(_)) => {
                 Ok(Some((Action::Move, [Arg::read(source.clone()), Arg::write(target.clone())].into())))
             }

@@ -1,4 +1,6 @@
 //! Turns a method of a file into a [`Plan`], checking everything that the interpreter will rely on.
+//!
+//! Its stages are `#[inline(never)]`: merged into one function, they take more of a microcontroller's flash and stack.
 
 mod budget;
 mod instructions;
@@ -13,16 +15,18 @@ use pteron_schema::flatbuffers::{Follow, Vector};
 pub(crate) use budget::Budget;
 pub(crate) use tensors::{external_key, is_unplanned};
 
+use crate::execute::Given;
 use crate::plan::{Plan, Region};
 use crate::{InitContext, Method, Result, error};
 
-pub(crate) fn load(cx: &mut InitContext, name: &str) -> Result<Method> {
+pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given) -> Result<Method> {
     let (program, options) = (cx.program, cx.options);
     let (source, meta) = (program.find(name)?, program.meta(name)?);
     let kernels = resolve::kernels(&meta, &options.registry)?;
 
     let mut plan = Plan { name: name.into(), ..Plan::default() };
-    plan.regions = [0].iter().chain(meta.arena_sizes()).map(|&len| Region::Arena(len)).collect();
+    plan.regions.push(Region::Arena(0));
+    meta.arena_sizes().iter().for_each(|&len| plan.regions.push(Region::Arena(len)));
     let values = values::decode(cx, source, &mut plan).map_err(|error| program.damaged(error))?;
     let mut payloads = meta.delegates().iter().map(|delegate| delegate.processed.len());
     payloads.try_for_each(|len| cx.budget.charge_payload(len)).map_err(|error| program.damaged(error))?;
@@ -30,15 +34,12 @@ pub(crate) fn load(cx: &mut InitContext, name: &str) -> Result<Method> {
     instructions::decode(source, &values, &kernels, meta.delegates(), cx.budget, &mut plan)
         .and_then(|()| placement::settle(&mut plan))
         .map_err(|error| program.damaged(error))?;
-    plan.state = crate::state::find(&plan);
 
     if let Some(optimizer) = options.registry.optimizer {
-        optimizer.optimize(&mut plan, options).map_err(|error| program.damaged(error))?;
+        optimizer.apply(&mut plan, options).map_err(|error| program.damaged(error))?;
     }
     log::debug!("`{name}`: {} instructions became {} steps", meta.instruction_count(), plan.steps.len());
-    let mut method = Method::link(plan, options, cx.budget).map_err(|error| program.damaged(error))?;
-    method.meta = meta;
-    Ok(method)
+    Method::link(plan, meta, options, cx.budget, given).map_err(|error| program.damaged(error))
 }
 
 /// An element of a vector, by an index from the file.

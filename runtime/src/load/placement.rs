@@ -8,6 +8,7 @@ use crate::{Result, TensorInfo, ensure, prim};
 /// Where a tensor is until it is given a place. Arena 0 is always empty.
 pub(super) const UNPLACED: Place = Place { region: 0, offset: 0, len: 0 };
 
+#[inline(never)]
 pub(super) fn settle(plan: &mut Plan) -> Result<()> {
     let mut steps = core::mem::take(&mut plan.steps);
     let mut role = alloc::vec![Role::Unseen; plan.slots.len()];
@@ -27,9 +28,8 @@ pub(super) fn settle(plan: &mut Plan) -> Result<()> {
         ensure!(role[slot] != Role::View, InvalidFile, "an input of `{}` is a view", plan.name);
     }
     for step in &mut steps {
-        settle_step(step, &mut role, spare, plan).map_err(|error| {
-            error.within(format_args!("instruction {} of `{}`", step.instruction, plan.name))
-        })?;
+        settle_step(step, &mut role, spare, plan)
+            .map_err(|error| error.in_instruction(step.instruction, format_args!("of `{}`", plan.name)))?;
     }
     plan.steps = steps;
     Ok(())

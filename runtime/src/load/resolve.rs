@@ -1,14 +1,13 @@
 //! Finds a method's operators and backends in the registry.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeSet;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt::Write;
 
-use crate::error::List;
+use crate::error::{List, with_summary};
 use crate::{
-    Delegate, DelegateInfo, Error, ErrorKind, InitContext, Kernel, MethodMeta, Registry, Result, error,
+    Delegate, DelegateInfo, Error, ErrorKind, InitContext, Kernel, MethodMeta, Registry, Result, error, table,
 };
 
 /// Parts of the ids of backends that need particular hardware.
@@ -16,19 +15,25 @@ const ACCELERATORS: [&str; 12] =
     ["CoreML", "Vulkan", "Qnn", "MPS", "Metal", "MLX", "Cuda", "Neuro", "Neutron", "Ethos", "Vgf", "Enn"];
 
 /// The kernel for each of the method's operators. One error names every missing operator and backend.
+#[inline(never)]
 pub(super) fn kernels(meta: &MethodMeta, registry: &Registry) -> Result<Vec<Kernel>> {
-    let (mut kernels, mut operators) = (Vec::new(), BTreeSet::new());
-    for (name, _) in meta.operators() {
-        match registry.kernel(name) {
-            Some(kernel) => kernels.push(*kernel),
-            None => _ = operators.insert(name),
+    let kernels = table::collect(meta.operators.iter().enumerate().map(|(index, (name, _))| {
+        let absent = || with_summary!(Unsupported, "no kernel for operator ", index, missing(meta, registry));
+        registry.kernel(name).copied().ok_or_else(absent)
+    }))?;
+    match meta.delegates().iter().position(|delegate| registry.backend(&delegate.backend).is_none()) {
+        Some(index) => {
+            Err(with_summary!(Unsupported, "no backend for delegate ", index, missing(meta, registry)))
         }
+        None => Ok(kernels),
     }
+}
+
+fn missing(meta: &MethodMeta, registry: &Registry) -> Error {
+    let names = meta.operators().map(|(name, _)| name);
+    let operators = table::distinct(names.filter(|name| registry.kernel(name).is_none()).collect());
     let ids = meta.delegates().iter().map(|delegate| delegate.backend.as_str());
-    let backends: BTreeSet<&str> = ids.filter(|id| registry.backend(id).is_none()).collect();
-    if operators.is_empty() && backends.is_empty() {
-        return Ok(kernels);
-    }
+    let backends = table::distinct(ids.filter(|id| registry.backend(id).is_none()).collect());
 
     // Writing to a string cannot fail.
     let mut message = alloc::format!("`{}` needs ", meta.name());
@@ -50,10 +55,11 @@ pub(super) fn kernels(meta: &MethodMeta, registry: &Registry) -> Result<Vec<Kern
     } else if !backends.is_empty() {
         message += "; add each backend with `Registry::add_backend`, or from a plugin";
     }
-    Err(Error::new(ErrorKind::Unsupported, message))
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 /// Initialises each of the method's delegates.
+#[inline(never)]
 pub(super) fn delegates(cx: &mut InitContext, meta: &MethodMeta) -> Result<Vec<(String, Box<dyn Delegate>)>> {
     let registry = &cx.options.registry;
     let init = |(index, info): (usize, &DelegateInfo)| {
@@ -67,5 +73,5 @@ pub(super) fn delegates(cx: &mut InitContext, meta: &MethodMeta) -> Result<Vec<(
             })?;
         Ok((id.clone(), delegate))
     };
-    meta.delegates().iter().enumerate().map(init).collect()
+    table::collect(meta.delegates().iter().enumerate().map(init))
 }

@@ -3,9 +3,10 @@
 use alloc::vec::Vec;
 
 use crate::plan::{Arg, Operand, Plan};
-use crate::{Kernel, Param, ParamKind, Result, ensure, error};
+use crate::{Kernel, Param, ParamKind, Result, Scalar, ensure, error, table};
 
 /// Pairs each operand with its parameter.
+#[inline(never)]
 pub(super) fn bind(kernel: &Kernel, operands: Vec<Operand>, plan: &mut Plan) -> Result<Vec<Arg>> {
     let (name, params) = (kernel.name(), kernel.signature());
     // Most calls end with one more entry, which repeats the results.
@@ -26,7 +27,7 @@ pub(super) fn bind(kernel: &Kernel, operands: Vec<Operand>, plan: &mut Plan) -> 
         })?;
         Ok(Arg { operand, access: param.kind.access() })
     };
-    params.iter().zip(operands).enumerate().map(bind_one).collect()
+    table::collect(params.iter().zip(operands).enumerate().map(bind_one))
 }
 
 /// The operand in the form that the parameter reads, if PyTorch would accept it.
@@ -62,8 +63,9 @@ fn adapt(param: Param, operand: Operand, plan: &mut Plan) -> Option<Operand> {
         // Python lets one number stand for a list, and whole numbers for floats; an empty list has no type.
         (Kind::Ints, Operand::Scalar(scalar)) => plan.add_int_list([scalar].into()),
         (Kind::Doubles, Operand::Ints(list)) => {
-            let items = plan.int_lists[list].iter().map(|&scalar| Some(plan.scalars[scalar]?.to_f64()));
-            Operand::Doubles(items.collect::<Option<_>>()?)
+            let mut items = plan.int_lists[list].iter().map(|&scalar| plan.scalars[scalar]);
+            let doubles = items.clone().map(|item| item.map_or(0.0, Scalar::to_f64)).collect();
+            items.all(|item| item.is_some()).then_some(Operand::Doubles(doubles))?
         }
         (Kind::Ints, _) if is_empty => plan.add_int_list([].into()),
         (Kind::Doubles, _) if is_empty => Operand::Doubles([].into()),

@@ -18,6 +18,7 @@ pub(crate) fn is_unplanned(tensor: pte::Tensor) -> bool {
 }
 
 /// Adds a slot for value number `value`. The plan's first `arenas` regions are the file's.
+#[inline(never)]
 pub(super) fn decode(
     cx: &InitContext,
     tensor: pte::Tensor,

@@ -1,13 +1,14 @@
 //! Decodes a method's table of values.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use pteron_schema::flatbuffers::Vector;
+use pteron_schema::flatbuffers::{Follow, Vector};
 use pteron_schema::pte;
 
 use super::{lookup, tensors};
 use crate::plan::{Operand, Plan, Region};
-use crate::{InitContext, Result, ValueInfo, bail, ensure, error};
+use crate::{InitContext, Result, ValueInfo, bail, ensure, error, table};
 
 /// The file's values, by their indices.
 pub(super) struct Values(Vec<Operand>);
@@ -20,7 +21,7 @@ impl Values {
     }
 
     fn all(&self, indices: Option<Vector<i32>>) -> Result<Vec<Operand>> {
-        indices.unwrap_or_default().iter().map(|index| self.get(index).cloned()).collect()
+        table::collect(indices.unwrap_or_default().iter().map(|index| self.get(index).cloned()))
     }
 
     fn list(&self, value: pte::Value, plan: &mut Plan) -> Result<Operand> {
@@ -29,11 +30,11 @@ impl Values {
                 Operand::Scalar(scalar) => Ok(*scalar),
                 other => bail!(InvalidFile, "a list of integers holds {}", other.kind()),
             });
-            Ok(plan.add_int_list(scalars.collect::<Result<_>>()?))
+            Ok(plan.add_int_list(table::collect(scalars)?.into()))
         } else if let Some(list) = value.data_as_double_list() {
-            Ok(Operand::Doubles(list.items().unwrap_or_default().iter().collect()))
+            Ok(Operand::Doubles(shared(list.items(), |item| item)))
         } else if let Some(list) = value.data_as_bool_list() {
-            Ok(Operand::Bools(list.items().unwrap_or_default().iter().map(|byte| byte != 0).collect()))
+            Ok(Operand::Bools(shared(list.items(), |byte| byte != 0)))
         } else if let Some(list) = value.data_as_tensor_list().or(value.data_as_optional_tensor_list()) {
             let slots = list.items().unwrap_or_default().iter().map(|index| match index {
                 -1 => Ok(None),
@@ -44,14 +45,24 @@ impl Values {
                     other => bail!(InvalidFile, "a list of tensors holds {}", other.kind()),
                 },
             });
-            Ok(Operand::Tensors(slots.collect::<Result<_>>()?))
+            Ok(Operand::Tensors(table::collect(slots)?.into()))
         } else {
             bail!(InvalidFile, "its kind, {}, is unknown", value.data_type().0)
         }
     }
 }
 
+/// Counting by index lets the list be allocated once, and not copied.
+fn shared<'a, T: Follow<'a> + 'a, U>(
+    items: Option<Vector<'a, T>>,
+    convert: impl Fn(T::Inner) -> U,
+) -> Arc<[U]> {
+    let items = items.unwrap_or_default();
+    (0..items.len()).map(|index| convert(items.get(index))).collect()
+}
+
 /// Fills in the plan's slots, scalars, lists, inputs and outputs.
+#[inline(never)]
 pub(super) fn decode(cx: &InitContext, method: pte::Method, plan: &mut Plan) -> Result<Values> {
     let source = method.values().unwrap_or_default();
     let name = method.name().unwrap_or_default();
@@ -63,7 +74,7 @@ pub(super) fn decode(cx: &InitContext, method: pte::Method, plan: &mut Plan) -> 
     };
     cx.budget.charge_values(source.len())?;
     let arenas = plan.regions.len();
-    let (mut values, mut lists) = (Values(Vec::with_capacity(source.len())), Vec::new());
+    let (mut values, mut lists) = (Values(table::with_room(source.len())?), Vec::new());
     for (index, value) in source.iter().enumerate() {
         let operand = match value.data_as_tensor() {
             Some(tensor) => {

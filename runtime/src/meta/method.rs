@@ -1,6 +1,5 @@
 //! A method's signature and needs.
 
-use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -9,7 +8,7 @@ use pteron_schema::pte;
 
 use crate::load::{self, lookup};
 use crate::plan::{Operand, Plan};
-use crate::{Bytes, CompileSpec, Program, Result, TensorInfo, ValueInfo, bail, error};
+use crate::{Bytes, CompileSpec, Program, Result, TensorInfo, ValueInfo, bail, error, table};
 
 /// A method's signature, and what it needs to run.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +19,7 @@ pub struct MethodMeta {
     arena_sizes: Vec<usize>,
     unplanned_bytes: u64,
     instruction_count: usize,
-    operators: Vec<(String, usize)>,
+    pub(crate) operators: Vec<(String, usize)>,
     delegates: Vec<DelegateInfo>,
     external_keys: Vec<String>,
 }
@@ -81,9 +80,10 @@ impl MethodMeta {
 
     /// The tensors that must come from a `.ptd` file. Delegates may ask for more.
     pub fn external_keys(&self) -> impl Iterator<Item = &str> + Clone {
-        self.external_keys.iter().map(String::as_str)
+        table::distinct(self.external_keys.iter().map(String::as_str).collect()).into_iter()
     }
 
+    #[inline(never)]
     pub(crate) fn read(program: &Program, method: pte::Method) -> Result<Self> {
         let values = method.values().unwrap_or_default();
         let describe = |indices: Option<Vector<i32>>| -> Result<Vec<ValueInfo>> {
@@ -99,24 +99,28 @@ impl MethodMeta {
                 Ok::<_, crate::Error>(info)
             };
             let list = || error!(InvalidFile, "an input or output is a list, or of an unknown kind");
-            indices.unwrap_or_default().iter().map(|index| one(index)?.ok_or_else(list)).collect()
+            table::collect(indices.unwrap_or_default().iter().map(|index| one(index)?.ok_or_else(list)))
         };
         let sizes = method.arena_sizes().unwrap_or_default().iter().skip(1).map(|size| {
             usize::try_from(size).map_err(|_| error!(InvalidFile, "an arena cannot have {size} bytes"))
         });
         let operators = method.operators().unwrap_or_default().iter().map(|operator| {
-            let (name, overload) =
-                (operator.name().unwrap_or_default(), operator.overload().unwrap_or_default());
-            (format!("{name}{}{overload}", if overload.is_empty() { "" } else { "." }), 0)
+            let mut name = String::from(operator.name().unwrap_or_default());
+            if let Some(overload) = operator.overload().filter(|overload| !overload.is_empty()) {
+                name.reserve_exact(1 + overload.len());
+                name += ".";
+                name += overload;
+            }
+            Ok((name, 0))
         });
         let delegates = method.delegates().unwrap_or_default().iter().map(|d| DelegateInfo::read(program, d));
         let mut meta = Self {
             name: method.name().unwrap_or_default().into(),
             inputs: describe(method.inputs())?,
             outputs: describe(method.outputs())?,
-            arena_sizes: sizes.collect::<Result<_>>()?,
-            operators: operators.collect(),
-            delegates: delegates.collect::<Result<_>>()?,
+            arena_sizes: table::collect(sizes)?,
+            operators: table::collect(operators)?,
+            delegates: table::collect(delegates)?,
             ..Self::default()
         };
         let views = meta.count_instructions(method)?;
@@ -128,8 +132,6 @@ impl MethodMeta {
                 meta.unplanned_bytes = meta.unplanned_bytes.saturating_add(bytes as u64);
             }
         }
-        meta.external_keys.sort_unstable();
-        meta.external_keys.dedup();
         Ok(meta)
     }
 
@@ -187,6 +189,6 @@ impl DelegateInfo {
             key: spec.key().unwrap_or_default().into(),
             value: program.inline(spec.value()),
         });
-        Ok(Self { backend: backend.into(), processed, specs: specs.collect() })
+        Ok(Self { backend: backend.into(), processed, specs: table::collect(specs.map(Ok))? })
     }
 }

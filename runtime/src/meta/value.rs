@@ -6,7 +6,7 @@ use core::fmt;
 
 use pteron_schema::pte;
 
-use crate::{DType, DimOrder, MAX_RANK, Result, Scalar, bail, element_count, ensure, error};
+use crate::{DType, DimOrder, MAX_RANK, Result, Scalar, bail, element_count, ensure, error, table};
 
 /// A tensor's type and shape.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,9 +36,9 @@ impl TensorInfo {
         let code = tensor.dtype();
         let dtype =
             DType::from_code(code.into()).ok_or_else(|| error!(InvalidFile, "{code} is not a dtype"))?;
-        let shape =
-            tensor.sizes().unwrap_or_default().iter().map(usize::try_from).collect::<Result<Vec<_>, _>>();
-        let shape = shape.map_err(|_| error!(InvalidFile, "a tensor has a negative size"))?;
+        let size =
+            |size| usize::try_from(size).map_err(|_| error!(InvalidFile, "a tensor has a negative size"));
+        let shape = table::collect(tensor.sizes().unwrap_or_default().iter().map(size))?;
         // Up to 0.5, the empty tensor that stands for None has no dim order.
         let axes = tensor.dim_order().unwrap_or_default();
         let order = DimOrder::new(axes.iter().map(usize::from));

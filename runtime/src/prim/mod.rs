@@ -26,7 +26,8 @@ macro_rules! scalar {
     };
 }
 
-pub(crate) const KERNELS: &[Kernel] = &[
+/// Every prim operator.
+pub const KERNELS: &[Kernel] = &[
     kernel!("aten::sym_size.int", tensor::size).standard(),
     kernel!("aten::sym_numel", tensor::numel).standard(),
     kernel!("aten::_local_scalar_dense", tensor::first_element).standard(),

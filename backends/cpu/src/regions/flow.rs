@@ -180,7 +180,7 @@ impl Walk<'_> {
     }
 
     fn add_escapes(&mut self, results: &mut Vec<usize>) -> Option<()> {
-        self.plan.state.iter().for_each(|&place| self.seen.exposed_bytes.insert(place, ()));
+        self.plan.state.iter().flatten().for_each(|&place| self.seen.exposed_bytes.insert(place, ()));
         for &(place, definition) in &self.seen.surviving_bytes {
             if self.seen.exposed_bytes.overlapping(place).next().is_some() {
                 results.push(definition);

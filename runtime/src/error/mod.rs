@@ -1,8 +1,20 @@
 //! The one error type.
 
-use alloc::boxed::Box;
-use alloc::string::String;
+#[cfg(pteron_brief_errors)]
+mod brief;
+#[cfg(not(pteron_brief_errors))]
+mod full;
+
 use core::fmt;
+
+#[cfg(pteron_brief_errors)]
+pub(crate) use brief::with_summary;
+#[cfg(pteron_brief_errors)]
+pub use brief::{Error, Site};
+#[cfg(not(pteron_brief_errors))]
+pub use full::Error;
+#[cfg(not(pteron_brief_errors))]
+pub(crate) use full::with_summary;
 
 /// A result whose error is pteron's.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -29,66 +41,12 @@ pub enum ErrorKind {
     Cancelled,
 }
 
-/// An error with a message that names its cause. It is the size of a pointer.
-#[derive(Clone)]
-pub struct Error(Box<(ErrorKind, String)>);
-
-impl Error {
-    /// An error of the given kind.
-    #[cold]
-    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self::from_args(kind, format_args!("{message}"))
-    }
-
-    #[doc(hidden)]
-    #[cold]
-    #[inline(never)]
-    pub fn from_args(kind: ErrorKind, message: fmt::Arguments) -> Self {
-        Self(Box::new((kind, alloc::fmt::format(message))))
-    }
-
-    /// What sort of thing went wrong.
-    pub fn kind(&self) -> ErrorKind {
-        self.0.0
-    }
-
-    /// Puts the place where the error happened in front of its message.
-    #[cold]
-    #[must_use]
-    pub fn within(self, place: fmt::Arguments) -> Self {
-        Self::from_args(self.kind(), format_args!("{place}: {self}"))
-    }
-}
-
-impl fmt::Display for Error {
-    /// Messages quote names from files, so control characters are shown and not obeyed.
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let shown = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
-        self.0.1.chars().try_for_each(|c| fmt::Write::write_char(f, shown(c)))
-    }
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:?}: {self}", self.kind())
-    }
-}
-
 impl core::error::Error for Error {}
 
 impl From<alloc::collections::TryReserveError> for Error {
     fn from(_: alloc::collections::TryReserveError) -> Self {
         crate::error!(Limit, "out of memory")
     }
-}
-
-/// Makes an [`Error`] from an [`ErrorKind`] (`Execution` if left out) and a format string.
-#[macro_export]
-macro_rules! error {
-    ($kind:ident, $($message:tt)+) => {
-        $crate::Error::from_args($crate::ErrorKind::$kind, format_args!($($message)+))
-    };
-    ($($message:tt)+) => { $crate::error!(Execution, $($message)+) };
 }
 
 /// Returns early with [`error!`].
