@@ -95,8 +95,7 @@ class Classifier(nn.Module):
         return self.logits(picture).softmax(1)
 
 
-def train(pictures: Tensor, digits: Tensor, steps: int = 2000) -> Classifier:
-    model = Classifier()
+def train(model: Classifier, pictures: Tensor, digits: Tensor, steps: int = 2000) -> Classifier:
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=steps)
     for _ in range(steps):
@@ -113,7 +112,7 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     rng = np.random.default_rng(0)
-    model = train(*dataset(30_000, rng))
+    model = train(Classifier(), *dataset(30_000, rng))
     pictures, digits = dataset(1000, rng)
     print(f"{(model(pictures).argmax(1) == digits).float().mean():.1%} of 1,000 new drawings are recognised")
 

@@ -7,6 +7,7 @@ mod common;
 mod control_flow;
 #[path = "../support/damaged.rs"]
 mod damaged;
+mod firmware;
 mod limits;
 mod loading;
 mod mutation;

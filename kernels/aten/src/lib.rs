@@ -15,6 +15,7 @@ mod support;
 
 #[macro_use]
 mod elementwise;
+mod cortex_m;
 mod gradient;
 mod image;
 mod index;
@@ -28,6 +29,7 @@ mod spectral;
 use pteron_runtime::Kernel;
 
 const FAMILIES: &[&[&[Kernel]]] = &[
+    cortex_m::FAMILY,
     elementwise::FAMILY,
     gradient::FAMILY,
     image::FAMILY,
@@ -45,14 +47,15 @@ pub fn kernels() -> impl Iterator<Item = Kernel> {
     FAMILIES.iter().copied().flatten().copied().flatten().copied()
 }
 
-/// The operators with these names. Used to initialise a constant, it lets the linker drop all the others.
+/// The operators with these names, prim operators included. Used to initialise a constant, it lets the linker drop
+/// all the others. `pteron ops MODEL.pte --rust` prints the call for a model.
 ///
 /// ```
 /// use pteron_runtime::{Kernel, Registry};
 ///
 /// const KERNELS: [Kernel; 2] = pteron_aten::select(["aten::addmm.out", "aten::relu.out"]);
 ///
-/// let mut registry = Registry::new();
+/// let mut registry = Registry::empty();
 /// registry.add_kernels(KERNELS);
 /// assert!(registry.kernel("aten::relu.out").is_some() && registry.kernel("aten::add.out").is_none());
 /// ```
@@ -70,22 +73,31 @@ pub const fn select<const N: usize>(names: [&str; N]) -> [Kernel; N] {
 }
 
 const fn find(name: &str) -> Kernel {
+    if let Some(kernel) = find_among(pteron_runtime::PRIM_KERNELS, name) {
+        return kernel;
+    }
     let mut families = FAMILIES;
     while let [family, rest @ ..] = families {
         let mut files = *family;
         while let [file, rest @ ..] = files {
-            let mut kernels = *file;
-            while let [kernel, rest @ ..] = kernels {
-                if same(kernel.name().as_bytes(), name.as_bytes()) {
-                    return *kernel;
-                }
-                kernels = rest;
+            if let Some(kernel) = find_among(file, name) {
+                return kernel;
             }
             files = rest;
         }
         families = rest;
     }
     panic!("{}", name)
+}
+
+const fn find_among(mut kernels: &[Kernel], name: &str) -> Option<Kernel> {
+    while let [kernel, rest @ ..] = kernels {
+        if same(kernel.name().as_bytes(), name.as_bytes()) {
+            return Some(*kernel);
+        }
+        kernels = rest;
+    }
+    None
 }
 
 const fn same(a: &[u8], b: &[u8]) -> bool {

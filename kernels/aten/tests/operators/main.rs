@@ -7,6 +7,7 @@ mod harness;
 
 mod allocations;
 mod array;
+mod cortex_m;
 mod elementwise;
 mod errors;
 mod gradients;

@@ -38,20 +38,31 @@ pub struct Theme {
     rank: usize,
     size: usize,
     dtype: DType,
+    other_dtypes: [DType; 4],
 }
 
 impl Theme {
-    pub fn new(rng: &mut Rng) -> Self {
+    pub fn new(rng: &mut Rng, operator: &str) -> Self {
+        if operator.starts_with("cortex_m::") {
+            // These take nothing but what their exporter writes.
+            return Self {
+                rank: rng.pick(&[2, 4, 4]),
+                size: rng.pick(&[1, 1, 4]),
+                dtype: I8,
+                other_dtypes: [I32, I32, I32, F32],
+            };
+        }
         Self {
             rank: rng.between(1, 5),
             size: rng.between(1, 2),
             dtype: rng.pick(&[F32, F32, I64, Complex64]),
+            other_dtypes: [F32, I64, I8, Bool],
         }
     }
 
     fn spec(&self, rng: &mut Rng, wild: bool) -> Spec {
         let rank = if rng.chance(0.7) { self.rank } else { rng.between(0, 2) };
-        let dtype = if rng.chance(0.7) { self.dtype } else { rng.pick(&[F32, I64, I8, Bool]) };
+        let dtype = if rng.chance(0.7) { self.dtype } else { rng.pick(&self.other_dtypes) };
         let mut spec = Spec::new(dtype, vec![self.size; rank]);
         if wild {
             spec.shape.resize(rng.pick(&[0, 1, 3, 6, 16]), 1);

@@ -34,7 +34,7 @@ fn is_small(shape: &[usize]) -> bool {
 
 impl Call {
     fn new(rng: &mut Rng, kernel: &Kernel) -> Self {
-        let theme = Theme::new(rng);
+        let theme = Theme::new(rng, kernel.name());
         Self {
             args: kernel.signature().iter().map(|&param| theme.argument(rng, param, false)).collect(),
             theme,

@@ -1,0 +1,62 @@
+//! Pools, whose results have their inputs' scale. The padding takes no part.
+
+use super::fixed::Levels;
+use super::image::Image;
+use crate::support::prelude::*;
+use crate::support::window::{WindowArgs, entry};
+
+kernels! {
+    "cortex_m::quantized_avg_pool2d.out" => average,
+    "cortex_m::quantized_max_pool2d.out" => largest,
+}
+
+fn kernel_of(sizes: &[i64]) -> Result<[usize; 2]> {
+    Ok([entry("kernel", sizes, 0, 2, 1)?, entry("kernel", sizes, 1, 2, 1)?])
+}
+
+fn average(
+    _: &mut Context,
+    x: Tensor,
+    kernel: &[i64],
+    stride: &[i64],
+    padding: &[i64],
+    ceil: bool,
+    _zero: Ignored,
+    _multiplier: Ignored,
+    _shift: Ignored,
+    _scratch: Ignored,
+    mut out: TensorMut,
+) -> Result<()> {
+    let image = Image::new(&x)?;
+    let slides = image.slides(kernel_of(kernel)?, WindowArgs { stride, padding, dilation: &[1] }, ceil)?;
+    image.map_windows(&slides, image.channels, &mut out, &|patch, channel| {
+        let (mut sum, mut count) = (0i64, 0i64);
+        patch.each_tap(channel, |_, x| (sum, count) = (sum + i64::from(x[0]), count + 1));
+        // Halves go away from zero, as in CMSIS-NN.
+        ((sum + sum.signum() * (count / 2)) / count.max(1)) as i8
+    })
+}
+
+fn largest(
+    _: &mut Context,
+    x: Tensor,
+    kernel: &[i64],
+    stride: &[i64],
+    padding: &[i64],
+    dilation: &[i64],
+    ceil: bool,
+    zero: i64,
+    out_zero: i64,
+    min: i64,
+    max: i64,
+    mut out: TensorMut,
+) -> Result<()> {
+    ensure!(zero == out_zero, "a max pool cannot move the zero point from {zero} to {out_zero}");
+    let (image, levels) = (Image::new(&x)?, Levels::new(0, min, max)?);
+    let slides = image.slides(kernel_of(kernel)?, WindowArgs { stride, padding, dilation }, ceil)?;
+    image.map_windows(&slides, image.channels, &mut out, &|patch, channel| {
+        let mut largest = i8::MIN;
+        patch.each_tap(channel, |_, x| largest = largest.max(x[0]));
+        levels.of(largest.into())
+    })
+}
