@@ -1,7 +1,7 @@
 """Trains the digit classifier for firmware, and exports it in int8 with ExecuTorch's Cortex-M backend.
 
-The model takes a picture that is light on dark, float32 [1, 1, 28, 28] from 0 to 1, and gives a logit for each
-digit. Beside it goes a picture to try it on, as raw float32. The backend also needs the tosa-tools package.
+The model takes a picture that is light on dark, float32 [1, 1, 28, 28] from 0 to 1, and gives a logit for
+each digit. Beside it goes a picture to try it on, as raw float32. The backend needs the tosa-tools package.
 """
 
 from pathlib import Path

@@ -13,6 +13,7 @@ mod number;
 mod output;
 mod plugins;
 mod runner;
+mod selective;
 mod text;
 mod timeline;
 mod warnings;
@@ -42,7 +43,7 @@ enum Command {
     Check(commands::check::Check),
     /// Describe a program: its methods, what they need, and what takes its bytes
     Inspect(commands::inspect::Inspect),
-    /// List the operators and backends that this build has
+    /// List the operators and backends that this build has, or that a model needs
     Ops(commands::ops::Ops),
     #[cfg(feature = "tools")]
     #[command(flatten)]

@@ -5,6 +5,7 @@ mod bad_input;
 mod commands;
 #[cfg(feature = "generate")]
 mod generate;
+mod ops;
 mod outputs;
 #[cfg(feature = "pictures")]
 mod pictures;

@@ -1,0 +1,1 @@
+/* A chip's own crate would name its interrupts here. */
