@@ -15,13 +15,14 @@ enum Level {
     Neon,
     Dotprod,
     I8mm,
+    Simd128,
     #[cfg(test)]
     Emulated,
 }
 
-const LEVELS: [Level; 8] = {
+const LEVELS: [Level; 9] = {
     use Level::*;
-    [Portable, Avx2, AvxVnni, Avx512, Avx512Vnni, Neon, Dotprod, I8mm]
+    [Portable, Avx2, AvxVnni, Avx512, Avx512Vnni, Neon, Dotprod, I8mm, Simd128]
 };
 
 /// Whether the CPU has all the features; without `std`, whether the build assumes them.
@@ -57,15 +58,22 @@ impl Level {
             Self::Dotprod => Self::Neon.is_present() && cpu_has!(is_aarch64_feature_detected: "dotprod"),
             #[cfg(target_arch = "aarch64")]
             Self::I8mm => Self::Dotprod.is_present() && cpu_has!(is_aarch64_feature_detected: "i8mm"),
+            // An engine refuses a whole module that has instructions it lacks, so there is nothing to detect.
+            Self::Simd128 => cfg!(all(target_arch = "wasm32", target_feature = "simd128")),
             _ => false,
         }
+    }
+
+    /// The lowest level of its architecture.
+    fn base(self) -> Self {
+        [Self::Simd128, Self::Neon].into_iter().find(|&base| self >= base).unwrap_or(Self::Portable)
     }
 }
 
 impl Isa {
     /// Every name that [`capped`](Self::capped) accepts.
-    pub const NAMES: [&str; 8] =
-        ["portable", "avx2", "avxvnni", "avx512", "avx512vnni", "neon", "dotprod", "i8mm"];
+    pub const NAMES: [&str; 9] =
+        ["portable", "avx2", "avxvnni", "avx512", "avx512vnni", "neon", "dotprod", "i8mm", "simd128"];
 
     /// The geometry of AVX-512 on plain arrays, so that its index logic is tested on every machine.
     #[cfg(test)]
@@ -90,7 +98,7 @@ impl Isa {
     /// [`NAMES`](Self::NAMES). A level of another architecture leaves only the portable kernels.
     pub fn capped(name: &str) -> Option<Self> {
         let cap = LEVELS[Self::NAMES.iter().position(|known| known.eq_ignore_ascii_case(name))?];
-        let under = |isa: &Self| isa.0 <= cap && (isa.0 >= Level::Neon) == (cap >= Level::Neon);
+        let under = |isa: &Self| isa.0 <= cap && isa.0.base() == cap.base();
         Some(Self::available().filter(under).last().unwrap_or(Self::portable()))
     }
 
@@ -147,6 +155,11 @@ impl Isa {
     /// Whether Arm's `smmla` and its relatives may be used.
     pub fn has_i8mm(self) -> bool {
         self.0 == Level::I8mm
+    }
+
+    /// Whether WebAssembly's 128-bit vectors may be used.
+    pub fn has_simd128(self) -> bool {
+        self.0 == Level::Simd128
     }
 
     /// Floats in a vector.

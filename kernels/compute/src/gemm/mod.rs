@@ -5,6 +5,7 @@ pub(crate) mod linear;
 pub(crate) mod matmul;
 pub(crate) mod panels;
 mod single_row;
+mod steps;
 pub(crate) mod tile;
 pub(crate) mod unpacked;
 

@@ -1,11 +1,12 @@
 //! The register tile: the one inner loop of every matrix product, convolution and attention.
 //!
-//! The left-hand side is read where it lies, one broadcast float at a time. Each output is a single chain of
-//! multiply-adds in order of depth, so its value depends on no tile size or blocking.
+//! The left-hand side is read where it lies. Each output is a single chain of multiply-adds in order of depth, so
+//! its value depends on no tile size or blocking.
 
 use core::ptr::null;
 
 use super::panels::Panel;
+use super::steps::{self, Ahead, step};
 use crate::epilogue::Finish;
 use crate::simd::{MAX_LANES, Vector, outline, prefetch};
 
@@ -69,17 +70,7 @@ pub(crate) static ZEROS: [f32; 4 * MAX_LANES] = [0.0; 4 * MAX_LANES];
 /// The rows of the tallest tile that is `vectors` wide.
 #[inline(always)]
 const fn tallest<V: Vector>(vectors: usize) -> usize {
-    match (V::MANY_REGISTERS, vectors) {
-        // For NEON the compiler loads several rows' floats ahead, and would spill 24 sums.
-        (true, 4) if V::LANES == 4 => 5,
-        (true, 3) if V::LANES == 4 => 6,
-        (true, 4) | (false, 2) => 6,
-        // Four rows would take all 16 registers, and spill.
-        (false, 3) => 3,
-        (false, 4) => 0,
-        // More would not leave a general register for each row's address.
-        _ => 8,
-    }
+    V::TUNING.tile_rows[vectors - 1]
 }
 
 impl Strip {
@@ -200,18 +191,8 @@ impl Strip {
                         }
                         break;
                     }
-                    let mut k = segment * rows.segment_stride;
-                    for _ in 0..rows.len / 4 {
-                        ahead.fetch();
-                        step(&mut sums, &left, k, &mut right);
-                        step(&mut sums, &left, k + 1, &mut right);
-                        step(&mut sums, &left, k + 2, &mut right);
-                        step(&mut sums, &left, k + 3, &mut right);
-                        k += 4;
-                    }
-                    for k in k..k + rows.len % 4 {
-                        step(&mut sums, &left, k, &mut right);
-                    }
+                    let start = segment * rows.segment_stride;
+                    steps::run(&mut sums, &left, start, rows.len, &mut right, &mut ahead);
                 }
 
                 let (stride, at) = (self.output_stride, row * self.output_stride);
@@ -245,64 +226,6 @@ impl Strip {
                 prefetch(row.wrapping_add(line * MAX_LANES));
             }
             row = row.wrapping_add(self.output_stride);
-        }
-    }
-}
-
-/// A prefetch that creeps through memory.
-#[derive(Clone, Copy)]
-pub(crate) struct Ahead {
-    pub address: *const f32,
-    pub step: usize,
-    pub lines: usize,
-}
-
-impl Ahead {
-    /// Advances by a quarter of a step, for loops that are not unrolled.
-    #[inline(always)]
-    fn creep(&mut self) {
-        prefetch(self.address);
-        self.address = self.address.wrapping_add(self.step / 4);
-    }
-
-    /// Advances by a step. Prefetches compete with loads, so there are no more than that takes.
-    #[inline(always)]
-    pub(crate) fn fetch(&mut self) {
-        prefetch(self.address);
-        if self.lines > 1 {
-            prefetch(self.address.wrapping_add(MAX_LANES));
-            if self.lines > 2 {
-                (2..4).for_each(|line| prefetch(self.address.wrapping_add(line * MAX_LANES)));
-                if self.lines > 4 {
-                    (4..8).for_each(|line| prefetch(self.address.wrapping_add(line * MAX_LANES)));
-                }
-            }
-        }
-        self.address = self.address.wrapping_add(self.step);
-    }
-}
-
-/// Adds the outer product at depth `k` to the sums.
-#[inline(always)]
-#[allow(clippy::needless_range_loop)]
-unsafe fn step<V: Vector, const H: usize, const W: usize>(
-    sums: &mut [[V; W]; H],
-    left: &[*const f32; H],
-    k: usize,
-    right: &mut *const f32,
-) {
-    let mut weights = [V::zero(); W];
-    // SAFETY: `k` is within the rows, and `right` within the panel.
-    unsafe {
-        for w in 0..W {
-            weights[w] = V::load(right.add(w * V::LANES));
-        }
-        *right = right.add(W * V::LANES);
-        for h in 0..H {
-            let x = V::splat(*left[h].add(k));
-            for w in 0..W {
-                sums[h][w] = weights[w].mul_add(x, sums[h][w]);
-            }
         }
     }
 }

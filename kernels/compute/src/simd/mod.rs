@@ -40,9 +40,16 @@ pub(crate) mod array;
 pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512;
+mod macros;
 pub(crate) mod math;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub(crate) mod neon;
+mod tuning;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+pub(crate) mod wasm;
+
+pub(crate) use macros::{dispatch, outline, unroll, with_vector};
+pub(crate) use tuning::{Steps, Tuning};
 
 /// The most lanes of any vector, and the floats in a cache line.
 pub(crate) const MAX_LANES: usize = 16;
@@ -61,6 +68,7 @@ pub(crate) trait Vector:
     const LANES: usize;
     /// Whether there are 32 registers rather than 16.
     const MANY_REGISTERS: bool;
+    const TUNING: Tuning = if Self::MANY_REGISTERS { Tuning::WIDE } else { Tuning::NARROW };
     /// The side of the square that [`transpose`](Self::transpose) turns.
     const SQUARE: usize;
 
@@ -88,6 +96,21 @@ pub(crate) trait Vector:
     /// The largest lane. A NaN may or may not win.
     fn largest(self) -> f32;
 
+    /// The same value, at a fixed place among the loads and the other settled values. Left to itself, Arm's compiler
+    /// loads a weight just as it is needed, which stalls a little core, or loads so many that sums spill.
+    #[inline(always)]
+    fn settled(self) -> Self {
+        self
+    }
+
+    /// Lane `LANE` in every lane.
+    #[inline(always)]
+    fn lane<const LANE: i32>(self) -> Self {
+        let mut lanes = [0.0; MAX_LANES];
+        self.write(&mut lanes);
+        Self::splat(lanes[LANE as usize])
+    }
+
     /// 2^x for x ≤ 0, to three ULP; results under 1e-38 may be zero.
     #[inline(always)]
     fn exp2_of_negative(self) -> Self {
@@ -100,6 +123,18 @@ pub(crate) trait Vector:
     unsafe fn load(from: *const f32) -> Self {
         // SAFETY: a vector is `LANES` floats.
         unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    /// A load that stays where it is written. Arm's compiler would join it to the next, and so make it late.
+    ///
+    /// # Safety
+    /// `LANES` floats must be readable.
+    #[inline(always)]
+    unsafe fn load_early(from: *const f32) -> Self {
+        #[repr(C, packed)]
+        struct Unaligned<V>(V);
+        // SAFETY: a vector is `LANES` floats.
+        unsafe { from.cast::<Unaligned<Self>>().read_volatile().0 }
     }
 
     /// # Safety
@@ -253,70 +288,3 @@ pub(crate) fn prefetch_for_store(address: *mut f32) {
     }
     let _ = address;
 }
-
-/// Evaluates `body` with `V` naming the vector type of `isa`.
-macro_rules! with_vector {
-    ($isa:expr, $vector:ident => $body:expr) => {
-        match $isa {
-            #[cfg(target_arch = "x86_64")]
-            isa if isa.has_avx512() => {
-                type $vector = $crate::simd::avx512::Avx512;
-                $body
-            }
-            #[cfg(target_arch = "x86_64")]
-            isa if isa.has_avx2() => {
-                type $vector = $crate::simd::avx2::Avx2;
-                $body
-            }
-            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-            isa if isa.has_neon() => {
-                type $vector = $crate::simd::neon::Neon;
-                $body
-            }
-            #[cfg(test)]
-            $crate::Isa::EMULATED => {
-                type $vector = $crate::simd::array::Emulated;
-                $body
-            }
-            _ => {
-                type $vector = $crate::simd::array::Portable;
-                $body
-            }
-        }
-    };
-}
-
-/// Runs `body`, compiled once for each instruction set, with `V` naming the vector type of `isa`.
-macro_rules! dispatch {
-    ($isa:expr, $vector:ident => $body:expr) => {
-        $crate::simd::with_vector!($isa, $vector => {
-            <$vector as $crate::simd::Vector>::enter(#[inline(always)] || $body)
-        })
-    };
-}
-
-/// Runs `body` as a function of its own, which keeps register allocation local and builds fast.
-macro_rules! outline {
-    ($vector:ident, $body:expr) => {
-        $vector::enter(
-            #[inline(always)]
-            || $body,
-        )
-    };
-}
-
-/// Repeats `body` for each `index` under a constant `count <= 20`, where the compiler might keep a loop and so
-/// move an array of vectors out of the registers.
-macro_rules! unroll {
-    ($index:ident < $count:expr => $body:block) => {
-        $crate::simd::unroll!(@ $index, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19)
-    };
-    (@ $index:ident, $count:expr, $body:block, $($value:literal)+) => {{
-        $(if $value < $count {
-            let $index: usize = $value;
-            $body
-        })+
-    }};
-}
-
-pub(crate) use {dispatch, outline, unroll, with_vector};

@@ -2,7 +2,7 @@
 
 use core::arch::aarch64::{vreinterpretq_f32_u32 as floats, vreinterpretq_u32_f32 as bits, *};
 
-use super::Vector;
+use super::{Steps, Tuning, Vector};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -32,6 +32,8 @@ fn xor(a: float32x4_t, b: float32x4_t) -> float32x4_t {
 impl Vector for Neon {
     const LANES: usize = 4;
     const MANY_REGISTERS: bool = true;
+    /// Besides the sums, a tile holds a vector for each row and each column.
+    const TUNING: Tuning = Tuning { tile_rows: [8, 8, 6, 5], steps: Steps::ByLane, paired_depthwise: 5 };
     const SQUARE: usize = 4;
 
     methods! {
@@ -56,6 +58,60 @@ impl Vector for Neon {
     #[inline(never)]
     fn enter<R>(kernel: impl FnOnce() -> R) -> R {
         kernel()
+    }
+
+    #[inline(always)]
+    fn lane<const LANE: i32>(self) -> Self {
+        // SAFETY: the type is used only where the CPU has its instructions.
+        Self(unsafe { vdupq_laneq_f32::<LANE>(self.0) })
+    }
+
+    #[inline(always)]
+    fn settled(mut self) -> Self {
+        // SAFETY: there is no instruction.
+        unsafe {
+            core::arch::asm!("/* {:v} */", inout(vreg) self.0, options(nomem, nostack, preserves_flags))
+        };
+        self
+    }
+
+    // These two make no call, which would cost a tile the upper halves of all its sums.
+    #[inline(always)]
+    unsafe fn load_first(from: *const f32, count: usize) -> Self {
+        // SAFETY: only `count` floats are read.
+        unsafe {
+            if count == 4 {
+                return Self::load(from);
+            }
+            let zeros = vdup_n_f32(0.0);
+            let odd = if count % 2 == 1 {
+                vset_lane_f32::<0>(from.add(count - 1).read_unaligned(), zeros)
+            } else {
+                zeros
+            };
+            Self(match count {
+                0 | 1 => vcombine_f32(odd, zeros),
+                _ => vcombine_f32(from.cast::<float32x2_t>().read_unaligned(), odd),
+            })
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize) {
+        // SAFETY: only `count` floats are written.
+        unsafe {
+            if count == 4 {
+                return self.store(to);
+            }
+            let mut rest = vget_low_f32(self.0);
+            if count >= 2 {
+                to.cast::<float32x2_t>().write_unaligned(rest);
+                rest = vget_high_f32(self.0);
+            }
+            if count % 2 == 1 {
+                to.add(count - 1).write_unaligned(vget_lane_f32::<0>(rest));
+            }
+        }
     }
 
     #[inline(always)]

@@ -20,7 +20,7 @@ use crate::{Epilogue, Isa, Unary};
 const THREADS: usize = 3;
 
 fn isas() -> impl Iterator<Item = Isa> {
-    let distinct = |isa: &Isa| ["portable", "avx2", "avx512", "neon"].contains(&isa.name());
+    let distinct = |isa: &Isa| ["portable", "avx2", "avx512", "neon", "simd128"].contains(&isa.name());
     Isa::available().filter(distinct).chain([Isa::EMULATED])
 }
 
@@ -121,6 +121,6 @@ fn a_cap_never_raises_the_level() {
     for isa in Isa::available() {
         assert_eq!(Isa::capped(isa.name()), Some(isa));
     }
-    let tops = ["avx512vnni", "i8mm"].map(|name| Isa::capped(name).unwrap());
+    let tops = ["avx512vnni", "i8mm", "simd128"].map(|name| Isa::capped(name).unwrap());
     assert!(tops.contains(&Isa::detect()) && tops.contains(&Isa::portable()));
 }

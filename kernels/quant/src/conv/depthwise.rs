@@ -151,7 +151,7 @@ impl Line {
                 let parts = V::interleave([a, b, c, self.rows[ROWS - 1]]);
                 unroll!(part < V::WIDTH => {
                     if part * V::BYTES < self.pixel_len {
-                        parts[part].store(to.add(part * V::BYTES));
+                        shifted(parts[part]).store(to.add(part * V::BYTES));
                     }
                 });
                 to = to.add(self.pixel_len);
@@ -177,13 +177,19 @@ impl Line {
     }
 }
 
+/// Takes the input shift off each byte, once rather than for each window over it.
+#[inline(always)]
+fn shifted<V: Register>(bytes: V) -> V {
+    if V::INPUT_SHIFT == 0 { bytes } else { bytes.inputs()[0] }
+}
+
 /// Writes `len` bytes, which are whole registers, and returns where they end.
 #[inline(always)]
 unsafe fn fill<V: Register>(to: *mut u8, len: usize, byte: u8) -> *mut u8 {
     // SAFETY: the caller vouches for the room.
     unsafe {
         for offset in (0..len).step_by(V::BYTES) {
-            V::bytes(byte).store(to.add(offset));
+            shifted(V::bytes(byte)).store(to.add(offset));
         }
         to.add(len)
     }

@@ -7,7 +7,7 @@ use pteron_compute::tasks::{ELEMENT_WORK, task_count};
 use pteron_parallel::{Parallel, Serial, for_each_chunk};
 
 use super::{Conv, HEADER, Pass, Precision};
-use crate::simd::{Register, dispatch, with_register};
+use crate::simd::{Register, dispatch, outline, with_register};
 
 /// Symmetric 8-bit weights, and their bias.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +87,9 @@ impl Conv {
                 }
                 totals.write(&mut header[start..]);
             });
+            if !self.depthwise {
+                with_register!(self.isa, V => arrange::<V>(weights, 4 * columns, pass.run_len.div_ceil(4)));
+            }
         }
         let shift = with_register!(self.isa, V => V::INPUT_SHIFT);
         let header = header.as_chunks_mut::<4>().0;
@@ -138,5 +141,26 @@ impl Conv {
                 to.iter_mut().enumerate().for_each(|(input, to)| *to = from[input * strides[4]]);
             }
         }
+    }
+}
+
+/// Arranges the steps of each run in pairs. An odd last one stays as it is, for a single step.
+fn arrange<V: Register>(weights: &mut [u8], step_len: usize, steps: usize) {
+    if const { V::LONG_STEPS } {
+        outline!(
+            V,
+            for run in weights.chunks_exact_mut(steps * step_len) {
+                for pair in run.chunks_exact_mut(2 * step_len) {
+                    let (first, second) = pair.split_at_mut(step_len);
+                    for (first, second) in
+                        first.chunks_exact_mut(V::BYTES).zip(second.chunks_exact_mut(V::BYTES))
+                    {
+                        let arranged = V::arrange([V::read(first), V::read(second)]);
+                        arranged[0].write(first);
+                        arranged[1].write(second);
+                    }
+                }
+            }
+        );
     }
 }

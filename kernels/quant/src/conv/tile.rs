@@ -5,7 +5,7 @@ use pteron_compute::prefetch;
 use super::HEADER;
 use crate::Affine;
 use crate::dynamic::Columns;
-use crate::simd::{Register, Sums, outline, unroll};
+use crate::simd::{Register, Sums, load_row, load_two_rows, outline, unroll};
 
 /// What becomes of the sums.
 #[derive(Clone, Copy)]
@@ -179,30 +179,35 @@ impl Strip {
                     unroll!(column < N => {
                         let factors = V::load(weights.add(column * V::BYTES)).weights();
                         unroll!(row < R => {
-                            let inputs = V::load(rows[row].add(at + column * V::BYTES)).inputs();
+                            let inputs = V::load(rows[row].add(at + column * V::BYTES));
+                            // Where inputs need only a shift, they got it as they were interleaved.
+                            let inputs = if V::INPUT_SHIFT == 0 { inputs.inputs() } else { [inputs; 2] };
                             sums[row][column] = sums[row][column].dot(inputs, factors);
                         });
+                        unroll!(row < R => { sums[row][column] = sums[row][column].settled() });
                     });
                     weights = weights.add(step_len);
                     continue;
                 }
                 let end = at + 4 * steps;
-                while V::PREFERS_DOUBLE_STEPS && at + 8 <= end {
-                    V::double_step(
-                        &mut sums,
-                        &rows,
-                        at,
-                        [load_row(weights), load_row(weights.add(step_len))],
-                    );
-                    (at, weights) = (at + 8, weights.add(2 * step_len));
+                if const { V::LONG_STEPS } {
+                    for _ in 0..steps / 4 {
+                        self.fetch::<R>(weights, 4 * step_len, upcoming, 4);
+                        V::quadruple_step(&mut sums, &rows, at, weights);
+                        (at, weights) = (at + 16, weights.add(4 * step_len));
+                    }
+                    if steps % 4 >= 2 {
+                        V::double_step(&mut sums, &rows, at, load_two_rows(weights));
+                        (at, weights) = (at + 8, weights.add(2 * step_len));
+                    }
+                    if steps % 2 == 1 {
+                        V::step(&mut sums, &rows, at, load_row(weights));
+                        weights = weights.add(step_len);
+                    }
+                    continue;
                 }
                 while at != end {
-                    if R == 1 {
-                        unroll!(line < (N * V::BYTES).div_ceil(64) => { prefetch(weights.wrapping_add(4096 + 64 * line).cast()) });
-                    } else {
-                        prefetch(upcoming.cast());
-                        *upcoming = upcoming.wrapping_add(self.upcoming.1);
-                    }
+                    self.fetch::<R>(weights, step_len, upcoming, 1);
                     V::step(&mut sums, &rows, at, load_row(weights));
                     (at, weights) = (at + 4, weights.add(step_len));
                 }
@@ -211,6 +216,18 @@ impl Strip {
                 V::regroup(&mut sums);
             }
             sums
+        }
+    }
+
+    /// Fetches for `steps` that read `len` bytes of weights: further on in these if one row reads them once, and
+    /// otherwise the upcoming ones.
+    #[inline(always)]
+    fn fetch<const R: usize>(&self, weights: *const u8, len: usize, upcoming: &mut *const u8, steps: usize) {
+        if R == 1 {
+            (0..len.div_ceil(64)).for_each(|line| prefetch(weights.wrapping_add(4096 + 64 * line).cast()));
+        } else {
+            prefetch(upcoming.cast());
+            *upcoming = upcoming.wrapping_add(steps * self.upcoming.1);
         }
     }
 
@@ -264,16 +281,4 @@ pub(crate) fn fetch_results(output: *const u8, residual: *const u8, offset: usiz
             prefetch(residual.wrapping_add(offset).cast());
         }
     }
-}
-
-/// Loads `N` registers.
-///
-/// # Safety
-/// They must be readable.
-#[inline(always)]
-pub(crate) unsafe fn load_row<V: Register, const N: usize>(from: *const u8) -> [V; N] {
-    let mut row = [V::splat(0); N];
-    // SAFETY: the caller's contract.
-    unroll!(index < N => { row[index] = unsafe { V::load(from.add(index * V::BYTES)) } });
-    row
 }

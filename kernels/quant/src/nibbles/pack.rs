@@ -93,6 +93,11 @@ impl NibbleLinear {
                     *sum = sum.dot(ones, low.weights()).dot(ones, high.weights());
                 }
             }
+            if const { V::LONG_STEPS } {
+                for register in nibbles.chunks_exact_mut(V::BYTES) {
+                    V::read(register).arrange_nibbles().write(register);
+                }
+            }
             let scales = super::tile::split_scales(V::read(scales));
             for half in 0..2 {
                 totals[half] = sums[half].to_float().mul_add(scales[half], totals[half]);

@@ -38,7 +38,7 @@ pub(super) unsafe fn multiply<V: Register>(panels: &[Panel<'_>; STREAMS], row: u
                     });
                     let (scales, totals) = (split_scales(V::load(panels[stream].start.add(scales))), &mut totals[stream]);
                     unroll!(half < 2 => {
-                        totals[half] = sums[0][half].nibble_total().to_float().mul_add(scales[half], totals[half]);
+                        totals[half] = sums[0][half].nibble_total().to_float().mul_add(scales[half], totals[half]).settled();
                     });
                 });
                 (offset, at) = (offset + 8 * V::BYTES, at + BLOCK);

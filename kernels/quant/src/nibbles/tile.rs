@@ -5,9 +5,9 @@ use core::ops::Range;
 use pteron_compute::prefetch;
 
 use super::{BLOCK, NibbleLinear};
-use crate::conv::tile::{fetch_results, in_whole_tiles, load_row};
+use crate::conv::tile::{fetch_results, in_whole_tiles};
 use crate::dynamic::{Columns, Tokens};
-use crate::simd::{Register, Sums, outline, unroll};
+use crate::simd::{Register, Sums, load_two_rows, outline, unroll};
 
 /// One panel, and where its results go.
 #[derive(Clone, Copy)]
@@ -112,11 +112,17 @@ impl Panel<'_> {
                     for _ in 0..depth / BLOCK {
                         prefetch(ahead.cast());
                         prefetch(ahead.wrapping_add(64).cast());
-                        unroll!(step < BLOCK / 8 => {
-                            let weights = [load_row(from), load_row(from.add(2 * V::BYTES))];
-                            V::nibble_step(&mut sums, &inputs, at + 8 * step, weights);
-                            from = from.add(4 * V::BYTES);
-                        });
+                        if const { V::LONG_STEPS } {
+                            unroll!(step < BLOCK / 16 => {
+                                V::quadruple_step(&mut sums, &inputs, at + 16 * step, from);
+                                from = from.add(8 * V::BYTES);
+                            });
+                        } else {
+                            unroll!(step < BLOCK / 8 => {
+                                V::nibble_step(&mut sums, &inputs, at + 8 * step, load_two_rows(from));
+                                from = from.add(4 * V::BYTES);
+                            });
+                        }
                         (at, ahead) = (at + BLOCK, ahead.wrapping_add(pace));
                     }
                     V::regroup(&mut sums);

@@ -11,13 +11,14 @@ macro_rules! with_register {
             [target_arch = "aarch64", target_feature = "neon"] has_i8mm neon::Neon<2>,
             [target_arch = "aarch64", target_feature = "neon"] has_dotprod neon::Neon<1>,
             [target_arch = "aarch64", target_feature = "neon"] has_neon neon::Neon<0>,
+            [target_arch = "wasm32", target_feature = "simd128"] has_simd128 wasm::Simd128,
         )
     };
-    (@ $isa:expr, $register:ident, $body:expr, $([$($cfg:meta),+] $has:ident $module:ident::$name:ident<$level:literal>,)+) => {
+    (@ $isa:expr, $register:ident, $body:expr, $([$($cfg:meta),+] $has:ident $module:ident::$name:ident$(<$level:literal>)?,)+) => {
         match $isa {
             $(#[cfg(all($($cfg),+))]
             isa if isa.$has() => {
-                type $register = $crate::simd::$module::$name<$level>;
+                type $register = $crate::simd::$module::$name$(<$level>)?;
                 $body
             })+
             _ => {

@@ -25,6 +25,8 @@ mod macros;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub(crate) mod neon;
 pub(crate) mod portable;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+pub(crate) mod wasm;
 
 pub(crate) use macros::{dispatch, outline, unroll, with_register};
 
@@ -186,6 +188,13 @@ pub(crate) trait Register: Copy {
         Self::read(&bytes)
     }
 
+    /// The same value, at a fixed place among the loads and the other settled values. Left to itself, Arm's compiler
+    /// loads a weight just as it is needed, which stalls a little core, or loads so many that sums spill.
+    #[inline(always)]
+    fn settled(self) -> Self {
+        self
+    }
+
     /// Converts sums to or from the form that the steps keep them in.
     #[inline(always)]
     fn regroup<const R: usize, const N: usize>(_sums: &mut Sums<Self, R, N>) {}
@@ -205,8 +214,20 @@ pub(crate) trait Register: Copy {
         unsafe { broadcast_step(sums, rows, offset, weights) }
     }
 
-    /// Whether [`double_step`](Self::double_step) is faster than two steps.
-    const PREFERS_DOUBLE_STEPS: bool = false;
+    /// Whether steps are faster in twos and fours, which take weights that were [arranged](Self::arrange).
+    const LONG_STEPS: bool = false;
+
+    /// Reorders one register's weights of two steps for the long steps. It is done when they are packed.
+    #[inline(always)]
+    fn arrange(weights: [Self; 2]) -> [Self; 2] {
+        weights
+    }
+
+    /// The same for the two steps that [`nibbles`](Self::nibbles) gives.
+    #[inline(always)]
+    fn arrange_nibbles(self) -> Self {
+        self
+    }
 
     /// Two steps.
     ///
@@ -223,6 +244,24 @@ pub(crate) trait Register: Copy {
         unsafe {
             Self::step(sums, rows, offset, weights[0]);
             Self::step(sums, rows, offset + 4, weights[1]);
+        }
+    }
+
+    /// Two double steps, on weights in memory.
+    ///
+    /// # Safety
+    /// 16 inputs of each row, and four rows of weights, must be readable.
+    #[inline(always)]
+    unsafe fn quadruple_step<const R: usize, const N: usize>(
+        sums: &mut Sums<Self, R, N>,
+        rows: &[*const u8; R],
+        offset: usize,
+        weights: *const u8,
+    ) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            Self::double_step(sums, rows, offset, load_two_rows(weights));
+            Self::double_step(sums, rows, offset + 8, load_two_rows(weights.add(2 * N * Self::BYTES)));
         }
     }
 
@@ -258,6 +297,28 @@ pub(crate) trait Register: Copy {
 pub(crate) trait Plain {}
 impl Plain for u8 {}
 impl Plain for f32 {}
+
+/// Loads `N` registers.
+///
+/// # Safety
+/// They must be readable.
+#[inline(always)]
+pub(crate) unsafe fn load_row<V: Register, const N: usize>(from: *const u8) -> [V; N] {
+    let mut row = [V::splat(0); N];
+    // SAFETY: the caller's contract.
+    unroll!(index < N => { row[index] = unsafe { V::load(from.add(index * V::BYTES)) } });
+    row
+}
+
+/// Loads two rows of `N` registers.
+///
+/// # Safety
+/// They must be readable.
+#[inline(always)]
+pub(crate) unsafe fn load_two_rows<V: Register, const N: usize>(from: *const u8) -> [[V; N]; 2] {
+    // SAFETY: the caller's contract.
+    unsafe { [load_row(from), load_row(from.add(N * V::BYTES))] }
+}
 
 /// Four bytes, in every lane.
 #[inline(always)]

@@ -20,9 +20,10 @@ impl Kernel<'_> {
     pub(super) unsafe fn run<V: Vector>(self, range: Range<usize>) {
         let (across, len) = (self.window.slide(1), range.len());
         let padding = across.pad.max(self.window.pad_after[1]);
+        let lanes = if across.kernel <= V::TUNING.paired_depthwise { 2 * V::LANES } else { V::LANES };
         // Of blocks of 8, 7 and 4 pixels, take those that waste least.
         let block = match len {
-            _ if across.dilation > 1 || padding > across.kernel / 2 || self.channels < V::LANES => 0,
+            _ if across.dilation > 1 || padding > across.kernel / 2 || self.channels < lanes => 0,
             0..4 => 0,
             4..7 => 4,
             _ if len < 8 || len.next_multiple_of(7) < len.next_multiple_of(8) => 7,
@@ -33,7 +34,13 @@ impl Kernel<'_> {
                 match (across.kernel, across.stride, block) {
                     $($(($kernel, $stride, $block) => outline!(V, {
                         // SAFETY: the caller vouches for the line.
-                        unsafe { self.blocks::<V, $kernel, $stride, $block>(range) }
+                        unsafe {
+                            if const { $kernel <= V::TUNING.paired_depthwise } {
+                                self.blocks::<V, $kernel, $stride, $block, 2>(range)
+                            } else {
+                                self.blocks::<V, $kernel, $stride, $block, 1>(range)
+                            }
+                        }
                     }),)+)+
                     // SAFETY: as above.
                     _ => outline!(V, unsafe { self.general::<V>(range) }),
@@ -43,12 +50,12 @@ impl Kernel<'_> {
         specialised! { (3, 1): 4 7 8; (3, 2): 4 7 8; (5, 1): 4 7 8; (5, 2): 4 7 8; (7, 1): 4 7 8; }
     }
 
-    /// Computes `N` pixels at a time, so that each input vector is loaded once for all windows over it.
+    /// Computes `W` vectors of `N` pixels at a time, so that each input is loaded once for all windows over it.
     ///
-    /// A last block of pixels or vector of channels overlaps the one before it.
+    /// A last block of pixels or of channels overlaps the one before it.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    unsafe fn blocks<V: Vector, const K: usize, const STRIDE: usize, const N: usize>(
+    unsafe fn blocks<V: Vector, const K: usize, const STRIDE: usize, const N: usize, const W: usize>(
         self,
         range: Range<usize>,
     ) {
@@ -56,38 +63,53 @@ impl Kernel<'_> {
         for block in 0..range.len().div_ceil(N) {
             let x = (range.start + block * N).min(range.end - N);
             let first = (x * STRIDE).wrapping_sub(self.window.pad_before[1]);
-            for vector in 0..channels.div_ceil(V::LANES) {
-                let channel = (vector * V::LANES).min(channels - V::LANES);
+            for vector in 0..channels.div_ceil(W * V::LANES) {
+                let channel = (vector * W * V::LANES).min(channels - W * V::LANES);
                 // SAFETY: only the outer `K / 2` columns of a block can be padding, and those are tested.
                 unsafe {
-                    let mut sums = [V::load(self.weights.add(channel)); N];
+                    let bias = load_vectors::<V, W>(self.weights.add(channel));
+                    let mut sums = [[bias[0]; N]; W];
+                    sums[W - 1] = [bias[W - 1]; N];
                     let mut weights = self.weights.add((1 + line.taps[0] * K) * channels + channel);
                     let corner = line.ring.wrapping_add(first.wrapping_mul(channels).wrapping_add(channel));
                     let mut row = line.first_row;
                     for _ in line.taps[0]..line.taps[1] {
-                        let mut taps = [V::zero(); K];
+                        let mut taps = [[V::zero(); W]; K];
                         for tap in &mut taps {
-                            *tap = V::load(weights);
+                            *tap = load_vectors(weights);
                             weights = weights.wrapping_add(channels);
                         }
-                        let mut input = corner.wrapping_add(row);
+                        let (mut input, mut next) = (corner.wrapping_add(row), taps[0]);
                         unroll!(column < span => {
                             let inner = column >= K / 2 && column < span - K / 2;
+                            // Settled sums keep loads in this order, so they are made a column early.
+                            let early = next;
+                            if W == 2 && column + 1 >= K / 2 && column + 1 < span - K / 2 {
+                                next = load_vectors(input.wrapping_add(channels));
+                            }
                             if inner || first.wrapping_add(column) < line.input_width {
-                                let value = V::load(input);
+                                let mut values = if W == 2 && inner { early } else { load_vectors(input) };
+                                for value in &mut values {
+                                    *value = value.settled();
+                                }
                                 for tap in 0..K.min(column + 1) {
                                     let (pixel, rest) = ((column - tap) / STRIDE, (column - tap) % STRIDE);
                                     if rest == 0 && pixel < N {
-                                        sums[pixel] = value.mul_add(taps[tap], sums[pixel]);
+                                        for w in 0..W {
+                                            sums[w][pixel] = values[w].mul_add(taps[tap][w], sums[w][pixel]).settled();
+                                        }
                                     }
                                 }
                             }
                             input = input.wrapping_add(channels);
                         });
-                        let _ = input;
+                        let _ = (input, next);
                         row = line.after(row);
                     }
-                    line.target.store(x * channels + channel, sums, V::LANES);
+                    line.target.store(x * channels + channel, sums[0], V::LANES);
+                    if const { W == 2 } {
+                        line.target.store(x * channels + channel + V::LANES, sums[W - 1], V::LANES);
+                    }
                 }
             }
         }
@@ -143,4 +165,19 @@ impl Kernel<'_> {
             Target { stride: V::LANES, ..line.target }.store(x * channels + channel, sums, lanes);
         }
     }
+}
+
+/// # Safety
+/// `W` vectors must be readable.
+#[inline(always)]
+unsafe fn load_vectors<V: Vector, const W: usize>(from: *const f32) -> [V; W] {
+    let mut vectors = [V::zero(); W];
+    for (index, vector) in vectors.iter_mut().enumerate() {
+        // SAFETY: the caller's contract.
+        *vector = unsafe {
+            let from = from.add(index * V::LANES);
+            if W == 2 { V::load_early(from) } else { V::load(from) }
+        };
+    }
+    vectors
 }

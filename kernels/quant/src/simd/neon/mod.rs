@@ -1,39 +1,22 @@
-//! NEON alone, with dotprod, and with i8mm. The last two have no stable intrinsics.
+//! NEON alone, with dotprod, and with i8mm.
+
+mod products;
 
 use core::arch::aarch64::*;
-use core::arch::asm;
 
-use super::{Register, Sums, broadcast, broadcast_step, unroll};
+use self::products::{sdot, usdot};
+use super::{Register, Sums, broadcast, unroll};
 
 const PLAIN: u8 = 0;
 const DOTPROD: u8 = 1;
 const I8MM: u8 = 2;
 
+/// The first byte of every lane, then the second, and so on.
+const BY_DEPTH: [u8; 16] = [0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15];
+
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(crate) struct Neon<const LEVEL: u8>(int32x4_t);
-
-macro_rules! instruction {
-    ($name:ident, $features:literal) => {
-        #[inline]
-        #[target_feature(enable = $features)]
-        fn $name(mut sum: int32x4_t, inputs: int32x4_t, weights: int32x4_t) -> int32x4_t {
-            // SAFETY: the feature is enabled, and the instruction touches only these registers.
-            unsafe {
-                asm!(
-                    concat!(stringify!($name), " {0:v}.4s, {1:v}.16b, {2:v}.16b"),
-                    inout(vreg) sum, in(vreg) inputs, in(vreg) weights,
-                    options(pure, nomem, nostack, preserves_flags),
-                );
-            }
-            sum
-        }
-    };
-}
-
-instruction!(sdot, "neon,dotprod");
-instruction!(usdot, "neon,i8mm");
-instruction!(usmmla, "neon,i8mm");
 
 impl<const LEVEL: u8> Neon<LEVEL> {
     methods! {
@@ -44,40 +27,16 @@ impl<const LEVEL: u8> Neon<LEVEL> {
         fn i16s(self) -> int16x8_t = vreinterpretq_s16_s32(self.0);
         fn look_up(self, order: [u8; 16]) -> Self = Self::of_u8s(vqtbl1q_u8(self.u8s(), vld1q_u8(order.as_ptr())));
     }
-
-    /// Multiplies pairs of rows by pairs of columns, eight inputs deep; an odd last row takes dot products.
-    #[inline(always)]
-    fn matrix_step<const R: usize, const N: usize>(
-        sums: &mut Sums<Self, R, N>,
-        inputs: [int32x2_t; R],
-        [first, second]: [[Self; N]; 2],
-    ) {
-        // SAFETY: it is called only at the level that has i8mm.
-        unsafe {
-            unroll!(column < N => {
-                let (first, second) = (first[column].0, second[column].0);
-                let (left, right) = (vzip1q_s32(first, second), vzip2q_s32(first, second));
-                unroll!(pair < R / 2 => {
-                    let inputs = vcombine_s32(inputs[2 * pair], inputs[2 * pair + 1]);
-                    sums[2 * pair][column].0 = usmmla(sums[2 * pair][column].0, inputs, left);
-                    sums[2 * pair + 1][column].0 = usmmla(sums[2 * pair + 1][column].0, inputs, right);
-                });
-                if R % 2 == 1 {
-                    let sum = usdot(sums[R - 1][column].0, vdupq_lane_s32::<0>(inputs[R - 1]), first);
-                    sums[R - 1][column].0 = usdot(sum, vdupq_lane_s32::<1>(inputs[R - 1]), second);
-                }
-            });
-        }
-    }
 }
 
 impl<const LEVEL: u8> Register for Neon<LEVEL> {
     const LANES: usize = 4;
-    const ROWS: usize = 4;
+    /// `usmmla` takes two rows from one register, which leaves room for more sums.
+    const ROWS: usize = if LEVEL == I8MM { 6 } else { 4 };
     const WIDTH: usize = 4;
     const NIBBLE_ROWS: usize = 4;
     const INPUT_SHIFT: i32 = if LEVEL == DOTPROD { 128 } else { 0 };
-    const PREFERS_DOUBLE_STEPS: bool = LEVEL == I8MM;
+    const LONG_STEPS: bool = true;
 
     #[inline(always)]
     fn enter<T>(kernel: impl FnOnce() -> T) -> T {
@@ -124,6 +83,18 @@ impl<const LEVEL: u8> Register for Neon<LEVEL> {
             Self::of_u8s(vqmovun_high_s16(vqmovun_s16(low), high))
         };
 
+        fn arrange(weights: [Self; 2]) -> [Self; 2] = match LEVEL {
+            PLAIN => [weights[0].look_up(BY_DEPTH), weights[1].look_up(BY_DEPTH)],
+            DOTPROD => weights,
+            // Eight weights of each of the first two columns, and then of the other two.
+            _ => [Self(vzip1q_s32(weights[0].0, weights[1].0)), Self(vzip2q_s32(weights[0].0, weights[1].0))],
+        };
+        fn arrange_nibbles(self) -> Self = {
+            let [low, high] = Self::arrange(self.nibbles());
+            Self::of_u8s(vsriq_n_u8::<4>(high.u8s(), low.u8s()))
+        };
+        fn nibbles(self) -> [Self; 2] = [Self::of_u8s(vshlq_n_u8::<4>(self.u8s())), self.and(Self::bytes(0xf0))];
+
         fn translate(self, table: &[u8; 256]) -> Self = {
             let mut found = vdupq_n_u8(0);
             unroll!(part < 4 => {
@@ -135,7 +106,7 @@ impl<const LEVEL: u8> Register for Neon<LEVEL> {
 
         // Without dot products, byte `i` of every lane is widened into quarter `i` of the two registers.
         fn weights(self) -> [Self; 2] = if LEVEL == PLAIN {
-            let bytes = vreinterpretq_s8_s32(self.look_up([0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]).0);
+            let bytes = vreinterpretq_s8_s32(self.look_up(BY_DEPTH).0);
             [Self(vreinterpretq_s32_s16(vmovl_s8(vget_low_s8(bytes)))), Self(vreinterpretq_s32_s16(vmovl_high_s8(bytes)))]
         } else {
             [self; 2]
@@ -167,6 +138,15 @@ impl<const LEVEL: u8> Register for Neon<LEVEL> {
         }
     }
 
+    #[inline(always)]
+    fn settled(mut self) -> Self {
+        // SAFETY: there is no instruction.
+        unsafe {
+            core::arch::asm!("/* {:v} */", inout(vreg) self.0, options(nomem, nostack, preserves_flags))
+        };
+        self
+    }
+
     /// With i8mm a register holds two columns of two rows.
     #[inline(always)]
     fn regroup<const R: usize, const N: usize>(sums: &mut Sums<Self, R, N>) {
@@ -189,14 +169,16 @@ impl<const LEVEL: u8> Register for Neon<LEVEL> {
         offset: usize,
         weights: [Self; N],
     ) {
+        let (mut inputs, mut pair) = ([weights[0]; R], [weights; 2]);
         // SAFETY: the caller's contract.
-        unsafe {
-            if LEVEL != I8MM {
-                return broadcast_step(sums, rows, offset, weights);
-            }
-            let mut inputs = [vdup_n_s32(0); R];
-            unroll!(row < R => { inputs[row] = vget_low_s32(broadcast::<Self>(rows[row].add(offset)).0) });
-            Self::matrix_step(sums, inputs, [weights, [Self::splat(0); N]]);
+        unroll!(row < R => { inputs[row] = unsafe { broadcast(rows[row].add(offset)) } });
+        unroll!(column < N => {
+            [pair[0][column], pair[1][column]] = Self::arrange([weights[column], Self::splat(0)]);
+        });
+        if const { LEVEL == I8MM } {
+            Self::multiply::<R, N, 2>(sums, inputs, |index| pair[index / N][index % N]);
+        } else {
+            Self::multiply::<R, N, 1>(sums, inputs, |index| pair[0][index]);
         }
     }
 
@@ -208,14 +190,31 @@ impl<const LEVEL: u8> Register for Neon<LEVEL> {
         weights: [[Self; N]; 2],
     ) {
         // SAFETY: the caller's contract.
+        let inputs = unsafe { Self::load_eights(rows, offset) };
+        Self::multiply::<R, N, 2>(sums, inputs, |index| weights[index / N][index % N]);
+    }
+
+    #[inline(always)]
+    unsafe fn quadruple_step<const R: usize, const N: usize>(
+        sums: &mut Sums<Self, R, N>,
+        rows: &[*const u8; R],
+        offset: usize,
+        weights: *const u8,
+    ) {
+        // SAFETY: the caller's contract.
         unsafe {
-            if LEVEL != I8MM {
-                broadcast_step(sums, rows, offset, weights[0]);
-                return broadcast_step(sums, rows, offset + 4, weights[1]);
+            let weight = |index: usize| Self::load_early(weights.add(index * Self::BYTES));
+            // The largest tiles have no room for inputs that wait.
+            if const { R * N > 16 } {
+                Self::multiply::<R, N, 2>(sums, Self::load_eights(rows, offset), weight);
+                Self::multiply::<R, N, 2>(sums, Self::load_eights(rows, offset + 8), |index| {
+                    weight(2 * N + index)
+                });
+            } else {
+                let mut inputs = [Self::splat(0); R];
+                unroll!(row < R => { inputs[row] = Self::load(rows[row].add(offset)) });
+                Self::multiply::<R, N, 4>(sums, inputs, weight);
             }
-            let mut inputs = [vdup_n_s32(0); R];
-            unroll!(row < R => { inputs[row] = vreinterpret_s32_u8(vld1_u8(rows[row].add(offset))) });
-            Self::matrix_step(sums, inputs, weights);
         }
     }
 
