@@ -102,7 +102,10 @@ impl MethodMeta {
             table::collect(indices.unwrap_or_default().iter().map(|index| one(index)?.ok_or_else(list)))
         };
         let sizes = method.arena_sizes().unwrap_or_default().iter().skip(1).map(|size| {
-            usize::try_from(size).map_err(|_| error!(InvalidFile, "an arena cannot have {size} bytes"))
+            usize::try_from(size).map_err(|_| match size {
+                ..0 => error!(InvalidFile, "an arena cannot have {size} bytes"),
+                _ => error!(Limit, "an arena of {size} bytes needs a 64-bit target"),
+            })
         });
         let operators = method.operators().unwrap_or_default().iter().map(|operator| {
             let mut name = String::from(operator.name().unwrap_or_default());

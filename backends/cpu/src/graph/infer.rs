@@ -70,7 +70,8 @@ impl Op {
                 // `-3:5` is longest on a short axis.
                 let shortest =
                     if dim.is_fixed() || slice.start >= 0 { None } else { Some(slice.start.unsigned_abs()) };
-                let at_start = shortest.map_or(0, |size| slice.resolve(dim.bound.min(size as usize)).1);
+                let at_start =
+                    shortest.map_or(0, |size| slice.resolve(size.min(dim.bound as u64) as usize).1);
                 *dim = dim.becomes(slice.resolve(dim.bound).1.max(at_start));
             }
             Self::Gather(view) => {
