@@ -9,7 +9,7 @@ use crate::{Limits, Registry, Result, ensure, standard_registry};
 static START: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
 static STANDARD: LazyLock<Arc<Registry>> = LazyLock::new(|| Arc::new(standard_registry()));
 
-/// How to load a method: by default with the [`standard_registry`], optimised, and on every core.
+/// How to load a method: by default with the [`standard_registry`], optimised, and on the fast cores.
 #[derive(Clone)]
 #[must_use]
 pub struct Options {
@@ -110,6 +110,11 @@ impl Options {
             );
         }
         options.backend_options.clone_from(&self.backend_options);
+        crate::ensure!(
+            self.limits.timeout.is_none() || !cfg!(all(target_family = "wasm", target_os = "unknown")),
+            Unsupported,
+            "a timeout needs a clock, which this target lacks; limit `loop_fuel` instead"
+        );
         options.clock = Some(|| START.elapsed());
         options.threads = crate::threads::team(self.threads)?;
         Ok(options)

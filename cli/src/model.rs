@@ -32,7 +32,7 @@ pub struct MethodArgs {
     /// The method [default: forward, or the only one]
     #[arg(long, value_name = "NAME")]
     pub method: Option<String>,
-    /// How many threads to use; results do not depend on it [default: every core]
+    /// How many threads to use; results do not depend on it [default: the fast cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// Run each instruction as written, without fusing or reordering at load

@@ -40,7 +40,7 @@ pub struct Runner {
     /// The method [default: forward, or the only one]
     #[arg(long, value_name = "NAME")]
     method_name: Option<String>,
-    /// How many threads to use; 0 or less means every core
+    /// How many threads to use; 0 or less means the fast cores
     #[arg(long, value_name = "N", default_value_t = -1, allow_negative_numbers = true)]
     cpu_threads: isize,
     /// How much of the outputs to print

@@ -1,5 +1,10 @@
 //! The threads that methods run on.
 
+#[cfg(target_vendor = "apple")]
+mod apple;
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod linux;
+
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use pteron_parallel::{Serial, Team};
@@ -12,13 +17,26 @@ const MAX_THREADS: usize = 1024;
 /// The teams that some method still holds.
 static TEAMS: Mutex<Vec<Weak<Team>>> = Mutex::new(Vec::new());
 
-/// A team of `count` threads, by default one for each core.
+/// Every step ends with a wait for its slowest thread, so a little core can cost more time than it saves. Threads
+/// are not pinned: the system moves busy ones to the fast cores.
+fn default_count() -> usize {
+    #[cfg(target_vendor = "apple")]
+    let fast = apple::fast_cores();
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    let fast = linux::fast_cores();
+    #[cfg(not(any(target_vendor = "apple", target_os = "linux", target_os = "android")))]
+    let fast = None;
+    // This also knows a container's quota.
+    let available = std::thread::available_parallelism().map_or(1, |cores| cores.get());
+    fast.into_iter().fold(available.min(MAX_THREADS), usize::min)
+}
+
+/// A team of `count` threads, by default one for each fast core.
 ///
 /// Methods that ask for the same number share a team, so that loading many does not start more threads than there
 /// are cores. A run that finds the team busy works alone.
 pub(crate) fn team(count: Option<usize>) -> Result<Arc<dyn Parallel>> {
-    let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
-    let count = count.unwrap_or_else(cores);
+    let count = count.unwrap_or_else(default_count);
     ensure!(
         (1..=MAX_THREADS).contains(&count),
         InvalidInput,

@@ -1,0 +1,56 @@
+// Holds the program, so that a long run does not freeze the page and can be abandoned.
+
+import { load, toNumbers } from "./pteron/index.js";
+
+const FILLS = { ones: () => 1, zeros: () => 0, random: Math.random };
+/** How many of a tensor's first elements are shown, and how many of the largest if it is a row of scores. */
+const [FIRST, LARGEST] = [12, 10];
+
+let program;
+let method;
+
+function input(info, { fill, pixels }) {
+  if (info.kind !== "tensor") return info.value;
+  if (pixels) return pixels;
+  const length = info.shape.reduce((product, size) => product * size, info.dtype.startsWith("complex") ? 2 : 1);
+  if (info.dtype === "float32") return new Float32Array(length).map(FILLS[fill]);
+  // Random integers would be out of range as indices.
+  return Array.from({ length }, fill === "random" && !/float|complex/.test(info.dtype) ? FILLS.ones : FILLS[fill]);
+}
+
+function summary(output) {
+  if (!output?.data) return { value: output };
+  const { dtype, shape } = output;
+  const numbers = dtype.startsWith("float8") ? output.data : toNumbers(output);
+  const isScores = dtype.includes("float") && numbers.length > 1 && numbers.length === shape.at(-1);
+  const order = isScores ? [...numbers.keys()].sort((a, b) => numbers[b] - numbers[a]) : [];
+  const largest = order.slice(0, LARGEST).map((index) => [index, numbers[index]]);
+  return { dtype, shape, first: [...numbers.slice(0, FIRST)], more: numbers.length > FIRST, largest };
+}
+
+const actions = {
+  async open({ model, data }) {
+    program = await load(model, { data });
+    return program.methodNames;
+  },
+  signature: ({ name }) => program.signature(name),
+  run(request) {
+    if (method?.signature.name !== request.name) {
+      method?.free();
+      method = undefined;
+      method = program.method(request.name);
+    }
+    const inputs = method.signature.inputs.map((info) => input(info, request));
+    const start = performance.now();
+    const outputs = method.run(...inputs);
+    return { milliseconds: performance.now() - start, outputs: outputs.map(summary) };
+  },
+};
+
+onmessage = async ({ data: request, ports: [port] }) => {
+  try {
+    port.postMessage({ value: await actions[request.action](request) });
+  } catch (error) {
+    port.postMessage({ error: error.message });
+  }
+};

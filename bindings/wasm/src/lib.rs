@@ -1,0 +1,71 @@
+//! The WebAssembly module inside pteron's npm package. Its exports are private to `js/engine.ts`.
+//!
+//! An instance holds one program. For each request the host writes some *parts* into memory from [`reserve`]: the
+//! bytes of files or tensors, and last the request itself, in JSON. Then it calls [`answer`], and reads the JSON at
+//! [`reply`]. No address comes back from the host, so nothing here dereferences one.
+#![allow(unsafe_code, reason = "exports need `no_mangle`, and the clock is an import")]
+
+mod session;
+mod values;
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use pteron_runtime::Buffer;
+use serde_json::json;
+
+use self::session::Session;
+
+thread_local! {
+    static SESSION: RefCell<Session> = RefCell::default();
+    static PARTS: RefCell<Vec<Buffer>> = RefCell::default();
+    static REPLY: RefCell<String> = RefCell::default();
+}
+
+/// Adds a part of `len` bytes and returns its address. If there is no room, drops all parts and returns null.
+#[unsafe(no_mangle)]
+pub extern "C" fn reserve(len: usize) -> *mut u8 {
+    PARTS.with_borrow_mut(|parts| match Buffer::zeroed(len) {
+        Ok(mut part) => {
+            let address = part.as_mut_ptr();
+            parts.push(part);
+            address
+        }
+        Err(_) => {
+            parts.clear();
+            std::ptr::null_mut()
+        }
+    })
+}
+
+/// Answers the request in the parts, and returns the length of the reply.
+#[unsafe(no_mangle)]
+pub extern "C" fn answer() -> usize {
+    let mut parts = PARTS.take();
+    let request = serde_json::from_slice(&parts.pop().unwrap_or_default()).unwrap_or_default();
+    let reply = match SESSION.with_borrow_mut(|session| session.answer(&request, parts)) {
+        Ok(value) => json!({ "value": value }),
+        Err(error) => json!({ "kind": format!("{:?}", error.kind()), "error": error.to_string() }),
+    };
+    REPLY.set(reply.to_string());
+    REPLY.with_borrow(String::len)
+}
+
+/// The address of the last reply. It, and the tensors that it points to, last until the next request.
+#[unsafe(no_mangle)]
+pub extern "C" fn reply() -> *const u8 {
+    REPLY.with_borrow(|reply| reply.as_ptr())
+}
+
+/// The host's clock: `std` has none on this target.
+fn now() -> Duration {
+    #[cfg(target_arch = "wasm32")]
+    #[link(wasm_import_module = "host")]
+    unsafe extern "C" {
+        safe fn milliseconds() -> f64;
+    }
+    // Elsewhere the crate is only linted.
+    #[cfg(not(target_arch = "wasm32"))]
+    let milliseconds = || 0.0;
+    Duration::try_from_secs_f64(milliseconds() / 1e3).unwrap_or_default()
+}

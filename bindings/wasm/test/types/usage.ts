@@ -1,0 +1,30 @@
+// Compiled, not run: the published types accept what they should, and refuse the rest.
+
+import { load, type Method, PteronError, type Snapshot, type Tensor, toNumbers } from "pteron";
+
+const program = await load(new URL("model.pte", import.meta.url), { data: ["weights.ptd", new Uint8Array()] });
+const method: Method = program.method("forward", { optimize: false, timeout: 100 });
+const [output] = method.run(new Float32Array(4), { data: [1, 2n], shape: [2] }, 3, true, null);
+
+if (typeof output === "object" && output?.dtype === "int64") {
+  output.data[0] satisfies bigint;
+  method.run(output);
+}
+const scores = output as Tensor<"float32">;
+toNumbers(scores) satisfies Float64Array;
+const [info] = method.signature.inputs;
+if (info.kind === "tensor") info.shape satisfies readonly number[];
+const snapshot: Snapshot = method.snapshot();
+program.methodGroup(["prefill", "decode"]).restore(snapshot);
+new PteronError("Io", "").kind satisfies string;
+
+// @ts-expect-error A float32 tensor's data is a Float32Array.
+scores.data satisfies Int32Array;
+// @ts-expect-error An output need not be a tensor.
+output.data;
+// @ts-expect-error There is no such dtype.
+method.run({ dtype: "float", data: [1] });
+// @ts-expect-error There is no such option.
+program.method("forward", { threads: 2 });
+// @ts-expect-error Handles are not public.
+snapshot.handle;
