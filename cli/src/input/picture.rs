@@ -14,6 +14,10 @@ use crate::number::Number;
 
 /// More than any camera's picture, and about 1.5 GB to work on.
 const MAX_PIXELS: u64 = 1 << 27;
+/// More than either format can encode: PNG's one-bit pixels deflate to about 8,256 a byte.
+const MAX_PIXELS_PER_BYTE: u64 = 10_000;
+/// What decoding, turning and widening hold at once.
+const WORK_BYTES_PER_PIXEL: u64 = 24;
 const WHITE: u32 = u16::MAX as u32;
 
 /// Stretches the picture to the input's size. Transparent parts are white, unless the model takes alpha.
@@ -85,12 +89,25 @@ pub fn read(file: &[u8], info: &TensorInfo, target: &Target) -> Result<Array> {
     Array::from_numbers(dtype, shape, numbers)
 }
 
+fn has_room(bytes: u64) -> bool {
+    let mut room = Vec::<u8>::new();
+    usize::try_from(bytes).is_ok_and(|bytes| std::hint::black_box(&mut room).try_reserve_exact(bytes).is_ok())
+}
+
 /// The picture, turned upright.
 fn decode(file: &[u8]) -> Result<DynamicImage, Box<dyn std::error::Error>> {
     let mut decoder = ImageReader::new(Cursor::new(file)).with_guessed_format()?.into_decoder()?;
     let (width, height) = decoder.dimensions();
-    if !(1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))) {
+    let pixels = u64::from(width) * u64::from(height);
+    if !(1..=MAX_PIXELS).contains(&pixels) {
         return Err(format!("{width}x{height} is too large; scale it down").into());
+    }
+    if pixels > MAX_PIXELS_PER_BYTE * file.len() as u64 {
+        return Err("it is truncated".into());
+    }
+    // The decoders abort if memory runs out, so it is asked for first.
+    if !has_room(WORK_BYTES_PER_PIXEL * pixels) {
+        return Err(format!("there is not enough memory for {width}x{height}; scale it down").into());
     }
     // The JPEG decoder would paint the missing part grey. In a whole file, the end marker follows the last scan.
     if file.starts_with(&[0xFF, 0xD8]) && !file[main_scan(file)..].windows(2).any(|pair| pair == [0xFF, 0xD9])

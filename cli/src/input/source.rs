@@ -39,7 +39,7 @@ pub fn read(path: &Path) -> Result<Vec<(String, Source)>> {
     parse(file, &files::extension(path)).map_err(|why| why.within(format_args!("{}", path.display())))
 }
 
-fn parse(file: Bytes, extension: &str) -> Result<Vec<(String, Source)>> {
+pub fn parse(file: Bytes, extension: &str) -> Result<Vec<(String, Source)>> {
     let one = |source| vec![(String::new(), source)];
     let named =
         |arrays: Vec<(String, Array)>| arrays.into_iter().map(|(name, a)| (name, Source::Array(a))).collect();
