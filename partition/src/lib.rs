@@ -62,20 +62,43 @@ pub struct Component<Tag> {
 /// Why a graph cannot be split. Nodes are named by their positions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum SplitError {
     /// The tag at this position of the order is also at an earlier one.
-    RepeatedTag { position: usize },
+    RepeatedTag {
+        /// The later position.
+        position: usize,
+    },
     /// The node has no tag.
-    Untagged { node: usize },
+    Untagged {
+        /// The node.
+        node: usize,
+    },
     /// The node's tag is not in the order.
-    UnknownTag { node: usize },
+    UnknownTag {
+        /// The node.
+        node: usize,
+    },
     /// `user` needs a value of `maker`, whose tag comes later.
-    LaterTag { user: usize, maker: usize },
+    LaterTag {
+        /// The node that reads the value.
+        user: usize,
+        /// The node that writes it.
+        maker: usize,
+    },
     /// `user` reads a value that `maker`, which is no earlier in the graph, writes.
-    ReadBeforeWritten { user: usize, maker: usize },
+    ReadBeforeWritten {
+        /// The node that reads the value.
+        user: usize,
+        /// The node that writes it.
+        maker: usize,
+    },
     /// Two nodes write one value.
-    WrittenTwice { first: usize, second: usize },
+    WrittenTwice {
+        /// The earlier node.
+        first: usize,
+        /// The later node.
+        second: usize,
+    },
 }
 
 impl fmt::Display for SplitError {

@@ -19,27 +19,43 @@ pub struct Param {
     pub optional: bool,
 }
 
-/// What a parameter takes. Each is named after the Rust type that declares it.
+/// What a parameter takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum ParamKind {
+    /// Declared as [`Tensor`].
     Tensor,
+    /// Declared as [`TensorMut`].
     TensorMut,
+    /// Declared as [`InPlace`].
     InPlace,
+    /// Declared as [`TensorList`].
     TensorList,
+    /// Declared as [`OptionalTensorList`].
     OptionalTensorList,
+    /// Declared as [`TensorListMut`].
     TensorListMut,
+    /// Declared as [`Scalar`].
     Scalar,
+    /// Declared as [`ScalarOut`].
     ScalarOut,
+    /// Declared as `i64`.
     Int,
+    /// Declared as `f64`.
     Double,
+    /// Declared as `bool`.
     Bool,
+    /// Declared as [`DType`].
     DType,
+    /// Declared as `&str`.
     Text,
+    /// Declared as `&[i64]`.
     Ints,
+    /// Declared as `&[f64]`.
     Doubles,
+    /// Declared as `&[bool]`.
     Bools,
+    /// Declared as [`Ignored`].
     Ignored,
 }
 

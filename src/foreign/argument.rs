@@ -6,7 +6,6 @@ use crate::{
 };
 
 /// One argument of a kernel that [`add_kernel`](super::add_kernel) added.
-#[allow(missing_docs)]
 pub enum Argument<'a> {
     None,
     /// A number. A `ScalarType`, `Layout` or `MemoryFormat` is its code.

@@ -13,12 +13,12 @@
 
 mod aten;
 mod delegate;
-#[allow(missing_docs)]
+#[doc(hidden)]
 pub mod graph;
 mod lower;
 mod packed;
 mod passes;
-#[allow(missing_docs)]
+#[doc(hidden)]
 pub mod quant;
 mod regions;
 mod routines;

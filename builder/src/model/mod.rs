@@ -149,18 +149,42 @@ impl Value {
 /// One step of a method.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Instruction {
-    /// Calls an operator such as `aten::add.out`. `args` follow its schema, and most end with the results again.
-    Kernel { operator: Arc<str>, args: Vec<usize> },
-    /// Calls one of the method's delegates with its inputs, then its outputs. `scratch` lists places and sizes.
-    Delegate { delegate: usize, args: Vec<usize>, scratch: Vec<(Allocation, u64)> },
+    /// Calls an operator.
+    Kernel {
+        /// Its name, such as `aten::add.out`.
+        operator: Arc<str>,
+        /// Values in the order of its schema. Most calls end with the results again.
+        args: Vec<usize>,
+    },
+    /// Calls one of the method's delegates.
+    Delegate {
+        /// Its position among the method's delegates.
+        delegate: usize,
+        /// Its inputs, then its outputs.
+        args: Vec<usize>,
+        /// The places and sizes of its planned scratch memory.
+        scratch: Vec<(Allocation, u64)>,
+    },
     /// Gives `target` the value of `source`.
-    Move { source: usize, target: usize },
+    Move {
+        /// The value that is read.
+        source: usize,
+        /// The value that is written.
+        target: usize,
+    },
     /// Goes on at instruction `destination` if `condition` is false.
-    JumpFalse { condition: usize, destination: usize },
+    JumpFalse {
+        /// A bool, or a tensor of bools that must all hold.
+        condition: usize,
+        /// The position of an instruction.
+        destination: usize,
+    },
     /// Gives up an unplanned tensor's memory.
-    Free { value: usize },
+    Free {
+        /// The tensor.
+        value: usize,
+    },
 }
 
 impl Instruction {

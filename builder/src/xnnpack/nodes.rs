@@ -1,5 +1,4 @@
 //! The arguments of nodes.
-#![allow(missing_docs)]
 
 use pteron_schema::flatbuffers::FlatBufferBuilder;
 use pteron_schema::xnn;
@@ -33,9 +32,15 @@ macro_rules! ranked_args {
     ($($(#[$doc:meta])* $name:ident { $first:ident $(, $other:ident)* })*) => {$(
         $(#[$doc])*
         pub struct $name<'a> {
+            /// One entry for each axis.
             pub $first: &'a [u32],
-            $(pub $other: &'a [u32],)*
+            $(
+                /// One entry for each axis.
+                pub $other: &'a [u32],
+            )*
+            /// The id of the value that is read.
             pub input: u32,
+            /// The id of the value that is written.
             pub output: u32,
         }
 
@@ -65,10 +70,15 @@ ranked_args! {
 
 /// Pads each axis with a constant.
 pub struct Pad<'a> {
+    /// The elements to add at the start of each axis.
     pub before: &'a [u32],
+    /// The elements to add at the end of each axis.
     pub after: &'a [u32],
+    /// Their value.
     pub fill: f32,
+    /// The id of the value that is read.
     pub input: u32,
+    /// The id of the value that is written.
     pub output: u32,
 }
 

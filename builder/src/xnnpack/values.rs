@@ -9,40 +9,59 @@ use crate::table::{Field, table};
 /// A value's element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Datatype {
+    /// 32-bit floats.
     F32 = 1,
+    /// 16-bit floats.
     F16 = 2,
+    /// Signed bytes with one scale.
     QInt8 = 3,
+    /// Unsigned bytes with one scale.
     QUInt8 = 4,
+    /// A bias with one scale.
     QInt32 = 5,
+    /// Signed bytes with a scale for each channel.
     PerChannelInt8 = 6,
+    /// A bias with a scale for each channel.
     PerChannelInt32 = 7,
+    /// Nibbles with a scale for each channel.
     PerChannelInt4 = 8,
+    /// Signed bytes whose scales are chosen in each run.
     DynamicInt8 = 9,
+    /// Nibbles with a scale for each group of inputs.
     PerGroupInt4 = 10,
+    /// bfloat16.
     BF16 = 14,
 }
 
 /// How a value's integers stand for real numbers.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Quantization {
+    /// One scale for all.
     PerTensor {
+        /// The step between two integers.
         scale: f32,
+        /// The integer that stands for 0.
         zero_point: i32,
     },
+    /// A scale for each channel.
     PerChannel {
+        /// One for each channel.
         scales: Vec<f32>,
+        /// The axis of the channels.
         axis: i32,
     },
+    /// A scale for each token, chosen in each run.
     PerToken {
+        /// How many trailing axes make one token.
         token_dims: i32,
     },
     /// The scales are stored as bf16, by dropping their low bits.
     PerGroup {
+        /// One for each group of each channel.
         scales: Vec<f32>,
+        /// The inputs in a group.
         group_size: i32,
     },
 }
