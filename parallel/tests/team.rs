@@ -1,36 +1,15 @@
 //! The promises of `Team`.
 #![cfg(feature = "std")]
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+#[path = "../../tests/support/allocator.rs"]
+mod allocator;
+
 use std::sync::Barrier;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use pteron_parallel::{Parallel, Team, for_each_chunk};
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: every request goes to the system allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's contract.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn each_index_runs_once_on_a_worker_of_its_own() {
@@ -56,7 +35,7 @@ fn parked_helpers_wake_and_nobody_allocates() {
         let total = AtomicUsize::new(0);
         team.run(3, &|_, _| {
             together.wait();
-            total.fetch_add(ALLOCATIONS.get(), SeqCst);
+            total.fetch_add(allocator::allocations(), SeqCst);
         });
         total.into_inner()
     };

@@ -24,6 +24,7 @@ mod parameter;
 mod prim;
 mod program;
 mod registry;
+mod room;
 mod shape;
 mod state;
 mod table;
@@ -60,6 +61,8 @@ pub use prim::KERNELS as PRIM_KERNELS;
 pub use program::Program;
 pub use pteron_parallel::{Parallel, Serial};
 pub use registry::Registry;
+#[doc(hidden)]
+pub use room::ensure_room;
 pub use shape::{DimOrder, MAX_RANK, Shape, element_count};
 pub use state::Snapshot;
 pub use tensor::{Sizes, Tensor, TensorMut};

@@ -36,10 +36,10 @@ impl Method {
         budget: &Budget,
         given: Given,
     ) -> Result<Self> {
+        let (is_set, results) = (alloc::vec![false; plan.inputs.len()], Outputs::new(plan.outputs.len()));
         let mut interpreter = Interpreter::link(&mut plan, options, budget, given)?;
         let state = State::new(plan.state, plan.initial);
         state.initialise(&mut interpreter.memory);
-        let (is_set, results) = (alloc::vec![false; plan.inputs.len()], Outputs::new(plan.outputs.len()));
         let (inputs, outputs, watch) = (plan.inputs, plan.outputs, Watch::new(options));
         Ok(Self { interpreter, state, meta, inputs, is_set, outputs, results, watch })
     }

@@ -1,50 +1,23 @@
 //! A run allocates nothing after the first.
-#![allow(unsafe_code)]
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 
 use pteron::{Program, Tensor, Value};
 
+use crate::allocator::allocations;
 use crate::common::{Example, NETWORKS, both_paths, fixture, large_network, nested_total, vector};
-
-thread_local! {
-    /// Counted for each thread, because other tests run meanwhile. The caller takes its share of parallel tasks.
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: every call is passed on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are the ones that `System` asks for.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the pointer came from `System`, with this layout.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 /// Makes the first call, then all the calls several times, on both paths and on one and two threads.
 fn assert_settles(name: &str, program: &Program, method: &str, calls: &[[Value; 1]]) {
     for (path, options) in both_paths().into_iter().enumerate() {
         for threads in [1, 2] {
-            let before_loading = ALLOCATIONS.get();
+            let before_loading = allocations();
             let mut method = program.method_with(method, &options.clone().threads(threads)).unwrap();
             method.run(&calls[0]).unwrap();
-            let before = ALLOCATIONS.get();
+            let before = allocations();
             assert!(before > before_loading, "the allocator does not count");
             for inputs in calls.iter().cycle().take(3 * calls.len()) {
                 method.run(inputs).unwrap();
             }
-            assert_eq!(ALLOCATIONS.get() - before, 0, "{name}, path {path}, {threads} threads");
+            assert_eq!(allocations() - before, 0, "{name}, path {path}, {threads} threads");
         }
     }
 }

@@ -93,11 +93,16 @@ pub fn nested_total(depth: usize) -> Vec<u8> {
 
 /// A network large enough for its work to be shared between threads. It takes f32 `[1, 16, 24, 24]`.
 pub fn large_network() -> (Program, Vec<f32>) {
+    let (file, input) = large_network_file();
+    (Program::from_bytes(file).unwrap(), input)
+}
+
+pub fn large_network_file() -> (Vec<u8>, Vec<f32>) {
     let mut random = fastrand::Rng::with_seed(1);
     let mut numbers = |count: usize| (0..count).map(|_| random.f32() - 0.5).collect::<Vec<_>>();
     let m = MethodBuilder::new("forward");
     let x = m.input(Spec::f32([1, 16, 24, 24]));
     let x = x.conv(m.constant(&numbers(64 * 16 * 9), [64, 16, 3, 3]), None, Default::default()).relu();
     let x = x.view([64, 22 * 22]).linear(m.constant(&numbers(96 * 22 * 22), [96, 22 * 22]), None);
-    (Program::from_bytes(m.build([x.layer_norm(None, None, 1e-5)]).unwrap()).unwrap(), numbers(16 * 24 * 24))
+    (m.build([x.layer_norm(None, None, 1e-5)]).unwrap(), numbers(16 * 24 * 24))
 }

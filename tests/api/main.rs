@@ -1,6 +1,8 @@
 //! Tests of the `pteron` crate through its public API, in one binary so that it is linked once.
 
 mod allocation;
+#[path = "../support/allocator.rs"]
+mod allocator;
 mod backends;
 mod bad_input;
 mod common;
@@ -11,6 +13,7 @@ mod firmware;
 mod limits;
 mod loading;
 mod mutation;
+mod out_of_memory;
 mod payloads;
 mod quantised;
 mod state;

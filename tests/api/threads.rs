@@ -2,6 +2,7 @@
 
 use pteron::{Options, Tensor};
 
+use crate::allocator::allocations;
 use crate::common::{Example, NETWORKS, both_paths, fixture, large_network, run, vector};
 
 #[test]
@@ -20,6 +21,27 @@ fn threads_that_share_a_program_get_the_single_thread_results() {
             }
         });
     }
+}
+
+#[test]
+fn eight_threads_make_ten_thousand_runs_each_in_flat_memory() {
+    let program = fixture("residual.xnnpack");
+    let example = Example::of(&program);
+    let alone =
+        run(&mut program.method_with("forward", &Options::new().threads(1)).unwrap(), &example.inputs());
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                let (mut forward, inputs) = (program.method("forward").unwrap(), example.inputs());
+                forward.run(&inputs).unwrap();
+                let before = allocations();
+                for _ in 0..10_000 {
+                    assert!(forward.run(&inputs).unwrap()[0].as_slice::<f32>().unwrap() == alone);
+                }
+                assert_eq!(allocations(), before);
+            });
+        }
+    });
 }
 
 #[test]

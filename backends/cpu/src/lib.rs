@@ -27,3 +27,6 @@ mod testing;
 
 pub use delegate::{Subgraph, delegate};
 pub use regions::Engine;
+
+/// More than importing, rewriting and lowering one node or value ever holds at once.
+pub const BYTES_PER_NODE: usize = 2048;

@@ -7,8 +7,9 @@ use std::ops::Deref;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use pteron_compute::{Isa, OutOfMemory, Packing, Store, Stored};
-use pteron_runtime::{Buffer, Bytes, Fill, Options, Parallel, Result, ensure, error};
+use pteron_runtime::{Buffer, Bytes, Fill, Options, Parallel, Result, ensure, ensure_room, error};
 
+use crate::BYTES_PER_NODE;
 use crate::graph::Weights;
 
 type Entry = Weak<dyn Any + Send + Sync>;
@@ -37,6 +38,8 @@ pub(crate) struct Packer<'a> {
     pub isa: Isa,
     /// The bytes made at load so far. A file can name one constant many times, so its size is no bound.
     used: Cell<u64>,
+    /// The memory that must be left for the tables of the graph in hand.
+    margin: Cell<usize>,
     /// The constants that have been packed.
     spent: RefCell<Vec<Bytes>>,
     /// Where filters are scaled and joined. A buffer for each would leave holes between the packed weights.
@@ -56,6 +59,7 @@ impl<'a> Packer<'a> {
             options,
             isa: Isa::current(),
             used: Cell::new(0),
+            margin: Cell::new(0),
             spent: RefCell::default(),
             spare: RefCell::default(),
         }
@@ -70,7 +74,13 @@ impl<'a> Packer<'a> {
         let (used, limit) = (self.used.get().saturating_add(bytes as u64), self.options.limits.max_memory);
         ensure!(used <= limit, Limit, "the packed weights take over {limit} bytes; raise `max_memory`");
         self.used.set(used);
-        Ok(())
+        ensure_room(bytes.saturating_add(self.margin.get()))
+    }
+
+    /// From now on leaves memory for working on this many nodes or steps, however many weights are packed.
+    pub fn keep_room_for(&self, nodes: usize) -> Result<()> {
+        self.margin.set(nodes.saturating_add(16).saturating_mul(BYTES_PER_NODE));
+        ensure_room(self.margin.get())
     }
 
     /// What `pack` makes of a float layer's filter and its strides. `kind` describes everything else that the
@@ -150,6 +160,7 @@ impl<'a> Packer<'a> {
             return Ok(packed);
         }
         let kernel = pack()?;
+        ensure_room(self.margin.get())?;
         sources.iter().for_each(Bytes::release);
         self.spent.borrow_mut().extend_from_slice(&sources);
         let packed = Arc::new(Packed { kernel, _sources: sources });

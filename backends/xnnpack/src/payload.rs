@@ -18,9 +18,22 @@ fn parse(bytes: &[u8]) -> Result<XnnpackPayload<'_>> {
     XnnpackPayload::parse(bytes).map_err(|cause| error!(InvalidFile, "its payload cannot be read: {cause}"))
 }
 
+/// The engine's graph already has `earlier` values, and its tables may double.
+fn ensure_room_for(graph: xnn::Graph, earlier: usize) -> Result<()> {
+    let counts = [
+        graph.values().map(|values| values.len()),
+        graph.nodes().map(|nodes| nodes.len()),
+        graph.constants().map(|constants| constants.len()),
+        graph.inline_constants().map(|blobs| blobs.len()),
+    ];
+    let count = counts.into_iter().flatten().fold(earlier, usize::saturating_add);
+    pteron_runtime::ensure_room(count.saturating_mul(pteron_cpu::BYTES_PER_NODE))
+}
+
 impl Payload {
     pub fn new(cx: &InitContext, bytes: Bytes) -> Result<Self> {
         let XnnpackPayload { graph, constants: appended } = parse(&bytes)?;
+        ensure_room_for(graph, 0)?;
         let outside = || error!(InvalidFile, "a constant lies outside its payload");
         let find = |constant: xnn::ConstantRef| match constant.key().filter(|key| !key.is_empty()) {
             Some(key) => cx.named_data(key),
@@ -64,6 +77,7 @@ impl Subgraph for Payload {
         outputs: &[DType],
     ) -> Result<Vec<ValueId>> {
         let source = parse(&self.bytes)?.graph;
+        ensure_room_for(source, graph.value_count())?;
         let mut values = Values::new(graph, source, &self.constants, inputs)?;
         for (position, node) in source.nodes().unwrap_or_default().iter().enumerate() {
             nodes::translate(&mut values, node).map_err(|error| {

@@ -17,12 +17,19 @@ pub(crate) use tensors::{external_key, is_unplanned};
 
 use crate::execute::Given;
 use crate::plan::{Plan, Region};
-use crate::{InitContext, Method, Result, error};
+use crate::{InitContext, Method, Result, ensure_room, error};
+
+/// More than the tables hold for one value or instruction.
+pub(crate) const BYTES_PER_ENTRY: usize = 512;
 
 pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given) -> Result<Method> {
     let (program, options) = (cx.program, cx.options);
     let (source, meta) = (program.find(name)?, program.meta(name)?);
     let kernels = resolve::kernels(&meta, &options.registry)?;
+
+    let entries = source.values().unwrap_or_default().len().saturating_add(meta.instruction_count());
+    let tables = entries.saturating_add(64).saturating_mul(BYTES_PER_ENTRY);
+    ensure_room(tables)?;
 
     let mut plan = Plan { name: name.into(), ..Plan::default() };
     plan.regions.push(Region::Arena(0));
@@ -31,6 +38,7 @@ pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given) -> Result<Met
     let mut payloads = meta.delegates().iter().map(|delegate| delegate.processed.len());
     payloads.try_for_each(|len| cx.budget.charge_payload(len)).map_err(|error| program.damaged(error))?;
     plan.delegates = resolve::delegates(cx, &meta)?;
+    ensure_room(tables)?;
     instructions::decode(source, &values, &kernels, meta.delegates(), cx.budget, &mut plan)
         .and_then(|()| placement::settle(&mut plan))
         .map_err(|error| program.damaged(error))?;
@@ -39,6 +47,7 @@ pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given) -> Result<Met
         optimizer.apply(&mut plan, options).map_err(|error| program.damaged(error))?;
     }
     log::debug!("`{name}`: {} instructions became {} steps", meta.instruction_count(), plan.steps.len());
+    ensure_room(plan.slots.len().saturating_add(plan.steps.len()).saturating_mul(BYTES_PER_ENTRY))?;
     Method::link(plan, meta, options, cx.budget, given).map_err(|error| program.damaged(error))
 }
 

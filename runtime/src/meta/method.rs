@@ -85,7 +85,10 @@ impl MethodMeta {
 
     #[inline(never)]
     pub(crate) fn read(program: &Program, method: pte::Method) -> Result<Self> {
-        let values = method.values().unwrap_or_default();
+        let (values, operators) =
+            (method.values().unwrap_or_default(), method.operators().unwrap_or_default());
+        let entries = values.len() + operators.len() + method.delegates().unwrap_or_default().len();
+        crate::ensure_room(entries.saturating_mul(load::BYTES_PER_ENTRY))?;
         let describe = |indices: Option<Vector<i32>>| -> Result<Vec<ValueInfo>> {
             // One long string could be named again and again.
             let mut text_left = program.file().bytes().len().saturating_mul(2);
@@ -107,7 +110,7 @@ impl MethodMeta {
                 _ => error!(Limit, "an arena of {size} bytes needs a 64-bit target"),
             })
         });
-        let operators = method.operators().unwrap_or_default().iter().map(|operator| {
+        let operators = operators.iter().map(|operator| {
             let mut name = String::from(operator.name().unwrap_or_default());
             if let Some(overload) = operator.overload().filter(|overload| !overload.is_empty()) {
                 name.reserve_exact(1 + overload.len());

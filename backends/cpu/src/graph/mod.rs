@@ -222,7 +222,7 @@ impl Graph {
         }
     }
 
-    pub(crate) fn value_count(&self) -> usize {
+    pub fn value_count(&self) -> usize {
         self.values.len()
     }
 }

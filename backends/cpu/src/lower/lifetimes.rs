@@ -24,6 +24,7 @@ pub(super) struct Lifetimes {
     pub last_use: Vec<usize>,
     /// For a root that is computed right where an output belongs, that output's slot.
     pub direct: Vec<Option<usize>>,
+    pub is_output: Vec<bool>,
 }
 
 impl Lifetimes {
@@ -53,10 +54,10 @@ impl Lifetimes {
             read_until.insert(plan.slots[slot].place, last_use[value.0]);
         }
         let places: Vec<Place> = outputs.iter().map(|&slot| plan.slots[slot].place).collect();
-        let mut direct = vec![None; root.len()];
+        let (mut direct, mut is_output) = (vec![None; root.len()], vec![false; root.len()]);
         for ((&value, &slot), shared) in graph.outputs.iter().zip(outputs).zip(overlapping(&places)) {
             let (root, place) = (root[value.0], plan.slots[slot].place);
-            last_use[root.0] = usize::MAX;
+            (last_use[root.0], is_output[value.0]) = (usize::MAX, true);
             if !shared
                 && is_addressable(&plan.slots[slot])
                 && (graph[value].count() == graph[root].count() && graph[root].max_bytes() <= place.len)
@@ -65,7 +66,7 @@ impl Lifetimes {
                 direct[root.0].get_or_insert(slot);
             }
         }
-        Ok(Self { root, last_use, direct })
+        Ok(Self { root, last_use, direct, is_output })
     }
 }
 

@@ -43,6 +43,7 @@ impl<'a> Lowering<'a> {
         inputs: &[usize],
         outputs: &[usize],
     ) -> Result<Vec<Step>> {
+        self.packer.keep_room_for(graph.value_count())?;
         let lifetimes = Lifetimes::new(&mut graph, plan, inputs, outputs)?;
         let nodes = std::mem::take(&mut graph.nodes);
         let mut emitter = Emitter {
@@ -111,7 +112,7 @@ impl Emitter<'_> {
             let (slot, value) = (&self.plan.slots[output], &self.graph[id]);
             // With the shape of a dynamic view set afterwards, the output's own slot would lose this value's.
             let is_whole = slot.bounds() == value.bounds() && slot.origin == value.origin;
-            if is_whole && slot.order() == DimOrder::CONTIGUOUS && self.graph.outputs.contains(&id) {
+            if is_whole && slot.order() == DimOrder::CONTIGUOUS && self.lifetimes.is_output[id.0] {
                 return Ok(*self.slots[id.0].insert(output));
             }
             return self.place(id, slot.place);

@@ -29,6 +29,7 @@ struct Run {
 
 impl Optimizer for Engine {
     fn optimize(&self, plan: &mut Plan, options: &Options) -> Result<()> {
+        pteron_runtime::ensure_room(plan.steps.len().saturating_mul(crate::BYTES_PER_NODE))?;
         let flow = if options.optimize { flow::analyse(plan) } else { None };
         let runs = match &flow {
             Some(flow) => split(plan, flow)?,
@@ -94,6 +95,7 @@ impl Rewriter<'_> {
         flow: &Flow,
         live: &[usize],
     ) -> Result<()> {
+        self.lowering.packer.keep_room_for(steps.len())?;
         let mut importer = Importer::new(plan, &self.variable);
         for (step, uses) in steps.iter().zip(&flow.steps[start..]) {
             importer.step(step, Some(uses))?;
@@ -108,6 +110,7 @@ impl Rewriter<'_> {
             }
         }
         let (mut graph, inputs) = importer.finish();
+        self.lowering.packer.keep_room_for(graph.value_count())?;
         passes::optimize(&mut graph, &self.lowering.packer);
         let lowered = self.lowering.lower(graph, plan, &inputs, &outputs)?;
         self.moved.extend(steps.iter().map(|_| self.steps.len()));

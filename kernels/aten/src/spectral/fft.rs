@@ -128,20 +128,18 @@ impl Transform {
                 x = View::dense(bytes, T::PAIR, x.shape);
             }
             let x = x.move_last(along).read_as(cx, T::PAIR)?;
-            return out.move_last(along).write(cx, |out: &mut [T]| {
-                plans.inverse_real(threads, cast(&x), len, scale, out);
-                Ok(())
-            });
+            return out
+                .move_last(along)
+                .write(cx, |out: &mut [T]| plans.inverse_real(threads, cast(&x), len, scale, out));
         }
         let (x, forward) = (x.move_last(along), self.form != Form::Complex { forward: false });
         out.reborrow().move_last(along).write_as(cx, T::PAIR, &mut |rows| {
             if self.form == Form::FromReal {
-                plans.forward_real(threads, &x.read(cx)?, len, scale, cast_mut(rows));
+                plans.forward_real(threads, &x.read(cx)?, len, scale, cast_mut(rows))
             } else {
                 copy(cx, x, ViewMut::dense(rows, T::PAIR, x.shape))?;
-                plans.complex(threads, cast_mut(rows), len, forward, scale);
+                plans.complex(threads, cast_mut(rows), len, forward, scale)
             }
-            Ok(())
         })?;
         in_place(cx, plans, out, others, forward)
     }
@@ -157,8 +155,7 @@ fn in_place<T: Part>(
     axes.iter().try_for_each(|&axis| {
         let len = x.shape[axis];
         x.reborrow().move_last(AxisSet::one(axis)).stage(cx, T::PAIR, true, &mut |rows| {
-            plans.complex(cx.threads(), cast_mut(rows), len, forward, T::ONE);
-            Ok(())
+            plans.complex(cx.threads(), cast_mut(rows), len, forward, T::ONE)
         })
     })
 }

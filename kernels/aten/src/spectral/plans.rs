@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::vec::Vec;
 
 use num_complex::Complex;
+use pteron_runtime::ensure_room;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
-use crate::support::prelude::{DType, Parallel, Real, for_rows};
+use crate::support::prelude::{DType, Parallel, Real, Result, for_rows};
 
 /// The floats that transforms are computed in.
 pub trait Part: Real + FftNum {
@@ -28,14 +29,16 @@ struct Recent<P: ?Sized>(Vec<(usize, Arc<P>)>);
 impl<P: ?Sized> Recent<P> {
     const MOST: usize = 16;
 
-    fn get(&mut self, len: usize, make: impl FnOnce() -> Arc<P>) -> Arc<P> {
+    fn get(&mut self, len: usize, make: impl FnOnce() -> Arc<P>) -> Result<Arc<P>> {
         if let Some((_, plan)) = self.0.iter().find(|(planned, _)| *planned == len) {
-            return plan.clone();
+            return Ok(plan.clone());
         }
+        // The planner aborts if memory runs out. A prime length takes several transforms of up to four times its own.
+        ensure_room(len.saturating_mul(16 * size_of::<Complex<f64>>()))?;
         let plan = make();
         self.0.truncate(Self::MOST - 1);
         self.0.insert(0, (len, plan.clone()));
-        plan
+        Ok(plan)
     }
 }
 
@@ -67,9 +70,10 @@ impl<T: Part> Plans<T> {
         len: usize,
         room: usize,
         task: Task<T, Y>,
-    ) {
+    ) -> Result<()> {
         for workspace in &mut self.workspaces {
             let workspace = workspace.get_mut().unwrap_or_else(PoisonError::into_inner);
+            workspace.try_reserve_exact(room.saturating_sub(workspace.len()))?;
             workspace.resize(room.max(workspace.len()), Complex::new(T::ZERO, T::ZERO));
         }
         let workspaces = &self.workspaces;
@@ -79,6 +83,7 @@ impl<T: Part> Plans<T> {
                 free.unwrap_or_else(|| workspaces[0].lock().unwrap_or_else(PoisonError::into_inner));
             task(first, rows, &mut workspace[..room]);
         });
+        Ok(())
     }
 
     /// Transforms rows of `len` in place.
@@ -89,13 +94,14 @@ impl<T: Part> Plans<T> {
         len: usize,
         forward: bool,
         scale: T,
-    ) {
+    ) -> Result<()> {
         let direction = if forward { FftDirection::Forward } else { FftDirection::Inverse };
-        let plan = self.complex[usize::from(forward)].get(len, || FftPlanner::new().plan_fft(len, direction));
+        let plan =
+            self.complex[usize::from(forward)].get(len, || FftPlanner::new().plan_fft(len, direction))?;
         self.share(threads, rows, len, plan.get_inplace_scratch_len(), &|_, rows, workspace| {
             plan.process_with_scratch(rows, workspace);
             rescale(bytemuck::cast_slice_mut(rows), scale);
-        });
+        })
     }
 
     /// Transforms real rows of `len` to the first `len / 2 + 1` frequencies of each.
@@ -106,9 +112,9 @@ impl<T: Part> Plans<T> {
         len: usize,
         scale: T,
         out: &mut [Complex<T>],
-    ) {
+    ) -> Result<()> {
         let (plan, half) =
-            (self.from_real.get(len, || RealFftPlanner::new().plan_fft_forward(len)), len / 2 + 1);
+            (self.from_real.get(len, || RealFftPlanner::new().plan_fft_forward(len))?, len / 2 + 1);
         self.share(threads, out, half, half + plan.get_scratch_len(), &|first, rows, workspace| {
             // The transform destroys its input.
             let (copy, workspace) = workspace.split_at_mut(half);
@@ -119,7 +125,7 @@ impl<T: Part> Plans<T> {
                 debug_assert!(done.is_ok(), "the lengths are the plan's");
                 rescale(bytemuck::cast_slice_mut(row), scale);
             }
-        });
+        })
     }
 
     /// The inverse of [`forward_real`](Self::forward_real).
@@ -130,9 +136,9 @@ impl<T: Part> Plans<T> {
         len: usize,
         scale: T,
         out: &mut [T],
-    ) {
+    ) -> Result<()> {
         let (plan, half) =
-            (self.to_real.get(len, || RealFftPlanner::new().plan_fft_inverse(len)), len / 2 + 1);
+            (self.to_real.get(len, || RealFftPlanner::new().plan_fft_inverse(len))?, len / 2 + 1);
         self.share(threads, out, len, half + plan.get_scratch_len(), &|first, rows, workspace| {
             let (copy, workspace) = workspace.split_at_mut(half);
             for (row, x) in rows.chunks_exact_mut(len).zip(x[first * half..].chunks_exact(half)) {
@@ -144,7 +150,7 @@ impl<T: Part> Plans<T> {
                 debug_assert!(done.is_ok(), "the lengths are the plan's");
                 rescale(row, scale);
             }
-        });
+        })
     }
 }
 

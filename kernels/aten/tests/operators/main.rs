@@ -5,6 +5,7 @@
 #[macro_use]
 mod harness;
 
+#[path = "../../../../tests/support/allocator.rs"]
 mod allocations;
 mod array;
 mod cortex_m;
