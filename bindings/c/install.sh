@@ -4,21 +4,22 @@
 #     bindings/c/install.sh PREFIX [TARGET]
 #
 # With a TARGET, such as aarch64-apple-ios, it builds only the static library, which takes no linker for that system.
+# PTERON_PROFILE=release builds sooner, and gives a larger library.
 set -eu
 case ${1:--} in -*)
     echo "usage: $0 PREFIX [TARGET], such as $0 ~/.local" >&2
     exit 2
 esac
 prefix=$1 target=${2:-} here=$(dirname "$0")
-manifest=$here/Cargo.toml
+manifest=$here/Cargo.toml profile=${PTERON_PROFILE:-compact}
 
 if [ -n "$target" ]; then
-    cargo rustc --release --manifest-path "$manifest" --crate-type staticlib --target "$target"
+    cargo rustc --profile "$profile" --manifest-path "$manifest" --crate-type staticlib --target "$target"
 else
-    cargo build --release --manifest-path "$manifest"
+    cargo build --profile "$profile" --manifest-path "$manifest"
 fi
 built=$(cargo metadata --no-deps --format-version 1 --manifest-path "$manifest" |
-    sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/$target/release
+    sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/$target/$profile
 version=$(cargo pkgid --manifest-path "$manifest" | sed 's/.*[#@]//')
 
 mkdir -p "$prefix/include" "$prefix/lib/pkgconfig" "$prefix/lib/cmake/pteron"
