@@ -30,7 +30,7 @@ pub enum Tool {
     /// Translate a method to ONNX opset 10
     Onnx(onnx::Onnx),
     /// Check that a backend keeps the rules, on a program that was lowered to it
-    TestBackend(Box<test_backend::TestBackend>),
+    TestBackend(test_backend::TestBackend),
     /// List and export the reference models
     #[command(subcommand)]
     Models(models::Models),
