@@ -8,7 +8,8 @@ import { PACKAGE } from "../scripts/paths.js";
 import { serve } from "../scripts/server.js";
 import { race } from "./race.js";
 
-const USAGE = "usage: node bench/compare.js [--node] [--rounds N] MODEL.pte MODEL.onnx [MODEL.pte MODEL.onnx]...";
+const USAGE =
+  "usage: node bench/compare.js [--node] [--rounds N] MODEL.pte MODEL.onnx [MODEL.pte MODEL.onnx]...";
 
 function fail(message) {
   console.error(message);
@@ -26,7 +27,10 @@ async function inChromium(pte, onnx, rounds) {
   try {
     const page = await browser.newPage();
     await page.goto(`${server.url}bench/race.js`);
-    const urls = { pte: `/pte/${encodeURIComponent(basename(pte))}`, onnx: `/onnx/${encodeURIComponent(basename(onnx))}` };
+    const urls = {
+      pte: `/pte/${encodeURIComponent(basename(pte))}`,
+      onnx: `/onnx/${encodeURIComponent(basename(onnx))}`,
+    };
     return await page.evaluate(
       async (settings) => {
         const pteron = await import("/dist/index.js");
@@ -43,7 +47,10 @@ async function inChromium(pte, onnx, rounds) {
 
 const options = { node: { type: "boolean" }, rounds: { type: "string", default: "40" } };
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
-const [rounds, files] = [Number(values.rounds), positionals.map((file) => resolve(process.env.INIT_CWD ?? "", file))];
+const [rounds, files] = [
+  Number(values.rounds),
+  positionals.map((file) => resolve(process.env.INIT_CWD ?? "", file)),
+];
 if (files.length === 0 || files.length % 2 === 1 || !(Number.isInteger(rounds) && rounds > 0)) fail(USAGE);
 for (const file of files) if (!existsSync(file)) fail(`${file} does not exist`);
 if (!existsSync(join(PACKAGE, "node_modules/onnxruntime-web"))) {

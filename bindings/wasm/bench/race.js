@@ -34,7 +34,10 @@ export async function race({ pteron, ort, pte, onnx, rounds }) {
   const inputs = inputsFor(method.signature);
   const tensors = inputs.map(({ dtype, data, shape }) => new ort.Tensor(dtype, data, shape));
   const feeds = Object.fromEntries(session.inputNames.map((name, index) => [name, tensors[index]]));
-  const runs = [() => method.run(...inputs)[0], async () => (await session.run(feeds))[session.outputNames[0]]];
+  const runs = [
+    () => method.run(...inputs)[0],
+    async () => (await session.run(feeds))[session.outputNames[0]],
+  ];
 
   const [times, outputs] = [[[], []], []];
   // The first runs are of baseline code, while the optimising compiler works.

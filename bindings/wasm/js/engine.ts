@@ -31,7 +31,10 @@ function moduleOf(source: Source | WebAssembly.Module): Promise<WebAssembly.Modu
 async function compile(source: Source): Promise<WebAssembly.Module> {
   const { name, bytes } = await read(source, "pteron.wasm");
   if (decoder.decode(bytes.slice(0, 4)) !== "\0asm") {
-    throw new PteronError("Io", `${name} is not WebAssembly; serve pteron.wasm there, or pass the \`wasm\` option`);
+    throw new PteronError(
+      "Io",
+      `${name} is not WebAssembly; serve pteron.wasm there, or pass the \`wasm\` option`,
+    );
   }
   try {
     return await WebAssembly.compile(bytes as BufferSource);
@@ -56,7 +59,9 @@ export class Engine {
       invalid("the `wasm` option is not this package's pteron.wasm");
     }
     try {
-      const { exports } = await WebAssembly.instantiate(module, { host: { milliseconds: () => performance.now() } });
+      const { exports } = await WebAssembly.instantiate(module, {
+        host: { milliseconds: () => performance.now() },
+      });
       return new Engine(exports as unknown as Exports);
     } catch (cause) {
       throw new PteronError("Limit", `cannot start another program (${reason(cause)}); free some`, { cause });

@@ -45,5 +45,6 @@ export function className(value: unknown): string {
 export function checkKeys(options: unknown, known: string[]): void {
   if (className(options) !== "Object") invalid(`options must be an object, not ${className(options)}`);
   const unknown = Object.keys(options as object).find((key) => !known.includes(key));
-  if (unknown !== undefined) invalid(`there is no option \`${unknown}\`; the options are ${known.join(", ")}`);
+  if (unknown !== undefined)
+    invalid(`there is no option \`${unknown}\`; the options are ${known.join(", ")}`);
 }

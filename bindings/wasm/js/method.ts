@@ -1,6 +1,13 @@
 import type { Engine } from "./engine.js";
 import { checkKeys, invalid, PteronError } from "./error.js";
-import { decodeOutput, type Encoded, encodeInputs, type Input, type Output, type Signature } from "./values.js";
+import {
+  decodeOutput,
+  type Encoded,
+  encodeInputs,
+  type Input,
+  type Output,
+  type Signature,
+} from "./values.js";
 
 export interface MethodOptions {
   /** Whether to fuse and reorder the method's work at load. True by default. */

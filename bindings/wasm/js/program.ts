@@ -58,7 +58,11 @@ export class Program {
   methodGroup(names: readonly string[], options: MethodOptions = {}): MethodGroup {
     if (!Array.isArray(names)) invalid("a group takes an array of method names");
     const signatures = names.map((name) => this.signature(name));
-    const request = { do: "group", names: signatures.map(({ name }) => name), options: checkOptions(options) };
+    const request = {
+      do: "group",
+      names: signatures.map(({ name }) => name),
+      options: checkOptions(options),
+    };
     return new MethodGroup(new Handle(this.#engine, this.#engine.ask(request)), signatures);
   }
 

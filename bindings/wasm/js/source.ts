@@ -37,9 +37,12 @@ export async function read(source: Source, fallback: string): Promise<NamedBytes
 
 function nameOf(source: Source): string {
   const named = source as Partial<File & Response> | null;
-  const name = typeof source === "string" || source instanceof URL ? String(source) : (named?.name ?? named?.url);
+  const name =
+    typeof source === "string" || source instanceof URL ? String(source) : (named?.name ?? named?.url);
   // A query may hold a token, and a data URL the whole file.
-  return typeof name !== "string" || name.startsWith("data:") ? "" : name.replace(/^(https?:.*?)[?#].*/s, "$1");
+  return typeof name !== "string" || name.startsWith("data:")
+    ? ""
+    : name.replace(/^(https?:.*?)[?#].*/s, "$1");
 }
 
 async function readBytes(source: Source, name: string): Promise<Uint8Array> {

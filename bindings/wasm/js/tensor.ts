@@ -35,7 +35,9 @@ export interface TensorData {
 export type DType = keyof TensorData;
 
 /** A dense tensor in row-major order. It is a plain object, so it can be posted to a worker. */
-export type Tensor<D extends DType = DType> = { [T in D]: { dtype: T; shape: number[]; data: TensorData[T] } }[D];
+export type Tensor<D extends DType = DType> = {
+  [T in D]: { dtype: T; shape: number[]; data: TensorData[T] };
+}[D];
 
 type AnyArray = TensorData[DType];
 type Holder<A> = { new (source: number | ArrayBuffer): A; name: string };
@@ -112,7 +114,9 @@ export function elements(dtype: DType, data: unknown, what: string): AnyArray {
     }
     if (!fits) {
       const shown = typeof value === "number" || typeof value === "bigint" ? value : className(value);
-      invalid(`element ${index} of ${what} is ${shown}, which ${dtype} cannot hold; give a flat array of ${dtype} values`);
+      invalid(
+        `element ${index} of ${what} is ${shown}, which ${dtype} cannot hold; give a flat array of ${dtype} values`,
+      );
     }
   }
   return array;

@@ -63,8 +63,13 @@ function parse(kind: string, text: string): Output {
 
 /** @internal */
 export function parseSignature(encoded: Record<"inputs" | "outputs", Encoded[]>): Signature {
-  const info = (item: Encoded) => (item.kind === "tensor" ? item : { ...item, value: parse(item.kind, item.value) });
-  return { ...encoded, inputs: encoded.inputs.map(info), outputs: encoded.outputs.map(info) } as unknown as Signature;
+  const info = (item: Encoded) =>
+    item.kind === "tensor" ? item : { ...item, value: parse(item.kind, item.value) };
+  return {
+    ...encoded,
+    inputs: encoded.inputs.map(info),
+    outputs: encoded.outputs.map(info),
+  } as unknown as Signature;
 }
 
 /** @internal */
@@ -97,7 +102,9 @@ function encodeScalar(input: Input, info: ValueInfo, what: string) {
   if (typeof input === "string") return { kind: "string", value: input };
   if (typeof input === "boolean") return { kind: "bool", value: String(input) };
   if (typeof input !== "number" && typeof input !== "bigint") {
-    invalid(`${what} must be ${info.kind === "none" ? "null or an integer" : info.kind}, not ${className(input)}`);
+    invalid(
+      `${what} must be ${info.kind === "none" ? "null or an integer" : info.kind}, not ${className(input)}`,
+    );
   }
   const isInt = info.kind !== "double" && (typeof input === "bigint" || Number.isSafeInteger(input));
   return { kind: isInt ? "int" : "double", value: String(input) };
@@ -105,9 +112,15 @@ function encodeScalar(input: Input, info: ValueInfo, what: string) {
 
 function encodeTensor(input: Input, info: ValueInfo & { kind: "tensor" }, what: string) {
   const isBare = ArrayBuffer.isView(input) || Array.isArray(input);
-  const tensor = (isBare ? { data: input } : input) as { data?: unknown; shape?: number[]; dtype?: string } | null;
+  const tensor = (isBare ? { data: input } : input) as {
+    data?: unknown;
+    shape?: number[];
+    dtype?: string;
+  } | null;
   if (tensor?.data === undefined) {
-    invalid(`${what} must be a ${info.dtype} tensor, as { data, shape } or as an array, not ${className(input)}`);
+    invalid(
+      `${what} must be a ${info.dtype} tensor, as { data, shape } or as an array, not ${className(input)}`,
+    );
   }
   const { dtype = info.dtype, shape = info.shape } = tensor;
   if (dtype !== info.dtype) invalid(`${what} is ${String(dtype)}, but must be ${info.dtype}`);

@@ -24,7 +24,8 @@ function ask(request) {
 async function open(name, model, data) {
   session?.worker.terminate();
   session = { worker: new Worker("worker.js", { type: "module" }), isDigits: model === DIGITS };
-  session.worker.onerror = ({ message }) => showError(`The worker failed: ${message ?? "it could not be loaded"}`);
+  session.worker.onerror = ({ message }) =>
+    showError(`The worker failed: ${message ?? "it could not be loaded"}`);
   $("model").hidden = $("work").hidden = true;
   showError("");
   $("status").textContent = `Loading ${name}…`;
@@ -78,7 +79,12 @@ async function run() {
     if (!method.size) $("status").textContent = "Running…";
     try {
       const pixels = method.size && pad.pixels(...method.size);
-      const { outputs, milliseconds } = await ask({ action: "run", name: method.name, fill: $("fill").value, pixels });
+      const { outputs, milliseconds } = await ask({
+        action: "run",
+        name: method.name,
+        fill: $("fill").value,
+        pixels,
+      });
       if (method !== session.method) continue;
       showError("");
       showOutputs(outputs);

@@ -32,11 +32,18 @@ export class Pad {
   pixels(height, width) {
     const side = this.#context.canvas.width;
     const { data } = this.#context.getImageData(0, 0, side, side);
-    const span = (index, count) => [Math.floor((index * side) / count), Math.ceil(((index + 1) * side) / count)];
+    const span = (index, count) => [
+      Math.floor((index * side) / count),
+      Math.ceil(((index + 1) * side) / count),
+    ];
     return new Float32Array(height * width).map((_, index) => {
-      const [[top, bottom], [left, right]] = [span(Math.floor(index / width), height), span(index % width, width)];
+      const [[top, bottom], [left, right]] = [
+        span(Math.floor(index / width), height),
+        span(index % width, width),
+      ];
       let ink = 0;
-      for (let y = top; y < bottom; y++) for (let x = left; x < right; x++) ink += 255 - data[4 * (y * side + x)];
+      for (let y = top; y < bottom; y++)
+        for (let x = left; x < right; x++) ink += 255 - data[4 * (y * side + x)];
       return ink / (255 * (bottom - top) * (right - left));
     });
   }

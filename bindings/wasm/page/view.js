@@ -12,7 +12,8 @@ function element(tag, className, ...children) {
 }
 
 const number = (value) => String(Number.isInteger(value) ? value : Number(value.toPrecision(4)));
-const literal = (value) => (value === null ? "None" : typeof value === "string" ? `"${value}"` : String(value));
+const literal = (value) =>
+  value === null ? "None" : typeof value === "string" ? `"${value}"` : String(value);
 const count = (items, noun) => `${items.length} ${noun}${items.length === 1 ? "" : "s"}`;
 
 function describe({ dtype, shape, dynamic, value }) {
@@ -28,7 +29,10 @@ export function showMethods(fileName, names) {
 export function showSignature({ inputs, outputs, operators, backends, bytesNeeded }) {
   const row = (noun) => (info, index) =>
     element("tr", "", element("th", "", `${noun} ${index}`), element("td", "", describe(info)));
-  const rows = [inputs.slice(0, MOST_SHOWN).map(row("Input")), outputs.slice(0, MOST_SHOWN).map(row("Output"))];
+  const rows = [
+    inputs.slice(0, MOST_SHOWN).map(row("Input")),
+    outputs.slice(0, MOST_SHOWN).map(row("Output")),
+  ];
   $("signature").replaceChildren(...rows.flat());
   const memory = `${Math.ceil(bytesNeeded / 1024).toLocaleString("en")} KiB of tensors`;
   $("needs").textContent = `${count(operators, "operator")}, ${count(backends, "backend")}, ${memory}`;

@@ -12,10 +12,16 @@ let method;
 function input(info, { fill, pixels }) {
   if (info.kind !== "tensor") return info.value;
   if (pixels) return pixels;
-  const length = info.shape.reduce((product, size) => product * size, info.dtype.startsWith("complex") ? 2 : 1);
+  const length = info.shape.reduce(
+    (product, size) => product * size,
+    info.dtype.startsWith("complex") ? 2 : 1,
+  );
   if (info.dtype === "float32") return new Float32Array(length).map(FILLS[fill]);
   // Random integers would be out of range as indices.
-  return Array.from({ length }, fill === "random" && !/float|complex/.test(info.dtype) ? FILLS.ones : FILLS[fill]);
+  return Array.from(
+    { length },
+    fill === "random" && !/float|complex/.test(info.dtype) ? FILLS.ones : FILLS[fill],
+  );
 }
 
 function summary(output) {

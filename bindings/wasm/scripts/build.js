@@ -7,7 +7,12 @@ import { PACKAGE, REPOSITORY } from "./paths.js";
 
 const [dist, site] = [join(PACKAGE, "dist"), join(PACKAGE, "site")];
 const run = (command, args, cwd) =>
-  execFileSync(command, args, { cwd, encoding: "utf8", maxBuffer: 1 << 26, stdio: ["ignore", "pipe", "inherit"] });
+  execFileSync(command, args, {
+    cwd,
+    encoding: "utf8",
+    maxBuffer: 1 << 26,
+    stdio: ["ignore", "pipe", "inherit"],
+  });
 
 /** With `--names`, functions keep their names, for profilers. */
 function buildModule() {
@@ -15,8 +20,15 @@ function buildModule() {
   const strip = process.argv.includes("--names") ? "debuginfo" : "symbols";
   // As much stack as a native thread has.
   const rustc = `-C strip=${strip} -C link-arg=-zstack-size=${2 << 20}`;
-  const log = run("cargo", `${cargo} --message-format json-render-diagnostics -- ${rustc}`.split(" "), REPOSITORY);
-  const files = log.trim().split("\n").flatMap((line) => JSON.parse(line).filenames ?? []);
+  const log = run(
+    "cargo",
+    `${cargo} --message-format json-render-diagnostics -- ${rustc}`.split(" "),
+    REPOSITORY,
+  );
+  const files = log
+    .trim()
+    .split("\n")
+    .flatMap((line) => JSON.parse(line).filenames ?? []);
   return files.findLast((file) => file.endsWith(".wasm"));
 }
 
@@ -24,7 +36,8 @@ const module = buildModule();
 for (const folder of [dist, site]) rmSync(folder, { recursive: true, force: true });
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { cwd: PACKAGE, stdio: "inherit" });
 cpSync(module, join(dist, "pteron.wasm"));
-for (const licence of ["LICENSE-MIT", "LICENSE-APACHE"]) cpSync(join(REPOSITORY, licence), join(dist, licence));
+for (const licence of ["LICENSE-MIT", "LICENSE-APACHE"])
+  cpSync(join(REPOSITORY, licence), join(dist, licence));
 
 cpSync(join(PACKAGE, "page"), site, { recursive: true });
 cpSync(dist, join(site, "pteron"), { recursive: true });

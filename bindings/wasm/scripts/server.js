@@ -21,11 +21,16 @@ export async function serve(folders, port = 0) {
       if (path.split(/[/\\]/).includes("..")) throw new Error("outside the folder");
       const prefix = Object.keys(folders).find((prefix) => path.startsWith(prefix));
       const body = await readFile(join(folders[prefix], path.slice(prefix.length)));
-      response.writeHead(200, { "content-type": TYPES[extname(path)] ?? "application/octet-stream" }).end(body);
+      response
+        .writeHead(200, { "content-type": TYPES[extname(path)] ?? "application/octet-stream" })
+        .end(body);
     } catch {
       response.writeHead(404).end("not found");
     }
   });
   await once(server.listen(port, "127.0.0.1"), "listening");
-  return { url: `http://127.0.0.1:${server.address().port}/`, close: () => server.close().closeAllConnections() };
+  return {
+    url: `http://127.0.0.1:${server.address().port}/`,
+    close: () => server.close().closeAllConnections(),
+  };
 }

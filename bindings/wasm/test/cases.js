@@ -10,7 +10,9 @@ const NAMES = { BOOL: "bool", BF: "bfloat", F: "float", I: "int", U: "uint", C: 
 export const CORPUS = process.env.PTERON_CORPUS;
 
 export function caseFiles() {
-  const files = CORPUS ? readdirSync(CORPUS, { recursive: true }).filter((file) => file.endsWith(".case")) : [];
+  const files = CORPUS
+    ? readdirSync(CORPUS, { recursive: true }).filter((file) => file.endsWith(".case"))
+    : [];
   return files.sort().map((file) => join(CORPUS, file));
 }
 
@@ -20,7 +22,10 @@ export function readCase(path) {
   const { __metadata__: metadata, ...entries } = JSON.parse(file.subarray(8, start));
   const calls = [{ in: [], out: [] }];
   for (const [key, { dtype: code, shape, data_offsets: offsets }] of Object.entries(entries)) {
-    const [[side, call, position], dtype] = [key.split("."), code.replace(/^\D+/, (letters) => NAMES[letters])];
+    const [[side, call, position], dtype] = [
+      key.split("."),
+      code.replace(/^\D+/, (letters) => NAMES[letters]),
+    ];
     const { buffer } = new Uint8Array(file.subarray(start + offsets[0], start + offsets[1]));
     (calls[call] ??= { in: [], out: [] })[side][position] = { dtype, shape, data: arrayOver(dtype, buffer) };
   }

@@ -26,7 +26,9 @@ export function checkAgainstPyTorch(program, options) {
   const [[example], [expected]] = ["example", "expected"].map((name) => program.method(name).run());
   const [output] = program.method("forward", options).run(example);
   assert.deepEqual([output.dtype, output.shape], [expected.dtype, expected.shape]);
-  expected.data.forEach((value, index) => assert.ok(Math.abs(output.data[index] - value) < 1e-4, `element ${index}`));
+  expected.data.forEach((value, index) =>
+    assert.ok(Math.abs(output.data[index] - value) < 1e-4, `element ${index}`),
+  );
 }
 
 /** A fixture with every `from` replaced by `to`, which has the same length. */

@@ -16,7 +16,8 @@ function compare(output, expected, { rtol = 0, atol = 0, min_snr_db: floor }) {
   const scalar = typeof output === "boolean" ? Number(output) : output;
   const got = output?.data ? output : { dtype: SCALARS[typeof output], shape: [], data: [scalar] };
   assert.deepEqual([got.dtype, got.shape], [expected.dtype, expected.shape]);
-  if (floor === undefined && !/float|complex/.test(got.dtype)) return assert.deepEqual([...got.data], [...expected.data]);
+  if (floor === undefined && !/float|complex/.test(got.dtype))
+    return assert.deepEqual([...got.data], [...expected.data]);
   const ours = pairs(got);
   let [signal, noise] = [0, 0];
   pairs(expected).forEach((want, index) => {
@@ -24,7 +25,10 @@ function compare(output, expected, { rtol = 0, atol = 0, min_snr_db: floor }) {
     const distance = Math.hypot(have[0] - want[0], have[1] - want[1]);
     let isClose = floor !== undefined || distance <= Number(atol) + Number(rtol) * size;
     if (Number.isFinite(size)) [signal, noise] = [signal + size ** 2, noise + distance ** 2];
-    else isClose = want.some(Number.isNaN) ? have.some(Number.isNaN) : have[0] === want[0] && have[1] === want[1];
+    else
+      isClose = want.some(Number.isNaN)
+        ? have.some(Number.isNaN)
+        : have[0] === want[0] && have[1] === want[1];
     if (!isClose) assert.fail(`element ${index} is ${have}, not ${want}`);
   });
   const decibels = noise === 0 ? Infinity : 10 * Math.log10(signal / noise);
@@ -50,5 +54,8 @@ test("the corpus gives PyTorch's answers", { skip: !CORPUS && "there is no corpu
     }
   }
   t.diagnostic(`${files.length} cases, optimised and plain`);
-  assert.ok(files.length > 0 && failures.length === 0, `${failures.length} failed:\n${failures.slice(0, 40).join("\n")}`);
+  assert.ok(
+    files.length > 0 && failures.length === 0,
+    `${failures.length} failed:\n${failures.slice(0, 40).join("\n")}`,
+  );
 });

@@ -12,7 +12,17 @@ import { FIXTURES, failure, fixture, patched } from "./common.js";
 
 const [FIRST, COUNT] = (process.env.PTERON_MUTANTS ?? "0,4000").split(",").map(Number);
 const EXTREMES = [0, 1, 2, 3, -1, -2, 255, 2 ** 15, 2 ** 16, 2 ** 16 + 1, 2 ** 24, 2 ** 28, 2 ** 29, 2 ** 30]
-  .concat(2 ** 30 + 1, 2 ** 31 - 1, 2 ** 31, -(2 ** 31), 2 ** 32 - 1, 2 ** 32, 2 ** 32 + 1, 2 ** 62, -(2 ** 63))
+  .concat(
+    2 ** 30 + 1,
+    2 ** 31 - 1,
+    2 ** 31,
+    -(2 ** 31),
+    2 ** 32 - 1,
+    2 ** 32,
+    2 ** 32 + 1,
+    2 ** 62,
+    -(2 ** 63),
+  )
   .map(BigInt);
 const LIMITS = { maxMemory: 1 << 24, timeout: 1000 };
 
@@ -30,7 +40,10 @@ function mutate(bytes, below) {
     const width = below(2) ? 4 : 8;
     // Small numbers are sizes and arguments, where most other words are offsets that the verifier would catch.
     const place = () => width * below(Math.min(bytes.length, 1 << 15) / width - 1);
-    const isSmall = (at) => bytes.readUInt32LE(at) - 1 < 64 && bytes.readUInt32LE(at) > 0 && bytes.readUInt32LE(at + width - 4) < 64;
+    const isSmall = (at) =>
+      bytes.readUInt32LE(at) - 1 < 64 &&
+      bytes.readUInt32LE(at) > 0 &&
+      bytes.readUInt32LE(at + width - 4) < 64;
     const places = Array.from({ length: below(4) ? 30 : 1 }, place);
     const [at, value] = [places.find(isSmall) ?? places[0], EXTREMES[below(EXTREMES.length)]];
     if (below(8) === 0) bytes[at + below(width)] ^= 1 << below(8);
@@ -47,15 +60,23 @@ function zeros({ kind, dtype, shape, value }) {
 }
 
 test("damaged files give errors, never traps", async (t) => {
-  const fixtures = readdirSync(FIXTURES).filter((file) => file.endsWith(".pte")).sort();
+  const fixtures = readdirSync(FIXTURES)
+    .filter((file) => file.endsWith(".pte"))
+    .sort();
   const [cases, outcomes, faults] = [caseFiles(), {}, []];
   // Few operators' files have a delegate, whose sizes go furthest into the kernels.
   const pools = [cases, cases.filter((file) => !file.endsWith(".portable.case"))];
   for (let seed = FIRST; seed < FIRST + COUNT; seed++) {
     const below = generator(seed);
     const pick = (items) => items[below(items.length)];
-    const { model, data, method: name, calls } =
-      cases.length > 0 && seed % 8 ? readCase(pick(pick(pools))) : { model: join(FIXTURES, pick(fixtures)) };
+    const {
+      model,
+      data,
+      method: name,
+      calls,
+    } = cases.length > 0 && seed % 8
+      ? readCase(pick(pick(pools)))
+      : { model: join(FIXTURES, pick(fixtures)) };
     let [program, outcome] = [undefined, "ran"];
     try {
       program = await load(mutate(readFileSync(model), below), { data });

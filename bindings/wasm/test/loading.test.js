@@ -18,7 +18,10 @@ test("every kind of source loads", async (t) => {
   for (const source of [...sources, bytes, bytes.buffer, misaligned, new DataView(misaligned.buffer, 1)]) {
     checkAgainstPyTorch(await load(source));
   }
-  await assert.rejects(load(`${server.url}none.pte?token=secret`), failure("Io", /none\.pte: the server answered 404/));
+  await assert.rejects(
+    load(`${server.url}none.pte?token=secret`),
+    failure("Io", /none\.pte: the server answered 404/),
+  );
 });
 
 test("weights come from data files", async () => {
@@ -35,13 +38,20 @@ test("what is not a program is refused by name", async () => {
   await assert.rejects(load(fixture("absent")), failure("Io", /cannot read .*absent\.pte/));
   await assert.rejects(load(new File(["<!doctype html>"], "page.pte")), failure("InvalidFile", /page\.pte/));
   await assert.rejects(load(new Uint8Array()), failure("InvalidFile", /empty/));
-  await assert.rejects(load(readFileSync(fixture("cond")).subarray(0, 900)), failure("InvalidFile", /the program/));
-  for (const source of [undefined, null, 7, {}]) await assert.rejects(load(source), failure("InvalidInput", /must be bytes/));
+  await assert.rejects(
+    load(readFileSync(fixture("cond")).subarray(0, 900)),
+    failure("InvalidFile", /the program/),
+  );
+  for (const source of [undefined, null, 7, {}])
+    await assert.rejects(load(source), failure("InvalidInput", /must be bytes/));
   await assert.rejects(load(fixture("cond"), { datas: [] }), failure("InvalidInput", /no option `datas`/));
 });
 
 test("a file beyond the address space is refused", async () => {
-  await assert.rejects(load(new Uint8Array(2 ** 31 + 8)), failure("Limit", /no room for 2147483656 more bytes/));
+  await assert.rejects(
+    load(new Uint8Array(2 ** 31 + 8)),
+    failure("Limit", /no room for 2147483656 more bytes/),
+  );
 });
 
 test("the module can come from elsewhere", async () => {
@@ -71,10 +81,12 @@ test("a trap ends only its own program", async (t) => {
   let isBroken = false;
   t.mock.method(WebAssembly, "instantiate", async (...args) => {
     const { exports } = await instantiate(...args);
-    const answer = () => (isBroken ? assert.fail(new WebAssembly.RuntimeError("unreachable")) : exports.answer());
+    const answer = () =>
+      isBroken ? assert.fail(new WebAssembly.RuntimeError("unreachable")) : exports.answer();
     return { exports: { ...exports, answer } };
   });
   const victim = await load(fixture("rows.portable"));
-  for (isBroken of [true, false]) assert.throws(() => victim.method(), failure("Crashed", /load the program again/));
+  for (isBroken of [true, false])
+    assert.throws(() => victim.method(), failure("Crashed", /load the program again/));
   checkAgainstPyTorch(bystander);
 });

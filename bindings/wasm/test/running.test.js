@@ -7,7 +7,13 @@ import { checkAgainstPyTorch, DIGITS, failure, fixture } from "./common.js";
 const first = (outputs) => [...outputs[0].data];
 
 test("networks give PyTorch's answers", async () => {
-  for (const name of ["residual.portable", "residual.xnnpack", "rows.xnnpack", "channels_last", "unplanned"]) {
+  for (const name of [
+    "residual.portable",
+    "residual.xnnpack",
+    "rows.xnnpack",
+    "channels_last",
+    "unplanned",
+  ]) {
     for (const optimize of [true, false]) checkAgainstPyTorch(await load(fixture(name)), { optimize });
   }
 });
@@ -21,7 +27,10 @@ test("a dynamic input may be smaller, and outputs are copies", async () => {
 });
 
 test("inputs that do not fit are explained", async () => {
-  const [rows, lookup] = [(await load(fixture("rows.portable"))).method(), (await load(fixture("map"))).method()];
+  const [rows, lookup] = [
+    (await load(fixture("rows.portable"))).method(),
+    (await load(fixture("map"))).method(),
+  ];
   const data = new Float32Array(28);
   for (const [method, inputs, pattern] of [
     [rows, [], /takes 1 input.* given 0/],
@@ -46,7 +55,10 @@ test("inputs that do not fit are explained", async () => {
 
 test("constant methods give numbers and strings", async () => {
   const program = await load(fixture("total"));
-  assert.deepEqual(["answer", "name", "sizes"].map((name) => program.method(name).run()), [[42n], ["total"], [2n, 3n]]);
+  assert.deepEqual(
+    ["answer", "name", "sizes"].map((name) => program.method(name).run()),
+    [[42n], ["total"], [2n, 3n]],
+  );
   assert.deepEqual(program.signature("answer").outputs, [{ kind: "int", value: 42n }]);
 });
 
@@ -79,10 +91,22 @@ test("a group shares its buffers", async () => {
 test("limits hold", async () => {
   const [program, picture] = [await load(DIGITS), new Float32Array(28 * 28)];
   assert.throws(() => program.method("forward", { maxMemory: 1000 }), failure("Limit", /1000/));
-  assert.throws(() => program.method("forward", { timeout: 0 }).run(picture), failure("Limit", /time|longer/));
+  assert.throws(
+    () => program.method("forward", { timeout: 0 }).run(picture),
+    failure("Limit", /time|longer/),
+  );
   assert.equal(program.method("forward", { timeout: Infinity }).run(picture)[0].data.length, 10);
-  for (const options of [{ maxMemory: -1 }, { timeout: "1s" }, { seed: 0.5 }, { optimize: 0 }, { threads: 2 }]) {
-    assert.throws(() => program.method("forward", options), failure("InvalidInput", RegExp(Object.keys(options)[0])));
+  for (const options of [
+    { maxMemory: -1 },
+    { timeout: "1s" },
+    { seed: 0.5 },
+    { optimize: 0 },
+    { threads: 2 },
+  ]) {
+    assert.throws(
+      () => program.method("forward", options),
+      failure("InvalidInput", RegExp(Object.keys(options)[0])),
+    );
   }
 });
 
@@ -109,14 +133,25 @@ test("freeing makes room, and what is freed says so", async () => {
 test("half floats convert both ways", () => {
   const data = Uint16Array.from({ length: 1 << 16 }, (_, bits) => bits);
   const [halves, brains] = ["float16", "bfloat16"].map((dtype) => toNumbers({ dtype, data }));
-  assert.deepEqual([1, 0x3c00, 0x7bff, 0xfc00, 0x7c01].map((bits) => halves[bits]), [2 ** -24, 1, 65504, -Infinity, NaN]);
+  assert.deepEqual(
+    [1, 0x3c00, 0x7bff, 0xfc00, 0x7c01].map((bits) => halves[bits]),
+    [2 ** -24, 1, 65504, -Infinity, NaN],
+  );
   assert.deepEqual([...brains], [...new Float32Array(Uint32Array.from(data, (bits) => bits << 16).buffer)]);
-  for (const [dtype, numbers] of [["float16", halves], ["bfloat16", brains]]) {
+  for (const [dtype, numbers] of [
+    ["float16", halves],
+    ["bfloat16", brains],
+  ]) {
     for (let bits = 0; Number.isFinite(numbers[bits + 1]); bits++) {
       const tie = (numbers[bits] + numbers[bits + 1]) / 2;
-      const rounded = [-numbers[bits], tie * (1 - 1e-9), tie, tie * (1 + 1e-9)].map((value) => toBits(dtype, value));
+      const rounded = [-numbers[bits], tie * (1 - 1e-9), tie, tie * (1 + 1e-9)].map((value) =>
+        toBits(dtype, value),
+      );
       assert.deepEqual(rounded, [bits | 0x8000, bits, bits + (bits & 1), bits + 1]);
     }
-    assert.deepEqual([1e39, NaN].map((value) => numbers[toBits(dtype, value)]), [Infinity, NaN]);
+    assert.deepEqual(
+      [1e39, NaN].map((value) => numbers[toBits(dtype, value)]),
+      [Infinity, NaN],
+    );
   }
 });

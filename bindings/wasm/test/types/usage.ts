@@ -2,7 +2,9 @@
 
 import { load, type Method, PteronError, type Snapshot, type Tensor, toNumbers } from "pteron";
 
-const program = await load(new URL("model.pte", import.meta.url), { data: ["weights.ptd", new Uint8Array()] });
+const program = await load(new URL("model.pte", import.meta.url), {
+  data: ["weights.ptd", new Uint8Array()],
+});
 const method: Method = program.method("forward", { optimize: false, timeout: 100 });
 const [output] = method.run(new Float32Array(4), { data: [1, 2n], shape: [2] }, 3, true, null);
 
