@@ -117,6 +117,8 @@ test("methods work up to the top of memory, and then are refused", async () => {
   assert.throws(() => program.method(), failure("Limit", /\d bytes/));
   // The last lies above 2^31, where an address that is taken as signed is negative.
   assert.deepEqual([...methods[2].run([1, 2, 3])[0].data], [2, 4, 6]);
+  // The allocator takes small requests from the smallest hole, so only a second one stays whole.
   methods[0].free();
+  methods[1].free();
   assert.deepEqual([...program.method().run([-1, -2, -3])[0].data], [-2, -3, -4]);
 });
