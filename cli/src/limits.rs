@@ -11,7 +11,7 @@ use crate::files;
 /// Caps on what a model may use.
 #[derive(clap::Args)]
 pub struct LimitArgs {
-    /// The most memory for the method's tensors, and for its packed weights, such as 512M or 2G [default: 16G]
+    /// The most memory for the method's tensors, packed weights and scratch together, such as 512M or 2G [default: 16G]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_memory: Option<u64>,
     /// Fail if loading and running take longer than this, such as 10, 1.5s, 200ms or 2m

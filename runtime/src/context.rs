@@ -9,8 +9,9 @@ use core::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
 
+use crate::allowance::Allowance;
 use crate::watch::Watch;
-use crate::{Buffer, Options, Parallel, Registry, Result, Tracer, bail, ensure, error};
+use crate::{Buffer, Options, Parallel, Registry, Result, Tracer, bail, error};
 
 const SCRATCH_BUFFERS: usize = 24;
 
@@ -19,7 +20,7 @@ pub(crate) struct Resources {
     scratch: [RefCell<Buffer>; SCRATCH_BUFFERS],
     pub registry: Arc<Registry>,
     threads: Arc<dyn Parallel>,
-    max_memory: u64,
+    memory: Allowance,
     seed: u64,
     /// How many random seeds have been handed out.
     pub draws: Cell<u64>,
@@ -36,16 +37,28 @@ pub(crate) struct Headroom {
 }
 
 impl Resources {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &Options, memory: Allowance) -> Self {
         Self {
             scratch: [const { RefCell::new(Buffer::EMPTY) }; _],
             registry: options.registry.clone(),
             threads: options.threads.clone(),
-            max_memory: options.limits.max_memory,
+            memory,
             seed: options.seed,
             draws: Cell::new(0),
             headroom: Cell::default(),
         }
+    }
+
+    /// Replaces a scratch buffer by one of `wanted` bytes, or of just `needed` when memory is short.
+    #[cold]
+    fn regrow(&self, buffer: &mut Buffer, needed: usize, wanted: usize) -> Result<()> {
+        self.memory.give_back(core::mem::take(buffer).len());
+        let len = if wanted <= self.memory.left() / SCRATCH_BUFFERS { wanted } else { needed };
+        self.memory.take(len)?;
+        let grown = Buffer::zeroed(len).or_else(|_| Buffer::zeroed(needed));
+        self.memory.give_back(len - grown.as_ref().map_or(0, |grown| grown.len()));
+        *buffer = grown?;
+        Ok(())
     }
 }
 
@@ -76,11 +89,7 @@ impl<'a> Context<'a> {
         let Headroom { factor, cap } = self.resources.headroom.get();
         let wanted = bytes.saturating_mul(factor.max(1)).min(bytes.saturating_add(cap));
         if buffer.len() < wanted {
-            let limit = self.resources.max_memory;
-            ensure!(bytes as u64 <= limit, Limit, "{bytes} bytes of scratch exceed the limit of {limit}");
-            *buffer = Buffer::default();
-            let allowed = usize::try_from(limit).map_or(wanted, |limit| wanted.min(limit));
-            *buffer = Buffer::zeroed(allowed).or_else(|_| Buffer::zeroed(bytes))?;
+            self.resources.regrow(&mut buffer, bytes, wanted)?;
         }
         Ok(Scratch { buffer, bytes, element: PhantomData })
     }

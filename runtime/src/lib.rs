@@ -6,6 +6,7 @@
 
 extern crate alloc;
 
+mod allowance;
 mod backend;
 mod buffer;
 mod bytes;

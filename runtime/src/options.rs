@@ -11,7 +11,7 @@ use crate::{Parallel, Registry, Serial};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The most bytes that a method's arenas may take, and the most that a kernel may ask for. 16 GiB.
+    /// The most bytes for a method's arenas, packed weights and scratch memory together, nested programs included. 16 GiB.
     pub max_memory: u64,
     /// How deeply programs may be nested inside delegates. 8.
     pub max_nesting: usize,

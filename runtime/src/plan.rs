@@ -55,6 +55,8 @@ pub struct Plan {
     pub outputs: Vec<Operand>,
     /// What planned tensors hold after loading; the rest is zero.
     pub initial: Vec<(Place, Bytes)>,
+    /// The bytes of the weights that an optimiser has packed or folded.
+    pub weight_bytes: usize,
     /// The bytes that carry over from one run to the next. An optimiser is told them.
     pub state: Option<Vec<Place>>,
 }

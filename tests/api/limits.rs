@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pteron::{ErrorKind, Limits, Options, Program};
+use pteron::{Context, ErrorKind, Limits, Options, Program, Registry, Result, Tensor, TensorMut, kernel};
 use pteron_builder::model::{self, Delegate};
 use pteron_builder::{MethodBuilder, Spec, args};
 
@@ -39,6 +39,34 @@ fn fuel_and_the_timeout_end_an_endless_loop() {
             assert_fails(method.run(&[vector(&[f32::INFINITY])]), ErrorKind::Limit, cure);
         }
     }
+}
+
+#[test]
+fn arenas_weights_and_scratch_share_one_allowance() {
+    const KIB: u64 = 1024;
+    let within = |kib: u64| limited(|limits| limits.max_memory = kib * KIB).threads(1);
+
+    // 64 KiB each of input, output and packed weights.
+    let m = MethodBuilder::new("forward");
+    let y = m.input(Spec::f32([128, 128])).linear(m.constant(&[0.5f32; 128 * 128], [128, 128]), None);
+    let layer = Program::from_bytes(m.build([y]).unwrap()).unwrap();
+    assert_fails(layer.method_with("forward", &within(160)), ErrorKind::Limit, "max_memory");
+    layer.method_with("forward", &within(300)).unwrap();
+
+    fn greedy(cx: &mut Context, _: Tensor, buffers: i64, _: TensorMut) -> Result<()> {
+        (0..buffers).map(|_| cx.scratch::<u8>(40 << 10)).collect::<Result<Vec<_>>>().map(drop)
+    }
+    let with_buffers = |buffers: i64| {
+        let m = MethodBuilder::new("forward");
+        let y = m.call("test::greedy.out", args![m.input(Spec::f32([1])), buffers], Spec::f32([1]));
+        let mut registry = Registry::new();
+        registry.add_kernel(kernel!("test::greedy.out", greedy));
+        let mut method =
+            Program::from_bytes(m.build([y])?)?.method_with("forward", &within(100).registry(registry))?;
+        (0..3).try_for_each(|_| method.run(&[vector(&[1.0f32])]).map(drop))
+    };
+    with_buffers(2).unwrap();
+    assert_fails(with_buffers(3), ErrorKind::Limit, "max_memory");
 }
 
 #[test]

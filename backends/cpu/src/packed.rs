@@ -77,6 +77,10 @@ impl<'a> Packer<'a> {
         ensure_room(bytes.saturating_add(self.margin.get()))
     }
 
+    pub fn used(&self) -> usize {
+        usize::try_from(self.used.get()).unwrap_or(usize::MAX)
+    }
+
     /// From now on leaves memory for working on this many nodes or steps, however many weights are packed.
     pub fn keep_room_for(&self, nodes: usize) -> Result<()> {
         self.margin.set(nodes.saturating_add(16).saturating_mul(BYTES_PER_NODE));

@@ -271,7 +271,7 @@ typedef struct pteron_plugin {
 // `count` of `pteron_value` at `items`, each a tensor or none.
 #define PTERON_KIND_TENSORS 9
 
-// The most bytes for a method's tensors, for its packed weights, and for each scratch buffer. 16 GiB.
+// The most bytes for a method's tensors, packed weights and scratch memory together. 16 GiB.
 #define PTERON_LIMIT_MEMORY 1
 
 // How many milliseconds one run may take; it is checked between steps. 0, which means any.

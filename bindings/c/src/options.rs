@@ -22,7 +22,7 @@ pub struct pteron_options {
 /// One of the `PTERON_LIMIT_` codes.
 pub type pteron_limit = i32;
 
-/// The most bytes for a method's tensors, for its packed weights, and for each scratch buffer. 16 GiB.
+/// The most bytes for a method's tensors, packed weights and scratch memory together. 16 GiB.
 pub const PTERON_LIMIT_MEMORY: pteron_limit = 1;
 /// How many milliseconds one run may take; it is checked between steps. 0, which means any.
 pub const PTERON_LIMIT_TIMEOUT_MS: pteron_limit = 2;

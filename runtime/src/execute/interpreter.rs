@@ -39,9 +39,10 @@ impl Interpreter {
     #[inline(never)]
     pub fn link(plan: &mut Plan, options: &Options, budget: &Budget, given: Given) -> Result<Self> {
         aliasing::separate(plan)?;
+        budget.memory.take(plan.weight_bytes)?;
         for region in &plan.regions {
             if let Region::Arena(len) = region {
-                budget.charge_memory(*len)?;
+                budget.memory.take(*len)?;
             }
         }
         let variable = plan.variable_scalars();
@@ -80,7 +81,7 @@ impl Interpreter {
             name: take(&mut plan.name),
             memory,
             delegates: take(&mut plan.delegates),
-            resources: Resources::new(options),
+            resources: Resources::new(options, budget.memory.clone()),
             steps: table::collect(steps)?,
             has_run: false,
             start_values,

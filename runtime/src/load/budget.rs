@@ -5,6 +5,7 @@
 
 use core::cell::Cell;
 
+use crate::allowance::Allowance;
 use crate::{Limits, Options, Result, ensure};
 
 const MAX_NESTED_PROGRAMS: usize = 4096;
@@ -13,7 +14,7 @@ const MAX_NESTED_PROGRAMS: usize = 4096;
 pub(crate) struct Budget {
     limits: Limits,
     file_len: u64,
-    memory: Cell<u64>,
+    pub memory: Allowance,
     values: Cell<u64>,
     nested_programs: Cell<u64>,
     list_items: Cell<u64>,
@@ -28,21 +29,10 @@ fn charge(count: &Cell<u64>, amount: usize, limit: u64) -> bool {
 
 impl Budget {
     pub fn new(options: &Options, file_len: usize) -> Self {
-        let (memory, values, nested_programs, list_items, payload_bytes) = Default::default();
+        let memory = Allowance::new(options.limits.max_memory);
+        let (values, nested_programs, list_items, payload_bytes) = Default::default();
         let (limits, file_len) = (options.limits, file_len as u64);
         Self { limits, file_len, memory, values, nested_programs, list_items, payload_bytes }
-    }
-
-    pub fn charge_memory(&self, bytes: usize) -> Result<()> {
-        let limit = self.limits.max_memory;
-        let within = charge(&self.memory, bytes, limit);
-        ensure!(
-            within,
-            Limit,
-            "the method needs over {} bytes, but `max_memory` is {limit}",
-            self.memory.get()
-        );
-        Ok(())
     }
 
     pub fn charge_values(&self, count: usize) -> Result<()> {

@@ -33,14 +33,14 @@ pub(super) fn decode(
         (Some(allocation), initial) => {
             let place = planned(allocation, len, &plan.regions[..arenas])?;
             if let Some(bytes) = initial {
-                cx.budget.charge_memory(len)?;
+                cx.budget.memory.take(len)?;
                 plan.initial.push((place, bytes));
             }
             place
         }
         (None, Some(bytes)) => {
             if !bytes.as_ptr().addr().is_multiple_of(info.dtype.align()) {
-                cx.budget.charge_memory(len)?;
+                cx.budget.memory.take(len)?;
             }
             plan.add_constant(bytes, info.dtype)?
         }

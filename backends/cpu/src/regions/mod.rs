@@ -56,6 +56,7 @@ impl Optimizer for Engine {
             }
             steps.into_iter().try_for_each(|step| rewriter.plain(plan, step))?;
         }
+        plan.weight_bytes = rewriter.lowering.packer.used();
         rewriter.moved.push(rewriter.steps.len());
         plan.set_steps(rewriter.steps, &rewriter.moved);
         Ok(())
