@@ -14,7 +14,7 @@ export interface MethodOptions {
   optimize?: boolean;
   /** Where random operators start. The same seed gives the same numbers. */
   seed?: number;
-  /** The most bytes for the method's tensors, and for its packed weights. */
+  /** The most bytes for the method's tensors, packed weights and scratch memory together. */
   maxMemory?: number;
   /** The most milliseconds that one run may take. It is checked between steps. */
   timeout?: number;

@@ -28,8 +28,8 @@ fn load(test: &BackendTest) -> Result<Method> {
     test.load(1, Tamper::Nothing)
 }
 
-/// Two runs, so that state shows.
-fn session(method: &mut Method) -> Result<[Outputs; 2]> {
+/// Two, so that state shows.
+fn two_runs(method: &mut Method) -> Result<[Outputs; 2]> {
     Ok([FIRST.run(method)?, SECOND.run(method)?])
 }
 
@@ -39,7 +39,7 @@ fn agree(test: &BackendTest, found: &[Outputs], expected: &[Outputs]) -> Result<
 
 fn runs(test: &BackendTest) -> Result<Outcome> {
     let calls = Arc::new(AtomicUsize::new(0));
-    session(&mut test.load(1, Tamper::CountCalls(Arc::clone(&calls)))?)?;
+    two_runs(&mut test.load(1, Tamper::CountCalls(Arc::clone(&calls)))?)?;
     let was_called = calls.load(Ordering::Relaxed) > 0;
     ensure!(
         was_called,
@@ -54,12 +54,12 @@ fn matches_reference(test: &BackendTest) -> Result<Outcome> {
     let Some(reference) = test.load_reference() else {
         return Ok(Outcome::Skipped("no reference was given"));
     };
-    agree(test, &session(&mut load(test)?)?, &session(&mut reference?)?)?;
+    agree(test, &two_runs(&mut load(test)?)?, &two_runs(&mut reference?)?)?;
     Ok(Outcome::Passed)
 }
 
 fn writes_outputs(test: &BackendTest) -> Result<Outcome> {
-    let [zeros, ones] = [0, 0xFF].map(|byte| session(&mut test.load(1, Tamper::FillOutputs(byte))?));
+    let [zeros, ones] = [0, 0xFF].map(|byte| two_runs(&mut test.load(1, Tamper::FillOutputs(byte))?));
     ensure!(
         zeros? == ones?,
         "the results depend on what the outputs held before; write every element, and read none"
@@ -68,12 +68,12 @@ fn writes_outputs(test: &BackendTest) -> Result<Outcome> {
 }
 
 fn leaves_inputs(test: &BackendTest) -> Result<Outcome> {
-    session(&mut test.load(1, Tamper::WatchInputs)?)?;
+    two_runs(&mut test.load(1, Tamper::WatchInputs)?)?;
     Ok(Outcome::Passed)
 }
 
 fn keeps_instances_apart(test: &BackendTest) -> Result<Outcome> {
-    let alone = session(&mut load(test)?)?;
+    let alone = two_runs(&mut load(test)?)?;
     let (mut one, mut other) = (load(test)?, load(test)?);
     SECOND.run(&mut other)?;
     let first = FIRST.run(&mut one)?;
@@ -85,9 +85,9 @@ fn keeps_instances_apart(test: &BackendTest) -> Result<Outcome> {
 }
 
 fn runs_on_threads(test: &BackendTest) -> Result<Outcome> {
-    let alone = session(&mut load(test)?)?;
+    let alone = two_runs(&mut load(test)?)?;
     let work = |threads| {
-        (0..8).try_for_each(|_| agree(test, &session(&mut test.load(threads, Tamper::Nothing)?)?, &alone))
+        (0..8).try_for_each(|_| agree(test, &two_runs(&mut test.load(threads, Tamper::Nothing)?)?, &alone))
     };
     std::thread::scope(|scope| {
         let workers = [1, 1, 2, 3].map(|threads| scope.spawn(move || work(threads)));
