@@ -31,8 +31,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let [file @ .., extension, input] = bytes else { return };
     let (extension, input) = (usize::from(*extension), usize::from(*input));
     let Ok(sources) = source::parse(file.to_vec().into(), EXTENSIONS[extension % 8]) else { return };
-    let tensor = TensorInfo::new(DTYPES[input % 8], SHAPES[input / 8 % 4].into(), DimOrder::CONTIGUOUS, input & 32 != 0);
-    let info = if input < 224 { ValueInfo::Tensor(tensor.unwrap()) } else { ValueInfo::Scalar(Scalar::Int(0)) };
+    let tensor = TensorInfo::new(
+        DTYPES[input % 8],
+        SHAPES[input / 8 % 4].into(),
+        DimOrder::CONTIGUOUS,
+        input & 32 != 0,
+    );
+    let info =
+        if input < 224 { ValueInfo::Tensor(tensor.unwrap()) } else { ValueInfo::Scalar(Scalar::Int(0)) };
     let shape = (extension >= 192).then_some(SHAPES[extension / 8 % 4]);
     for (_, source) in sources.into_iter().take(4) {
         let target = Target { info: &info, shape, place: "", normalize: None, seed: 0 };
