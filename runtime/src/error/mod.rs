@@ -49,13 +49,13 @@ impl From<alloc::collections::TryReserveError> for Error {
     }
 }
 
-/// Returns early with [`error!`].
+/// Returns early with [`error!`](crate::error!).
 #[macro_export]
 macro_rules! bail {
     ($($error:tt)+) => { return Err($crate::error!($($error)+)) };
 }
 
-/// Returns early with [`error!`] unless the condition holds.
+/// Returns early with [`error!`](crate::error!) unless the condition holds.
 #[macro_export]
 macro_rules! ensure {
     ($condition:expr, $($error:tt)+) => {

@@ -1,6 +1,6 @@
 //! Quantised operations.
 //!
-//! Both front ends write a quantised model as float operations between conversions. [`Graph::quantize`] then
+//! Both front ends write a quantised model as float operations between conversions. `Graph::quantize` then
 //! looks back from each conversion, and computes on bytes whatever it can. Bytes are always unsigned.
 //!
 //! A dynamically quantised linear layer is an ordinary [`Op::Linear`] whose [`Coding`] says so, which lets the
