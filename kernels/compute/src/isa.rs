@@ -79,7 +79,7 @@ impl Isa {
     #[cfg(test)]
     pub(crate) const EMULATED: Self = Self(Level::Emulated);
 
-    /// Plain Rust, which runs everywhere.
+    /// What runs on every CPU: SSE2 on x86-64, and plain Rust elsewhere.
     pub const fn portable() -> Self {
         Self(Level::Portable)
     }

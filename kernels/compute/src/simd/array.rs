@@ -72,6 +72,7 @@ macro_rules! array_vector {
     };
 }
 
+#[cfg(not(target_arch = "x86_64"))]
 array_vector!(Portable, 4, false, inline(always));
 // Inlining sixteen scalar lanes into every kernel would take minutes to compile.
 #[cfg(test)]

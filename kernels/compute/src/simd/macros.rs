@@ -30,7 +30,7 @@ macro_rules! with_vector {
                 $body
             }
             _ => {
-                type $vector = $crate::simd::array::Portable;
+                type $vector = $crate::simd::Baseline;
                 $body
             }
         }

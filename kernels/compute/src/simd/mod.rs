@@ -35,6 +35,7 @@ macro_rules! methods {
     )+};
 }
 
+#[cfg(any(test, not(target_arch = "x86_64")))]
 pub(crate) mod array;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx2;
@@ -44,11 +45,18 @@ mod macros;
 pub(crate) mod math;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub(crate) mod neon;
+#[cfg(target_arch = "x86_64")]
+mod sse2;
 mod tuning;
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 pub(crate) mod wasm;
 
+// `Baseline` is the vector of the portable level.
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) use array::Portable as Baseline;
 pub(crate) use macros::{dispatch, outline, unroll, with_vector};
+#[cfg(target_arch = "x86_64")]
+pub(crate) use sse2::Sse2 as Baseline;
 pub(crate) use tuning::{Steps, Tuning};
 
 /// The most lanes of any vector, and the floats in a cache line.

@@ -22,7 +22,7 @@ macro_rules! with_register {
                 $body
             })+
             _ => {
-                type $register = $crate::simd::portable::Portable;
+                type $register = $crate::simd::Baseline;
                 $body
             }
         }

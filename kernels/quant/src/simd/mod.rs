@@ -24,11 +24,19 @@ pub(crate) mod avx512;
 mod macros;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub(crate) mod neon;
+#[cfg(any(test, not(target_arch = "x86_64")))]
 pub(crate) mod portable;
+#[cfg(target_arch = "x86_64")]
+mod sse2;
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 pub(crate) mod wasm;
 
 pub(crate) use macros::{dispatch, outline, unroll, with_register};
+// `Baseline` is the register of the portable level.
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) use portable::Portable as Baseline;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use sse2::Sse2 as Baseline;
 
 /// The size of the largest register.
 pub(crate) const MAX_BYTES: usize = 64;

@@ -2,7 +2,7 @@
 
 use core::array::from_fn;
 
-use super::Register;
+use super::{Register, Sums, broadcast_step};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -120,6 +120,18 @@ impl Register for Portable {
     #[inline(always)]
     fn dot(self, inputs: [Self; 2], weights: [Self; 2]) -> Self {
         self.add(inputs[0].pair_products(weights[0])).add(inputs[1].pair_products(weights[1]))
+    }
+
+    /// Inlined into the unrolled loops, the scalar lanes would take 200 KB, and spill all the same.
+    #[inline(never)]
+    unsafe fn step<const R: usize, const N: usize>(
+        sums: &mut Sums<Self, R, N>,
+        rows: &[*const u8; R],
+        offset: usize,
+        weights: [Self; N],
+    ) {
+        // SAFETY: the caller's contract.
+        unsafe { broadcast_step(sums, rows, offset, weights) }
     }
 
     #[inline(always)]

@@ -3,6 +3,8 @@
 mod conv;
 mod elementwise;
 mod nibbles;
+#[cfg(target_arch = "x86_64")]
+mod portable;
 
 use core::fmt::Debug;
 use core::ops::RangeInclusive;
