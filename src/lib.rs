@@ -22,6 +22,8 @@ pub mod foreign;
 mod options;
 mod program;
 mod registry;
+#[doc(hidden)]
+pub mod replace;
 mod threads;
 mod weight_cache;
 

@@ -6,15 +6,14 @@
 mod format;
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{fs, io};
 
 use pteron_runtime::{Buffer, Fill, Parallel, Serial, WeightCache};
 
 use self::format::{Entry, digest};
+use crate::replace::Replacement;
 use crate::{Bytes, Result, bail, file};
 
 /// The cache file, while a method or a group of them is being loaded.
@@ -108,15 +107,9 @@ fn is_folder(path: &Path) -> bool {
     path.as_os_str().is_empty() || path.is_dir()
 }
 
-/// Writes beside `path` and then renames, so that readers see the old file or the new one, whole.
-///
-/// It does not wait for the disk: after a power cut the checksums reject whatever did not reach it.
+/// Does not wait for the disk: after a power cut the checksums reject whatever did not reach it.
 fn replace(path: &Path, entries: &[Entry]) -> io::Result<()> {
-    static WRITES: AtomicUsize = AtomicUsize::new(0);
-    let name = format!(".pteron-{}-{}.partial", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
-    let partial = path.with_file_name(name);
-    let mut file = BufWriter::new(File::create_new(&partial)?);
-    let written = format::write(entries, &mut file).and_then(|()| file.flush());
-    drop(file);
-    written.and_then(|()| fs::rename(&partial, path)).inspect_err(|_| _ = fs::remove_file(&partial))
+    let mut file = Replacement::create(path)?;
+    format::write(entries, &mut file)?;
+    file.finish_unsynced()?.put_in_place()
 }
