@@ -1,12 +1,13 @@
 //! Makes a new method from some of another's instructions, and plans its memory afresh.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
 
-use pteron::DType;
+use pteron::{DType, Result};
 use pteron_builder::planner::{self, Home};
 
 use crate::flow::{Flow, Origin, VIEW, operator_of};
-use crate::model::{Allocation, Data, Delegate, Instruction, Method, Tensor, Value};
+use crate::model::{Allocation, Data, Delegate, Instruction, Method, Pieces, Program, Tensor, Value};
 
 /// A method under construction, in which each value has a [`Home`].
 pub struct Draft {
@@ -65,13 +66,30 @@ impl Draft {
     }
 }
 
+/// A delegate whose payload stays in pieces until the program is written.
+pub fn delegate_of(backend: &str, payload: Pieces) -> Delegate {
+    let mut delegate = Delegate::new(backend, Vec::new());
+    delegate.pieces = Some(payload);
+    delegate
+}
+
+/// Joins each such payload, for a program that is handed out as data.
+pub fn join_payloads(program: &mut Program) -> Result<()> {
+    for delegate in program.methods.iter_mut().flat_map(|method| &mut method.delegates) {
+        if let Some(pieces) = delegate.pieces.take() {
+            delegate.processed = Some(pieces.to_vec()?.into());
+        }
+    }
+    Ok(())
+}
+
 /// Copies values and instructions from a method whose flow has been checked.
 pub struct Assembler<'a> {
     pub draft: Draft,
     /// From the source's value indices to the new ones.
     pub values: HashMap<usize, usize>,
     /// The state buffers that arrive as inputs here.
-    pub borrowed_state: HashSet<usize>,
+    pub borrowed_state: Cow<'a, BTreeSet<usize>>,
     /// Whether tensors that the source leaves to the caller stay unplanned.
     pub keeps_unplanned: bool,
     source: &'a Method,

@@ -1,5 +1,6 @@
 //! Writes ETDump files, the profiles that ExecuTorch's Inspector opens. Times are in nanoseconds.
 
+use std::collections::HashSet;
 use std::time::Instant;
 
 use pteron::{Event, Method, Result, Tracer, Value};
@@ -44,7 +45,7 @@ impl EtDump {
 
     /// Runs a method, and records the time of each step.
     pub fn run<'m>(&mut self, method: &'m mut Method, inputs: &[Value]) -> Result<&'m [Value<'m>]> {
-        let backends: Vec<String> = method.meta().delegates().iter().map(|d| d.backend.clone()).collect();
+        let backends: HashSet<String> = method.meta().delegates().iter().map(|d| d.backend.clone()).collect();
         (self.spans, self.open, self.inner_steps) = Default::default();
         let start = self.now();
         let outputs = method.run_traced(inputs, self)?;

@@ -3,6 +3,7 @@
 //! Nothing here checks what indices and sizes mean: [`Program::to_bytes`] writes what it is given, so a test can
 //! make an invalid program. A `usize` is stored in the file's signed type, which makes `usize::MAX` a -1.
 
+mod pieces;
 mod read;
 mod segments;
 mod tensor;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use pteron_runtime::{Bytes, Result, error};
 
+pub use pieces::Pieces;
 pub use tensor::{Allocation, Data, Dynamism, Tensor};
 
 /// The contents of a `.pte` file. Clones share their weights.
@@ -42,6 +44,11 @@ impl Program {
 
     /// Writes a `.pte` file, as ExecuTorch 1.x lays it out. Equal weights are stored once.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.to_pieces()?.to_vec()
+    }
+
+    /// Lays out the same file as [`to_bytes`](Self::to_bytes), and copies no weight.
+    pub fn to_pieces(&self) -> Result<Pieces> {
         write::program(self)
     }
 
@@ -211,12 +218,20 @@ pub struct Delegate {
     pub processed: Option<Bytes>,
     /// The settings that it was lowered with. Only an invalid program has no list.
     pub specs: Option<Vec<(String, Bytes)>>,
+    /// Written in place of `processed`, so that a nested program need not be held whole.
+    #[doc(hidden)]
+    pub pieces: Option<Pieces>,
 }
 
 impl Delegate {
     /// A submodule with no compile specs.
     pub fn new(backend: &str, processed: impl Into<Bytes>) -> Self {
-        Self { backend: backend.into(), processed: Some(processed.into()), specs: Some(Vec::new()) }
+        Self {
+            backend: backend.into(),
+            processed: Some(processed.into()),
+            specs: Some(Vec::new()),
+            pieces: None,
+        }
     }
 
     /// Adds a compile spec.

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use pteron_runtime::{Result, error};
+use pteron_runtime::Bytes;
+
+use super::Pieces;
 
 /// ExecuTorch's default for segments.
 pub(super) const SEGMENT_ALIGN: u64 = 128;
@@ -10,31 +12,39 @@ pub(super) const SEGMENT_ALIGN: u64 = 128;
 pub(super) const CONSTANT_ALIGN: u64 = 64;
 
 /// Distinct runs of bytes, one after another.
-pub(super) struct Pool<'a> {
+pub(super) struct Pool {
     align: u64,
     /// Each run with its offset.
-    pub parts: Vec<(u64, &'a [u8])>,
+    pub parts: Vec<(u64, Pieces)>,
     pub len: u64,
     /// Spares hashing a weight again for each view of it.
     by_address: HashMap<(usize, usize), u32>,
-    by_content: HashMap<&'a [u8], u32>,
+    by_digest: HashMap<u64, u32>,
 }
 
-impl<'a> Pool<'a> {
+impl Pool {
     pub fn new(align: u64) -> Self {
-        Self { align, parts: Vec::new(), len: 0, by_address: HashMap::new(), by_content: HashMap::new() }
+        Self { align, parts: Vec::new(), len: 0, by_address: HashMap::new(), by_digest: HashMap::new() }
     }
 
     /// The number of the run that holds these bytes, counted from 0.
-    pub fn add(&mut self, bytes: &'a [u8]) -> u32 {
-        *self.by_address.entry((bytes.as_ptr().addr(), bytes.len())).or_insert_with(|| {
-            *self.by_content.entry(bytes).or_insert_with(|| {
-                let offset = self.len.next_multiple_of(self.align);
-                self.len = offset + bytes.len() as u64;
-                self.parts.push((offset, bytes));
-                self.parts.len() as u32 - 1
-            })
-        })
+    pub fn add(&mut self, bytes: &Bytes) -> u32 {
+        let address = (bytes.as_ptr().addr(), bytes.len());
+        let known = self.by_address.get(&address).copied();
+        let number = known.unwrap_or_else(|| self.add_pieces(&bytes.clone().into()));
+        *self.by_address.entry(address).or_insert(number)
+    }
+
+    pub fn add_pieces(&mut self, pieces: &Pieces) -> u32 {
+        let next = self.parts.len() as u32;
+        let like = *self.by_digest.entry(pieces.digest()).or_insert(next);
+        if like != next && self.parts[like as usize].1.matches(pieces) {
+            return like;
+        }
+        let offset = self.len.next_multiple_of(self.align);
+        self.len = offset + pieces.size();
+        self.parts.push((offset, pieces.clone()));
+        next
     }
 
     /// The offsets as a file lists them, with number 0 reserved.
@@ -44,17 +54,15 @@ impl<'a> Pool<'a> {
 }
 
 /// Joins a finished flatbuffer and the pools, each at its offset from the first segment.
-pub(super) fn assemble(flatbuffer: &[u8], pools: &[(u64, &Pool)]) -> Result<Vec<u8>> {
+pub(super) fn assemble(flatbuffer: &[u8], pools: &[(u64, &Pool)]) -> Pieces {
     const HEADER_LEN: u32 = 32;
     let total = pools.iter().map(|(start, pool)| start + pool.len).max().unwrap_or(0);
     if total == 0 {
-        return Ok(flatbuffer.into());
+        return flatbuffer.to_vec().into();
     }
     let program_len = flatbuffer.len() as u64 + u64::from(HEADER_LEN);
     let base = program_len.next_multiple_of(SEGMENT_ALIGN);
     let mut file = Vec::new();
-    file.try_reserve_exact(usize::try_from(base + total).unwrap_or(usize::MAX))
-        .map_err(|_| error!(Limit, "out of memory: the file would take {} bytes", base + total))?;
 
     // The header goes inside the flatbuffer. Every offset but the root's is relative, so only that one moves.
     let root = u32::from_le_bytes([flatbuffer[0], flatbuffer[1], flatbuffer[2], flatbuffer[3]]);
@@ -64,12 +72,10 @@ pub(super) fn assemble(flatbuffer: &[u8], pools: &[(u64, &Pool)]) -> Result<Vec<
     file.extend(HEADER_LEN.to_le_bytes());
     file.extend([program_len, base, total].iter().flat_map(|field| field.to_le_bytes()));
     file.extend(&flatbuffer[8..]);
+    let mut file = Pieces::from(file);
     for (start, pool) in pools {
-        for (offset, bytes) in &pool.parts {
-            file.resize((base + start + offset) as usize, 0);
-            file.extend_from_slice(bytes);
-        }
+        pool.parts.iter().for_each(|(offset, part)| file.append(base + start + offset, part));
     }
-    file.resize((base + total) as usize, 0);
-    Ok(file)
+    file.append(base + total, &Pieces::default());
+    file
 }

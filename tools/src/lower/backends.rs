@@ -3,7 +3,7 @@
 use pteron::{Bytes, DType, Result, bail};
 
 use super::{Grouping, Lowering};
-use crate::model::{Dynamism, Instruction, Method, Program, Tensor, Value};
+use crate::model::{Dynamism, Instruction, Method, Pieces, Program, Tensor, Value};
 use crate::payload::{DEMO, EXECUTOR};
 
 /// The ahead-of-time half of `backend_demo` or `ExecutorBackend`.
@@ -53,7 +53,11 @@ impl Lowering for Nesting {
         true
     }
 
-    fn preprocess(&self, component: &Method, _: &[(String, Bytes)]) -> Result<Vec<u8>> {
-        Program::new([component.clone()]).to_bytes()
+    fn preprocess(&self, component: &Method, specs: &[(String, Bytes)]) -> Result<Vec<u8>> {
+        self.preprocess_in_place(component, specs)?.to_vec()
+    }
+
+    fn preprocess_in_place(&self, component: &Method, _: &[(String, Bytes)]) -> Result<Pieces> {
+        Program::new([component.clone()]).to_pieces()
     }
 }

@@ -17,7 +17,8 @@ mod regions;
 
 use pteron::{Bytes, Result};
 
-use crate::model::{Instruction, Method, Program};
+use crate::assemble::join_payloads;
+use crate::model::{Instruction, Method, Pieces, Program};
 pub use backends::built_in;
 
 /// The ahead-of-time half of a [`Backend`](pteron::Backend).
@@ -39,6 +40,11 @@ pub trait Lowering {
     ///
     /// The call's arguments will be the component's inputs, then its outputs.
     fn preprocess(&self, component: &Method, specs: &[(String, Bytes)]) -> Result<Vec<u8>>;
+
+    /// The same bytes, for a backend that can leave the component's weights where they are.
+    fn preprocess_in_place(&self, component: &Method, specs: &[(String, Bytes)]) -> Result<Pieces> {
+        self.preprocess(component, specs).map(Pieces::from)
+    }
 }
 
 /// How supported instructions are gathered into components.
@@ -51,12 +57,12 @@ pub enum Grouping {
     Instruction,
 }
 
-/// The result of [`lower`].
+/// The result of [`lower`] or [`lower_to_file`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Lowered {
+pub struct Lowered<P = Program> {
     /// The new program. A method in which the backend supports nothing is unchanged.
-    pub program: Program,
+    pub program: P,
     /// How many instructions the backend took.
     pub instructions: usize,
     /// How many delegate calls replace them.
@@ -65,6 +71,22 @@ pub struct Lowered {
 
 /// Lowers what the backend supports, in every method. Each new delegate stores `specs`.
 pub fn lower(program: &Program, backend: &dyn Lowering, specs: &[(String, Bytes)]) -> Result<Lowered> {
+    let mut lowered = replace_all(program, backend, specs)?;
+    join_payloads(&mut lowered.program)?;
+    Ok(lowered)
+}
+
+/// Like [`lower`], and lays out the new file without copying a weight.
+pub fn lower_to_file(
+    program: &Program,
+    backend: &dyn Lowering,
+    specs: &[(String, Bytes)],
+) -> Result<Lowered<Pieces>> {
+    let Lowered { program, instructions, calls } = replace_all(program, backend, specs)?;
+    Ok(Lowered { program: program.to_pieces()?, instructions, calls })
+}
+
+fn replace_all(program: &Program, backend: &dyn Lowering, specs: &[(String, Bytes)]) -> Result<Lowered> {
     let mut lowered = Lowered { program: program.clone(), instructions: 0, calls: 0 };
     for method in &mut lowered.program.methods {
         let sizes = regions::replace(method, backend, specs)?;

@@ -6,9 +6,9 @@ use pteron::{Bytes, Result, error};
 use pteron_partition::{Component, Node, split_by_tags};
 
 use super::{Grouping, Lowering};
-use crate::assemble::Assembler;
+use crate::assemble::{Assembler, delegate_of};
 use crate::flow::{Flow, Use};
-use crate::model::{Delegate, Instruction, Method};
+use crate::model::{Instruction, Method};
 
 /// Returns how many instructions each new delegate call replaces.
 pub fn replace(method: &mut Method, backend: &dyn Lowering, specs: &[(String, Bytes)]) -> Result<Vec<usize>> {
@@ -119,7 +119,7 @@ impl Lowerer<'_> {
             args.push(argument);
             inner.draft.method.inputs.push(parameter);
         }
-        inner.borrowed_state.extend(component.inputs.iter().map(|&def| self.flow.defs[def].buffer));
+        inner.borrowed_state.to_mut().extend(component.inputs.iter().map(|&def| self.flow.defs[def].buffer));
         component.nodes.iter().for_each(|&at| _ = inner.copy(at));
 
         let mut wrapped = Vec::new();
@@ -136,10 +136,14 @@ impl Lowerer<'_> {
             args.push(argument);
             inner.draft.method.outputs.push(result);
         }
-        let processed = self.backend.preprocess(&inner.draft.finish(), self.specs).map_err(|error| {
-            error.within(format_args!("lowering `{}` from instruction {}", self.method.name, component.tag.0))
-        })?;
-        let mut delegate = Delegate::new(self.backend.id(), processed);
+        let processed =
+            self.backend.preprocess_in_place(&inner.draft.finish(), self.specs).map_err(|error| {
+                error.within(format_args!(
+                    "lowering `{}` from instruction {}",
+                    self.method.name, component.tag.0
+                ))
+            })?;
+        let mut delegate = delegate_of(self.backend.id(), processed);
         delegate.specs = Some(self.specs.into());
         outer.draft.call_delegate(delegate, args);
         wrapped.into_iter().for_each(|(wrapper, value)| outer.unwrap(wrapper, value));

@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use pteron::{Bytes, DType, DimOrder, Tensor};
+use pteron::{Bytes, DType};
 
+use super::constant::Constant;
 use super::proto;
 
 pub struct Graph {
@@ -18,15 +19,8 @@ struct Parts {
     names: Vec<String>,
     nodes: Vec<proto::Node>,
     constants: HashMap<usize, Constant>,
-    /// The bytes of the weights that were rearranged here.
-    copied: usize,
-}
-
-#[derive(Clone)]
-struct Constant {
-    dtype: DType,
-    shape: Vec<usize>,
-    bytes: Bytes,
+    /// Many values may name one weight, which is stored once.
+    ids: HashMap<Constant, usize>,
 }
 
 /// A tensor of the graph.
@@ -89,11 +83,17 @@ impl Graph {
 
     /// A row-major constant. `bytes` must fit the shape.
     pub fn constant(&self, dtype: DType, shape: &[usize], bytes: impl Into<Bytes>) -> Wire<'_> {
-        let wire = self.fresh(dtype);
-        self.parts
-            .borrow_mut()
-            .constants
-            .insert(wire.id, Constant { dtype, shape: shape.into(), bytes: bytes.into() });
+        self.intern(Constant::new(dtype, shape, bytes.into()))
+    }
+
+    fn intern(&self, constant: Constant) -> Wire<'_> {
+        if let Some(&id) = self.parts.borrow().ids.get(&constant) {
+            return Wire { graph: self, dtype: constant.dtype, id };
+        }
+        let wire = self.fresh(constant.dtype);
+        let Parts { constants, ids, .. } = &mut *self.parts.borrow_mut();
+        constants.insert(wire.id, constant.clone());
+        ids.insert(constant, wire.id);
         wire
     }
 
@@ -120,8 +120,8 @@ impl Graph {
         self.parts.borrow().names.len()
     }
 
-    /// Adds the nodes and constants that the declared outputs need.
-    pub fn finish(&self, mut graph: proto::Graph) -> proto::Graph {
+    /// Adds the nodes that the declared outputs need, and returns the constants that they do.
+    pub fn finish(&self, graph: &mut proto::Graph) -> Vec<(String, Constant)> {
         let Parts { names, nodes, mut constants, .. } = self.parts.take();
         let mut needed: HashSet<String> = graph.outputs.iter().map(|output| output.name.clone()).collect();
         for node in nodes.into_iter().rev() {
@@ -131,17 +131,8 @@ impl Graph {
             }
         }
         graph.nodes.reverse();
-        for (id, name) in names.into_iter().enumerate().filter(|(_, name)| needed.contains(name)) {
-            let Some(Constant { dtype, shape, bytes }) = constants.remove(&id) else { continue };
-            let (dims, element) = (shape.iter().map(|&size| size as i64).collect(), proto::type_code(dtype));
-            graph.initializers.push(proto::Tensor {
-                dims,
-                element: element.unwrap_or(0),
-                name,
-                bytes: Some(bytes.to_vec()),
-            });
-        }
-        graph
+        let names = names.into_iter().enumerate().filter(|(_, name)| needed.contains(name));
+        names.filter_map(|(id, name)| Some((name, constants.remove(&id)?))).collect()
     }
 
     fn fresh(&self, dtype: DType) -> Wire<'_> {
@@ -188,7 +179,7 @@ impl<'g> Wire<'g> {
         }
     }
 
-    /// Axis `i` of the result is axis `axes[i]`. A weight is rearranged now, since accelerators want it plain.
+    /// Axis `i` of the result is axis `axes[i]`. A weight is stored rearranged, since accelerators want it plain.
     pub fn transpose(self, axes: &[usize]) -> Self {
         if axes.is_sorted() {
             return self;
@@ -197,14 +188,8 @@ impl<'g> Wire<'g> {
     }
 
     fn fold_transpose(self, axes: &[usize]) -> Option<Self> {
-        let Constant { dtype, shape, bytes } = self.graph.parts.borrow().constants.get(&self.id)?.clone();
-        let order = DimOrder::new(axes.iter().copied()).filter(|_| axes.len() == shape.len())?;
-        let copied =
-            self.graph.parts.borrow().copied.checked_add(bytes.len()).filter(|&sum| sum < 1 << 30)?;
-        self.graph.parts.borrow_mut().copied = copied;
-        let mut arranged = vec![0; bytes.len()];
-        Tensor::from_bytes(&bytes, dtype, &shape).ok()?.copy_to(&mut arranged, order).ok()?;
-        Some(self.graph.constant(dtype, &Vec::from_iter(axes.iter().map(|&axis| shape[axis])), arranged))
+        let transposed = self.graph.parts.borrow().constants.get(&self.id)?.transposed(axes)?;
+        Some(self.graph.intern(transposed))
     }
 }
 

@@ -4,7 +4,9 @@
 //! order whatever their dim order. A number is a 0-d tensor; None and strings are left out.
 
 mod call;
+mod constant;
 mod delegate;
+mod file;
 mod graph;
 mod indexing;
 mod math;
@@ -15,11 +17,11 @@ mod xnnpack;
 
 use std::collections::HashMap;
 
-use prost::Message;
 use pteron::{Bytes, DType, Result, bail, ensure, error};
 
 use crate::flow::{Flow, operator_of};
 use crate::model::{Dynamism, Program, Tensor, Value};
+pub use file::Model;
 use graph::Graph;
 use method::Translator;
 
@@ -31,6 +33,17 @@ const IR_VERSION: i64 = 5;
 ///
 /// If anything cannot be translated, the error lists every such operator.
 pub fn translate(program: &Program, method: &str, data: &[Bytes]) -> Result<Vec<u8>> {
+    Model::new(program, method, data)?.to_vec()
+}
+
+impl Model {
+    /// Like [`translate`], but no weight is read until the file is written.
+    pub fn new(program: &Program, method: &str, data: &[Bytes]) -> Result<Self> {
+        model(program, method, data)
+    }
+}
+
+fn model(program: &Program, method: &str, data: &[Bytes]) -> Result<Model> {
     let method = program.method(method)?;
     let is_product =
         |name: &str| ["convolution.out", "mm.out", "linear.out"].iter().any(|end| name.ends_with(end));
@@ -86,15 +99,11 @@ pub fn translate(program: &Program, method: &str, data: &[Bytes]) -> Result<Vec<
         ir_version: IR_VERSION,
         producer_name: "pteron".into(),
         producer_version: env!("CARGO_PKG_VERSION").into(),
-        graph: Some(graph.finish(declared)),
+        graph: None,
         opsets: vec![proto::Opset { domain: Some(String::new()), version: OPSET }],
     };
-    ensure!(
-        model.encoded_len() <= i32::MAX as usize,
-        Limit,
-        "the model is over 2 GiB, the limit of an ONNX file"
-    );
-    Ok(model.encode_to_vec())
+    let constants = graph.finish(&mut declared);
+    Model::assemble(&model, &declared, constants)
 }
 
 /// A file does not say which axes of a dynamic tensor vary, so all with a bound of `least` or more are symbolic.

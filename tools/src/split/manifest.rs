@@ -4,11 +4,16 @@ use pteron::Result;
 use serde_json::{Value, json};
 
 use super::{SharedState, Split, Stage};
-use crate::model::Data;
+use crate::model::{Data, Pieces};
 
 impl Split {
     /// The files of `pteron split`, by name: `0.pte`, `1.pte`, ..., any initial state, and last `manifest.json`.
     pub fn files(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        self.pieces()?.into_iter().map(|(name, pieces)| Ok((name, pieces.to_vec()?))).collect()
+    }
+
+    /// The same [`files`](Self::files), with no weight copied.
+    pub fn pieces(&self) -> Result<Vec<(String, Pieces)>> {
         let mut files = Vec::new();
         let (mut stages, mut state) = (Vec::new(), Vec::new());
         for (number, Stage { tag, program, inputs, outputs, instructions, values }) in
@@ -19,12 +24,12 @@ impl Split {
                 "file": file, "tag": tag, "inputs": inputs, "outputs": outputs,
                 "instructions": Vec::from_iter(instructions), "values": Vec::from_iter(values),
             }));
-            files.push((file, program.to_bytes()?));
+            files.push((file, program.to_pieces()?));
         }
         for SharedState { name, next, tensor } in &self.state {
             let initial = match &tensor.data {
                 Data::Stored(bytes) => {
-                    files.push((format!("{name}.bin"), bytes.to_vec()));
+                    files.push((format!("{name}.bin"), bytes.clone().into()));
                     json!({ "file": format!("{name}.bin") })
                 }
                 Data::External => json!({ "key": tensor.name }),
@@ -47,7 +52,7 @@ impl Split {
             lines(&state),
             lines(&stages)
         );
-        files.push(("manifest.json".into(), manifest.into_bytes()));
+        files.push(("manifest.json".into(), manifest.into_bytes().into()));
         Ok(files)
     }
 }

@@ -1,5 +1,6 @@
 //! Builds the stages.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pteron::{Bytes, Result};
@@ -33,7 +34,8 @@ pub fn split(program: &Program, method: &Method, order: &[&str], tags: &[Option<
             .map_err(|error| tagged.explain(error))?;
     tagged.check_mutation(flow, &readers)?;
 
-    let cutter = Cutter { program, method, flow, shared: &shared };
+    let named = program.named_data.iter().enumerate().map(|(position, (key, _))| (key.as_str(), position));
+    let cutter = Cutter { program, method, flow, shared: &shared, named: named.collect() };
     let mut outputs = vec![String::new(); method.outputs.len()];
     let stages = components.iter().map(|part| cutter.stage(order[part.tag], part, &mut outputs)).collect();
     let state = shared.iter().map(|&buffer| &flow.buffers[buffer]).filter_map(|buffer| {
@@ -68,6 +70,8 @@ struct Cutter<'a> {
     method: &'a Method,
     flow: &'a Flow,
     shared: &'a BTreeSet<usize>,
+    /// The position of each key among the program's named data.
+    named: HashMap<&'a str, usize>,
 }
 
 impl Cutter<'_> {
@@ -75,7 +79,7 @@ impl Cutter<'_> {
     fn stage(&self, tag: &str, component: &Component<usize>, method_outputs: &mut [String]) -> Stage {
         let Self { method, flow, .. } = self;
         let mut part = Assembler::new("forward", method, flow);
-        part.borrowed_state.extend(self.shared);
+        part.borrowed_state = Cow::Borrowed(self.shared);
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for &def in component.inputs.iter().filter(|&&def| self.is_passed(def)) {
             let index = match flow.defs[def].scalar {
@@ -149,6 +153,7 @@ impl Cutter<'_> {
             let Some(payload) = payload::xnnpack(delegate) else { return self.program.named_data.clone() };
             keys.extend(payload.graph.constants().unwrap_or_default().iter().filter_map(|entry| entry.key()));
         }
-        self.program.named_data.iter().filter(|(key, _)| keys.contains(&**key)).cloned().collect()
+        let positions = BTreeSet::from_iter(keys.iter().filter_map(|key| self.named.get(key)));
+        positions.into_iter().map(|&position| self.program.named_data[position].clone()).collect()
     }
 }

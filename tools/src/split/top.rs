@@ -6,13 +6,24 @@ use pteron::{Result, error};
 use pteron_builder::planner::Home;
 
 use super::Split;
-use crate::assemble::Draft;
-use crate::model::{Delegate, Program, Value};
+use crate::assemble::{Draft, delegate_of, join_payloads};
+use crate::model::{Pieces, Program, Value};
 use crate::payload::EXECUTOR;
 
 impl Split {
     /// One program with the original method's signature, which runs each stage as an `ExecutorBackend` delegate.
     pub fn top_level(&self) -> Result<Program> {
+        let mut program = self.caller()?;
+        join_payloads(&mut program)?;
+        Ok(program)
+    }
+
+    /// The file of the [`top_level`](Self::top_level), with no weight copied.
+    pub fn top_level_pieces(&self) -> Result<Pieces> {
+        self.caller()?.to_pieces()
+    }
+
+    fn caller(&self) -> Result<Program> {
         let (mut top, mut named) = (Draft::new(&self.method), HashMap::new());
         let find = |named: &HashMap<&String, usize>, name: &String| {
             named.get(name).copied().ok_or_else(|| error!(InvalidInput, "no earlier stage gives {name}"))
@@ -34,7 +45,7 @@ impl Split {
                 named.insert(name, output);
                 args.push(output);
             }
-            top.call_delegate(Delegate::new(EXECUTOR, stage.program.to_bytes()?), args);
+            top.call_delegate(delegate_of(EXECUTOR, stage.program.to_pieces()?), args);
         }
         for state in &self.state {
             let (buffer, blocking) = (find(&named, &state.name)?, top.push_blank(Value::Bool(false)));

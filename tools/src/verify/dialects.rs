@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use pteron::{Bytes, ErrorKind, Options, Param, ParamKind, Program, Registry};
+use pteron::{Bytes, ErrorKind, Limits, Options, Param, ParamKind, Program, Registry};
 
+use super::subject::Loadable;
 use super::{Dialect, Mutated, Subject};
 use crate::model::{Instruction, Method, Value};
 
@@ -11,6 +12,7 @@ use crate::model::{Instruction, Method, Value};
 pub struct Runnable {
     registry: Arc<Registry>,
     data: Vec<Bytes>,
+    limits: Limits,
 }
 
 impl Default for Runnable {
@@ -22,7 +24,7 @@ impl Default for Runnable {
 impl Runnable {
     /// The dialect of programs that run on this registry.
     pub fn new(registry: impl Into<Arc<Registry>>) -> Self {
-        Self { registry: registry.into(), data: Vec::new() }
+        Self { registry: registry.into(), data: Vec::new(), limits: Limits::default() }
     }
 
     /// Adds a `.ptd` file. With none, a method that needs one is checked, but not loaded.
@@ -32,9 +34,17 @@ impl Runnable {
         self
     }
 
-    fn load(&self, file: &Program, method: &str) -> pteron::Result<()> {
-        let program = self.data.iter().cloned().try_fold(file.clone(), Program::with_data_bytes)?;
-        let options = Options::new().registry(self.registry.clone()).optimize(false).threads(1);
+    /// Sets the limits under which each method must load.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    fn load(&self, file: &Loadable, method: &str) -> pteron::Result<()> {
+        let add_data = || self.data.iter().cloned().try_fold(file.program.clone(), Program::with_data_bytes);
+        let program = file.with_data.get_or_init(add_data).as_ref().map_err(Clone::clone)?;
+        let options =
+            Options::new().registry(self.registry.clone()).limits(self.limits).optimize(false).threads(1);
         match program.method_with(method, &options) {
             Err(error) if error.kind() != ErrorKind::NotFound || !self.data.is_empty() => Err(error),
             _ => Ok(()),

@@ -17,6 +17,7 @@ mod common;
 mod dialects;
 mod subject;
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
@@ -145,6 +146,7 @@ impl Verifier<'_> {
         }
         let loadable = outer.is_none().then(|| pteron::Program::from_bytes(file.clone())).transpose();
         let loadable = loadable.map_err(|error| report("file", error.to_string())).unwrap_or_default();
+        let loadable = loadable.map(|program| subject::Loadable { program, with_data: OnceCell::new() });
         let shared = common::shared_writes(&program);
         for method in &program.methods {
             let path = outer.map_or(method.name.clone(), |outer| format!("{outer}/{}", method.name));

@@ -1,19 +1,27 @@
 //! What a dialect is given to check.
 
+use std::cell::OnceCell;
 use std::fmt::Display;
 
-use pteron::Program;
+use pteron::{Program, Result};
 
 use super::Violation;
 use crate::flow::{Flow, Origin};
 use crate::model::{Instruction, Method};
 
+/// A file as the runtime sees it.
+pub(super) struct Loadable {
+    pub program: Program,
+    /// With the data files, which are added once for all the methods.
+    pub with_data: OnceCell<Result<Program>>,
+}
+
 /// One method under verification. Its indices may be invalid.
 pub struct Subject<'a> {
     method: &'a Method,
     path: &'a str,
-    /// The file as the runtime sees it, unless the method is in a nested program.
-    pub(super) file: Option<&'a Program>,
+    /// The file, unless the method is in a nested program.
+    pub(super) file: Option<&'a Loadable>,
     pub(super) flow: Option<Flow>,
     pub(super) violations: Vec<Violation>,
 }
@@ -31,7 +39,7 @@ pub enum Mutated {
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn new(method: &'a Method, path: &'a str, file: Option<&'a Program>) -> Self {
+    pub(super) fn new(method: &'a Method, path: &'a str, file: Option<&'a Loadable>) -> Self {
         let mut subject = Self { method, path, file, flow: None, violations: Vec::new() };
         match Flow::of_unchecked(method) {
             Ok(flow) => subject.flow = Some(flow),

@@ -68,3 +68,19 @@ fn external_weights_come_from_their_file() {
     assert!(translate(&program, "forward", &[]).unwrap_err().to_string().contains("--data"));
     assert!(translate(&program, "forward", &[fixture("external.ptd").into()]).is_ok());
 }
+
+#[test]
+fn a_weight_that_many_values_name_is_stored_once() {
+    let m = MethodBuilder::new("forward");
+    let weight = || m.constant(&[1.0f32, 2.0, 3.0, 4.0], [2, 2]);
+    let y = (0..5).fold(m.input(Spec::f32([2, 2])), |x, _| x.linear(weight(), None) + weight());
+    // The file holds equal weights once.
+    let graph = graph(&Program::read(m.build([y]).unwrap()).unwrap());
+    let stored = graph
+        .initializers
+        .iter()
+        .filter(|tensor| tensor.dims == [2, 2])
+        .map(|tensor| tensor.bytes.clone().unwrap());
+    let bytes = |weight: [f32; 4]| weight.map(f32::to_le_bytes).concat();
+    assert_eq!(Vec::from_iter(stored), [bytes([1.0, 2.0, 3.0, 4.0]), bytes([1.0, 3.0, 2.0, 4.0])]);
+}

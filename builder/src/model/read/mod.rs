@@ -134,6 +134,7 @@ impl Reader<'_> {
         Ok(Delegate {
             backend: text(delegate.backend()),
             processed: processed.transpose()?,
+            pieces: None,
             specs: delegate.specs().map(|specs| specs.iter().map(spec).collect()),
         })
     }

@@ -9,7 +9,7 @@ use pteron_schema::flatbuffers::{FlatBufferBuilder, Vector, WIPOffset};
 use pteron_schema::pte;
 
 use super::segments::{CONSTANT_ALIGN, Pool, SEGMENT_ALIGN, assemble};
-use super::{Allocation, Delegate, Instruction, Method, Program};
+use super::{Allocation, Delegate, Instruction, Method, Pieces, Program};
 use crate::table::table;
 
 /// Segment 0 holds the constants and segment 1 the initial values. Payloads and named data follow.
@@ -41,7 +41,7 @@ macro_rules! each {
 // After the macros, which it uses.
 mod values;
 
-pub(super) fn program(program: &Program) -> Result<Vec<u8>> {
+pub(super) fn program(program: &Program) -> Result<Pieces> {
     let mut w = Writer {
         fbb: FlatBufferBuilder::new(),
         constants: Pool::new(CONSTANT_ALIGN),
@@ -54,7 +54,7 @@ pub(super) fn program(program: &Program) -> Result<Vec<u8>> {
     });
     let initial_start = w.constants.len.next_multiple_of(SEGMENT_ALIGN);
     let blob_start = (initial_start + w.initial.len).next_multiple_of(SEGMENT_ALIGN);
-    let blobs = w.blobs.parts.iter().map(|(offset, bytes)| (blob_start + offset, bytes.len() as u64));
+    let blobs = w.blobs.parts.iter().map(|(offset, part)| (blob_start + offset, part.size()));
     let places = [(0, w.constants.len), (initial_start, w.initial.len)].into_iter().chain(blobs);
     let segments = each!(w, (offset, size) in places => create!(w, Segment, SegmentArgs { offset, size }));
     let [constants, initial] = [(0, &w.constants), (1, &w.initial)].map(|(segment, pool)| {
@@ -79,14 +79,17 @@ pub(super) fn program(program: &Program) -> Result<Vec<u8>> {
         }
     );
     w.fbb.finish(root, Some("ET12"));
-    assemble(w.fbb.finished_data(), &[(0, &w.constants), (initial_start, &w.initial), (blob_start, &w.blobs)])
+    Ok(assemble(
+        w.fbb.finished_data(),
+        &[(0, &w.constants), (initial_start, &w.initial), (blob_start, &w.blobs)],
+    ))
 }
 
 struct Writer<'a> {
     fbb: FlatBufferBuilder<'a>,
-    constants: Pool<'a>,
-    initial: Pool<'a>,
-    blobs: Pool<'a>,
+    constants: Pool,
+    initial: Pool,
+    blobs: Pool,
 }
 
 impl<'a> Writer<'a> {
@@ -162,13 +165,12 @@ impl<'a> Writer<'a> {
     }
 
     fn delegate(&mut self, delegate: &'a Delegate) -> Result<WIPOffset<pte::Delegate<'a>>> {
-        let payload = delegate.processed.as_ref().map(|bytes| {
-            create!(
-                self,
-                PayloadRef,
-                PayloadRefArgs { location: 1, index: FIRST_BLOB + self.blobs.add(bytes) }
-            )
-        });
+        let blob = match &delegate.pieces {
+            Some(pieces) => Some(self.blobs.add_pieces(pieces)),
+            None => delegate.processed.as_ref().map(|bytes| self.blobs.add(bytes)),
+        };
+        let payload = blob
+            .map(|blob| create!(self, PayloadRef, PayloadRefArgs { location: 1, index: FIRST_BLOB + blob }));
         let specs = match &delegate.specs {
             Some(specs) => Some(each!(self, (key, value) in specs => {
                 let value = Some(self.fbb.create_vector::<u8>(value));
