@@ -10,7 +10,7 @@ use pteron::{Bytes, Limits, Options, Program};
 
 use crate::errors::{Result, Throw};
 use crate::module::Module;
-use crate::wire::{self, Input};
+use crate::wire;
 
 /// Runs a native method's body. An error or a panic becomes an exception.
 fn guard<'env, T: Default + 'env>(
@@ -112,7 +112,7 @@ extern "system" fn Java_org_pteron_NativeModule_metadata<'env>(
     name: JObject<'env>,
 ) -> JObjectArray<'env> {
     guard(&mut env, |env| {
-        let meta = Module::find(key)?.program.meta(&wire::text(env, &name)?)?;
+        let meta = Module::find(key)?.meta(&wire::text(env, &name)?)?;
         let mut backends: Vec<&str> = meta.delegates().iter().map(|delegate| &*delegate.backend).collect();
         backends.sort_unstable();
         backends.dedup();
@@ -164,7 +164,13 @@ extern "system" fn Java_org_pteron_NativeModule_execute<'env>(
     guard(&mut env, |env| {
         let (module, name, inputs) =
             (Module::find(key)?, wire::text(env, &name)?, wire::read_inputs(env, &inputs)?);
-        let values = inputs.iter().map(Input::value).collect::<pteron::Result<Vec<_>>>()?;
+        let meta = module.meta(&name)?;
+        let values = inputs.iter().enumerate().map(|(index, input)| {
+            input
+                .value(meta.inputs().get(index))
+                .map_err(|why| why.within(format_args!("input {index} of `{name}`")))
+        });
+        let values = values.collect::<pteron::Result<Vec<_>>>()?;
         module.run(&name, &values, |outputs| wire::write_outputs(env, outputs))
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pteron::{Method, MethodGroup, Options, Program, Value, ensure};
+use pteron::{Method, MethodGroup, MethodMeta, Options, Program, Value, ensure};
 
 use crate::errors::{Failure, Result};
 
@@ -24,6 +24,7 @@ pub struct Module {
     options: Options,
     /// Each method has a lock of its own, so that different ones run side by side.
     methods: Mutex<Methods>,
+    metas: Mutex<BTreeMap<String, Arc<MethodMeta>>>,
 }
 
 /// A method can run again after a failure, so a panic need not poison it.
@@ -34,7 +35,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Module {
     pub fn open(program: Program, options: Options) -> i64 {
         let key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
-        lock(&OPEN).insert(key, Arc::new(Self { program, options, methods: Mutex::default() }));
+        lock(&OPEN).insert(
+            key,
+            Arc::new(Self { program, options, methods: Mutex::default(), metas: Mutex::default() }),
+        );
         key
     }
 
@@ -47,6 +51,14 @@ impl Module {
         // Freeing takes a while, so it waits until the table is unlocked.
         let module = lock(&OPEN).remove(&key);
         drop(module);
+    }
+
+    pub fn meta(&self, name: &str) -> pteron::Result<Arc<MethodMeta>> {
+        let mut metas = lock(&self.metas);
+        if !metas.contains_key(name) {
+            metas.insert(name.into(), self.program.meta(name)?.into());
+        }
+        Ok(Arc::clone(&metas[name]))
     }
 
     fn loaded(&self, name: &str) -> pteron::Result<Arc<Mutex<Loaded>>> {

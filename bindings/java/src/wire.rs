@@ -2,7 +2,7 @@
 
 use jni::Env;
 use jni::objects::{JByteArray, JLongArray, JObject, JObjectArray, JString};
-use pteron::{Bytes, DType, DimOrder, Scalar, Tensor, Value, ValueInfo, error};
+use pteron::{Bytes, DType, DimOrder, Scalar, Tensor, Value, ValueInfo, bail, error};
 
 use crate::direct::Direct;
 use crate::errors::Result;
@@ -18,15 +18,52 @@ const BOOL: i64 = 5;
 pub enum Input {
     Plain(Value<'static>),
     Text(String),
-    Tensor(Bytes, DType, Vec<usize>),
+    Tensor(Bytes, DType, Vec<usize>, Layout),
+}
+
+/// `Layout.java`, after a value for none.
+#[derive(Clone, Copy)]
+pub enum Layout {
+    Unstated,
+    RowMajor,
+    ChannelsLast,
+    AsExported,
+}
+
+const LAYOUTS: [Layout; 4] = [Layout::Unstated, Layout::RowMajor, Layout::ChannelsLast, Layout::AsExported];
+
+impl Layout {
+    fn order(self, shape: &[usize], input: Option<&ValueInfo>) -> pteron::Result<DimOrder> {
+        let exported = match input {
+            Some(ValueInfo::Tensor(info)) if info.shape().len() == shape.len() => info.dim_order(),
+            _ => DimOrder::CONTIGUOUS,
+        };
+        Ok(match self {
+            // ExecuTorch would pass the bytes as they are, and pteron's other APIs would rearrange them.
+            Self::Unstated if !exported.is_row_major(shape) => bail!(
+                InvalidInput,
+                "it was exported with dim order {:?}, so say how the tensor's data lies: call withLayout with \
+                 Layout.ROW_MAJOR (NCHW), CHANNELS_LAST (NHWC), or AS_EXPORTED (as ExecuTorch takes it)",
+                Vec::from_iter(exported.axes(shape.len()))
+            ),
+            Self::Unstated | Self::RowMajor => DimOrder::CONTIGUOUS,
+            Self::ChannelsLast => DimOrder::new([0].into_iter().chain(2..shape.len()).chain([1]))
+                .filter(|_| shape.len() > 1)
+                .ok_or_else(|| error!(InvalidInput, "shape {shape:?} has no axis of channels"))?,
+            Self::AsExported => exported,
+        })
+    }
 }
 
 impl Input {
-    pub fn value(&self) -> pteron::Result<Value<'_>> {
+    /// `input` is what the method takes at this position.
+    pub fn value(&self, input: Option<&ValueInfo>) -> pteron::Result<Value<'_>> {
         Ok(match self {
             Self::Plain(value) => *value,
             Self::Text(text) => Value::Text(text),
-            Self::Tensor(bytes, dtype, shape) => Tensor::from_bytes(bytes, *dtype, shape)?.into(),
+            Self::Tensor(bytes, dtype, shape, layout) => {
+                Tensor::from_bytes(bytes, *dtype, shape)?.with_dim_order(layout.order(shape, input)?)?.into()
+            }
         })
     }
 }
@@ -65,11 +102,12 @@ pub fn read_inputs(env: &mut Env, pairs: &JObjectArray) -> Result<Vec<Input>> {
             [DOUBLE, bits] => scalar(Scalar::Double(f64::from_bits(bits as u64))),
             [INT, whole] => scalar(Scalar::Int(whole)),
             [BOOL, truth] => scalar(Scalar::Bool(truth != 0)),
-            [TENSOR, code, element_size @ 0..=8, ref shape @ ..] => {
+            [TENSOR, code, detail @ 0..0x400, ref shape @ ..] if detail & 0xFF <= 8 => {
+                let (element_size, layout) = (detail as usize & 0xFF, LAYOUTS[detail as usize >> 8]);
                 let dtype =
                     DType::from_code(code).ok_or_else(|| error!(InvalidInput, "{code} is not a dtype"))?;
                 let shape = shape.iter().map(|&size| usize::try_from(size).unwrap_or(usize::MAX)).collect();
-                Input::Tensor(bytes(env, &payload, element_size as usize)?, dtype, shape)
+                Input::Tensor(bytes(env, &payload, element_size)?, dtype, shape, layout)
             }
             _ => Err(error!(
                 InvalidInput,

@@ -9,9 +9,12 @@ import java.nio.IntBuffer;
 import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
 import java.util.Arrays;
+import java.util.Objects;
 
 /**
- * A dense, row-major tensor. It needs no closing, and an output stays valid after later runs.
+ * A dense tensor. It needs no closing, and an output stays valid after later runs.
+ *
+ * <p>Outputs are row-major. An input that was exported in another dim order needs {@link #withLayout}.
  *
  * <p>{@code fromBlob} copies an array. It shares a buffer, which must be direct and in native byte order, as those
  * of the {@code allocate} methods are. All of its capacity is the tensor, whatever its position. It may be refilled
@@ -21,10 +24,18 @@ public final class Tensor {
     /** A direct buffer, or a ByteBuffer over the whole of an array that only this tensor has. */
     final Buffer data;
 
+    /** Null until it is stated. */
+    final Layout layout;
+
     private final long[] shape;
     private final DType dtype;
 
-    Tensor(Buffer data, long[] shape, DType dtype) {
+    private Tensor(Buffer data, long[] shape, DType dtype) {
+        this(data, shape, dtype, null);
+    }
+
+    Tensor(Buffer data, long[] shape, DType dtype, Layout layout) {
+        this.layout = layout;
         this.data = data;
         this.shape = shape.clone();
         this.dtype = dtype;
@@ -155,6 +166,11 @@ public final class Tensor {
                     + "get it from one of Tensor's allocate methods, or pass an array");
         }
         return new Tensor(data, shape, dtype);
+    }
+
+    /** A tensor over the same data, which is stated to lie in this layout. Nothing is moved. */
+    public Tensor withLayout(Layout layout) {
+        return new Tensor(data, shape, dtype, Objects.requireNonNull(layout, "the layout is null"));
     }
 
     /** The number of elements in a tensor of this shape. */

@@ -9,7 +9,8 @@ import java.util.Objects;
  *
  * <p>A value is two entries of an array. The first is a {@code long[]}: a tag, then a number's bits, or a
  * tensor's dtype, detail and sizes. The second is a string, a tensor's {@code byte[]} or direct buffer, or null.
- * An input's detail is the size of its direct buffer's elements, or 0; in metadata it is 1 for a dynamic shape.
+ * An input's detail has in its low byte the size of its direct buffer's elements, or 0, and above that its layout,
+ * counted from 1. In metadata the detail is 1 for a dynamic shape.
  */
 final class Wire {
     private static final int NONE = 0;
@@ -45,6 +46,7 @@ final class Wire {
             header[0] = TENSOR;
             header[1] = tensor.dtype().code;
             header[2] = tensor.data.isDirect() ? Buffers.elementSize(tensor.data) : 0;
+            header[2] |= tensor.layout == null ? 0 : (tensor.layout.ordinal() + 1) << 8;
             System.arraycopy(shape, 0, header, SIZES_START, shape.length);
             return header;
         } else if (value.isDouble()) {
@@ -79,7 +81,8 @@ final class Wire {
     private static EValue value(long[] header, Object payload) {
         switch ((int) header[0]) {
             case TENSOR:
-                return EValue.from(new Tensor(ByteBuffer.wrap((byte[]) payload), shape(header), DType.of(header[1])));
+                ByteBuffer data = ByteBuffer.wrap((byte[]) payload);
+                return EValue.from(new Tensor(data, shape(header), DType.of(header[1]), Layout.ROW_MAJOR));
             case STRING:
                 return EValue.from((String) payload);
             case DOUBLE:

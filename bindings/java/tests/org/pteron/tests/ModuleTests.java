@@ -11,6 +11,7 @@ import java.nio.file.Path;
 import java.nio.file.Paths;
 import org.pteron.DType;
 import org.pteron.EValue;
+import org.pteron.Layout;
 import org.pteron.MethodMetadata;
 import org.pteron.Module;
 import org.pteron.Tensor;
@@ -32,6 +33,32 @@ final class ModuleTests {
                 givesExpected(mapped);
                 givesExpected(read);
                 givesExpected(plain);
+            }
+        }
+    }
+
+    public static void aChannelsLastInputNeedsItsLayoutStated() {
+        try (Module module = Module.load(fixture("channels_last.pte"))) {
+            Tensor example = module.execute("example")[0].toTensor();
+            float[] expected = floats(module.forward(EValue.from(example)));
+            long[] shape = example.shape();
+            float[] planes = example.getDataAsFloatArray();
+            float[] pixels = new float[planes.length];
+            int channels = (int) shape[1];
+            int area = (int) (shape[2] * shape[3]);
+            for (int i = 0; i < planes.length; i++) {
+                int start = i - i % (channels * area);
+                pixels[start + i % area * channels + i / area % channels] = planes[i];
+            }
+            Tensor byPlane = Tensor.fromBlob(planes, shape);
+            Tensor byPixel = Tensor.fromBlob(pixels, shape);
+            fails(INVALID_INPUT, "Layout.ROW_MAJOR (NCHW), CHANNELS_LAST", () -> module.forward(EValue.from(byPlane)));
+            for (Tensor stated : new Tensor[] {
+                byPlane.withLayout(Layout.ROW_MAJOR),
+                byPixel.withLayout(Layout.CHANNELS_LAST),
+                byPixel.withLayout(Layout.AS_EXPORTED),
+            }) {
+                equal(floats(module.forward(EValue.from(stated))), expected);
             }
         }
     }
