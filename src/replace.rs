@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use tempfile::{Builder, NamedTempFile, TempPath};
 
@@ -136,7 +137,25 @@ fn folder(path: &Path) -> &Path {
 
 /// Makes something with a random hidden name in the folder of `path`, to be removed when it is dropped.
 fn beside<T>(path: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
-    Builder::new().prefix(".pteron-").suffix(".partial").make_in(folder(path), make)
+    let mut tracked = TRACKED.get().map(|names| names.lock().unwrap_or_else(PoisonError::into_inner));
+    let made = Builder::new().prefix(".pteron-").suffix(".partial").make_in(folder(path), make)?;
+    tracked.iter_mut().for_each(|names| names.push(made.path().into()));
+    Ok(made)
+}
+
+static TRACKED: OnceLock<Mutex<Vec<PathBuf>>> = OnceLock::new();
+
+/// Remembers each hidden name from now on, for a process that may have to end without unwinding.
+pub fn track_all() {
+    TRACKED.get_or_init(Mutex::default);
+}
+
+/// Removes the hidden files since [`track_all`], and blocks whoever would make another. The process must end next.
+pub fn abandon_all() {
+    let Some(names) = TRACKED.get() else { return };
+    let names = names.lock().unwrap_or_else(PoisonError::into_inner);
+    names.iter().for_each(|name| _ = fs::remove_file(name));
+    std::mem::forget(names);
 }
 
 #[cfg(target_os = "linux")]

@@ -2,6 +2,7 @@
 
 use pteron::{Bytes, DType, DimOrder, Result, Scalar, Tensor, Value, error};
 
+use crate::memory;
 use crate::number::Number;
 
 #[derive(Clone, Debug)]
@@ -28,10 +29,11 @@ impl Array {
     pub fn from_numbers(
         dtype: DType,
         shape: Vec<usize>,
-        mut numbers: impl ExactSizeIterator<Item = Number>,
+        mut numbers: impl Iterator<Item = Number>,
     ) -> Result<Self> {
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(numbers.len().saturating_mul(dtype.size()))?;
+        let (mut bytes, len) = (Vec::new(), count(&shape).saturating_mul(dtype.size()));
+        memory::ensure_allowed(len as u64)?;
+        bytes.try_reserve_exact(len)?;
         numbers.try_for_each(|number| number.write(dtype, &mut bytes))?;
         Self::new(dtype, shape, bytes)
     }

@@ -71,8 +71,9 @@ impl Recording {
 
     fn keep(&mut self, key: Key, step: &str, tensor: &Tensor, axes: DimOrder) -> Result<()> {
         let left = self.allowance.checked_sub((tensor.bytes().len() + 256 + step.len()) as u64);
-        self.allowance =
-            left.ok_or_else(|| error!(Limit, "the run's values do not fit in memory; use a smaller input"))?;
+        self.allowance = left.ok_or_else(|| {
+            error!(Limit, "the run's values do not fit in memory; use a smaller input, or raise --max-memory")
+        })?;
         self.writes.entry(key).or_default().push_back((step.into(), in_file_order(tensor, axes)?));
         Ok(())
     }

@@ -1,49 +1,45 @@
 //! `--max-memory` and `--timeout`.
 
-use std::io::Write;
-use std::sync::Once;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use pteron::Limits;
 
-use crate::files;
+use crate::{memory, watchdog};
 
-/// Caps on what a model may use.
+/// The timeout, if there is no watchdog to keep it.
+static UNWATCHED: OnceLock<Duration> = OnceLock::new();
+
+// Caps on what any command may use.
 #[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
 pub struct LimitArgs {
-    /// The most memory for the method's tensors, packed weights and scratch together, such as 512M or 2G [default: 16G]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
+    /// The most memory for the whole command, mapped files aside, such as 512M or 2G [default: 16G]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     max_memory: Option<u64>,
-    /// Fail if loading and running take longer than this, such as 10, 1.5s, 200ms or 2m
-    #[arg(long, value_name = "SECONDS", value_parser = duration)]
+    /// Fail if the whole command takes longer than this, such as 10, 1.5s, 200ms or 2m
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = duration)]
     timeout: Option<Duration>,
 }
 
 impl LimitArgs {
-    /// The limits for the library. The first call also starts the clock.
-    pub fn enforce(&self) -> Limits {
-        static STARTED: Once = Once::new();
-        if let Some(timeout) = self.timeout {
-            STARTED.call_once(|| watch(timeout));
+    /// Starts the clock. Called once, before any work.
+    pub fn enforce(&self) {
+        self.max_memory.into_iter().for_each(memory::set_limit);
+        if let Err(cause) = watchdog::start(self.timeout)
+            && let Some(timeout) = self.timeout
+        {
+            log::warn!("--timeout is checked only between steps, since no thread could be started: {cause}");
+            _ = UNWATCHED.set(timeout);
         }
-        let mut limits = Limits::default();
-        limits.max_memory = self.max_memory.unwrap_or(limits.max_memory);
-        limits.timeout = self.timeout;
-        limits
     }
 }
 
-/// The library looks at the clock between steps. Ending the process also stops a load, or one long step.
-fn watch(timeout: Duration) {
-    let watcher = std::thread::Builder::new().spawn(move || {
-        std::thread::sleep(timeout);
-        let _no_file_is_half_written = files::pause_writing();
-        _ = writeln!(std::io::stderr(), "error: the model took more than {timeout:?}; raise --timeout");
-        std::process::exit(1);
-    });
-    if let Err(cause) = watcher {
-        log::warn!("--timeout is checked only between steps, since no thread could be started: {cause}");
-    }
+/// The limits for the library.
+pub fn current() -> Limits {
+    let mut limits = Limits::default();
+    (limits.max_memory, limits.timeout) = (memory::limit(), UNWATCHED.get().copied());
+    limits
 }
 
 /// A number that is not negative, times the factor of its unit.

@@ -1,22 +1,26 @@
 //! The `pteron` command.
 
 mod array;
+mod claims;
 mod commands;
 mod divergence;
 mod files;
 mod formats;
 mod input;
 mod limits;
+mod memory;
 mod model;
 mod needs;
 mod number;
 mod output;
 mod plugins;
 mod runner;
+mod saving;
 mod selective;
 mod text;
 mod timeline;
 mod warnings;
+mod watchdog;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -29,6 +33,14 @@ use clap::Parser;
 #[command(
     after_help = "The flags of ExecuTorch's executor_runner work too: see `pteron --model_path M --help`."
 )]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    limits: limits::LimitArgs,
+}
+
+#[derive(clap::Subcommand)]
 enum Command {
     /// Run a method, and print or save its outputs
     Run(commands::run::Run),
@@ -52,7 +64,8 @@ enum Command {
     Completions(commands::completions::Completions),
 }
 
-fn execute(command: Command) -> pteron::Result<()> {
+fn execute(Arguments { command, limits }: Arguments) -> pteron::Result<()> {
+    limits.enforce();
     match command {
         Command::Run(command) => command.execute(),
         #[cfg(feature = "generate")]
@@ -70,13 +83,13 @@ fn execute(command: Command) -> pteron::Result<()> {
 
 fn main() -> ExitCode {
     warnings::show();
-    match runner::Runner::from_arguments()
-        .map_or_else(|| execute(Command::parse()), |runner| runner.execute())
-    {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            _ = writeln!(std::io::stderr(), "error: {error}");
-            ExitCode::FAILURE
-        }
+    let result = runner::Runner::from_arguments()
+        .map_or_else(|| execute(Arguments::parse()), |runner| runner.execute());
+    if let Err(error) = &result {
+        // A file that changes under us looks damaged in all sorts of ways.
+        let changed = claims::ensure_unchanged().err();
+        _ = writeln!(std::io::stderr(), "error: {}", changed.as_ref().unwrap_or(error));
     }
+    saving::close();
+    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use pteron::{Method, MethodMeta, Options, Program, Result, bail};
 
-use crate::limits::LimitArgs;
 use crate::plugins::{PluginArgs, backend_option};
+use crate::{claims, limits};
 
 /// A program and its data files.
 #[derive(clap::Args)]
@@ -19,7 +19,12 @@ pub struct ProgramArgs {
 }
 
 impl ProgramArgs {
+    pub fn claim(&self) -> Result<()> {
+        self.data.iter().chain([&self.model]).try_for_each(|path| claims::map(path))
+    }
+
     pub fn open(&self) -> Result<Program> {
+        self.claim()?;
         self.data.iter().try_fold(Program::open(&self.model)?, Program::with_data)
     }
 }
@@ -45,8 +50,6 @@ pub struct MethodArgs {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     #[command(flatten)]
-    limits: LimitArgs,
-    #[command(flatten)]
     pub plugins: PluginArgs,
     /// An option for one backend (repeatable)
     #[arg(long, value_name = "BACKEND:KEY=VALUE", value_parser = backend_option)]
@@ -54,9 +57,27 @@ pub struct MethodArgs {
 }
 
 impl MethodArgs {
+    /// Claims the files that loading reads and writes. Called once, before any work.
+    pub fn claim(&self) -> Result<()> {
+        self.program.claim()?;
+        self.plugins.claim()?;
+        self.weight_cache.iter().try_for_each(|path| claims::write("--weight-cache", path))
+    }
+
+    /// Like [`claim`](Self::claim), with a tokenizer's file, or those of its folder.
+    #[cfg(feature = "generate")]
+    pub fn claim_with_tokenizer(&self, tokenizer: &std::path::Path) -> Result<()> {
+        let inside = std::fs::read_dir(tokenizer).into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_read = |path: &PathBuf| {
+            matches!(&*crate::files::extension(path), "json" | "jinja" | "model")
+                || path.ends_with("tokenizer.bin")
+        };
+        inside.filter(is_read).chain([tokenizer.into()]).try_for_each(|path| claims::read(&path))?;
+        self.claim()
+    }
+
     pub fn options(&self) -> Result<Options> {
-        let options =
-            Options::new().optimize(!self.no_optimize).seed(self.seed).limits(self.limits.enforce());
+        let options = Options::new().optimize(!self.no_optimize).seed(self.seed).limits(limits::current());
         let options = self.weight_cache.iter().fold(options, Options::weight_cache);
         let mut options = options.registry(self.plugins.registry()?);
         for [backend, key, value] in &self.backend_option {

@@ -1,6 +1,7 @@
 //! What a method needs from outside its file, looking inside its delegates too.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use pteron::{DelegateInfo, Limits, MethodMeta, Program};
 use pteron_schema::XnnpackPayload;
@@ -21,49 +22,97 @@ pub struct Needs {
     pub backends: BTreeMap<String, Lowered>,
     /// The keys that must come from `.ptd` files.
     pub external_keys: BTreeSet<String>,
-    /// Delegates may share a payload, which is looked into once so that the work stays linear in the file.
-    seen: HashSet<(usize, usize)>,
 }
 
-impl Needs {
+/// Where a payload lies, and its length.
+type Place = (usize, usize);
+
+enum Contents {
+    Xnnpack {
+        nodes: BTreeMap<&'static str, usize>,
+        keys: BTreeSet<String>,
+    },
+    Nested {
+        forward: Box<MethodMeta>,
+        own_keys: HashSet<String>,
+    },
+    /// A payload that cannot be read adds nothing: loading the method is what reports it.
+    Opaque,
+}
+
+/// Finds the needs of a program's methods. They may share a payload, which is opened once so that the work stays
+/// linear in the file.
+pub struct Survey {
+    own_keys: HashSet<String>,
+    opened: HashMap<Place, Rc<Contents>>,
+    /// The payloads that the present method has counted.
+    seen: HashSet<Place>,
+}
+
+impl Survey {
     /// `program` must have no data files added, or their keys would not count as external.
-    pub fn of(program: &Program, method: &MethodMeta) -> Self {
-        let mut needs = Self::default();
-        needs.add_method(program, method, 0);
+    pub fn new(program: &Program) -> Self {
+        Self { own_keys: keys_in(program), opened: HashMap::new(), seen: HashSet::new() }
+    }
+
+    pub fn needs(&mut self, method: &MethodMeta) -> Needs {
+        let mut needs = Needs::default();
+        self.seen = HashSet::new();
+        needs.external_keys = self.add_method(&mut needs, method, 0);
+        needs.external_keys.retain(|key| !self.own_keys.contains(key));
         needs
     }
 
-    fn add_method(&mut self, program: &Program, method: &MethodMeta, depth: usize) {
+    /// Returns the keys that the method asks its program for.
+    fn add_method(&mut self, needs: &mut Needs, method: &MethodMeta, depth: usize) -> BTreeSet<String> {
         for (name, calls) in method.operators() {
-            *self.operators.entry(name.into()).or_default() += calls;
+            *needs.operators.entry(name.into()).or_default() += calls;
         }
-        self.external_keys.extend(method.external_keys().map(String::from));
-        method.delegates().iter().for_each(|delegate| self.add_delegate(delegate, depth));
-        program.data_keys().for_each(|own| _ = self.external_keys.remove(own));
-    }
-
-    /// A payload that cannot be read adds nothing: loading the method is what reports it.
-    fn add_delegate(&mut self, DelegateInfo { backend, processed, .. }: &DelegateInfo, depth: usize) {
-        let lowered = self.backends.entry(backend.clone()).or_default();
-        lowered.delegates += 1;
-        if !self.seen.insert((processed.as_ptr().addr(), processed.len())) {
-            return;
-        }
-        lowered.payload_bytes += processed.len();
-        if backend == "XnnpackBackend"
-            && let Ok(XnnpackPayload { graph, .. }) = XnnpackPayload::parse(processed)
-        {
-            for node in graph.nodes().unwrap_or_default() {
-                *lowered.nodes.entry(node.op_type().variant_name().unwrap_or("unknown")).or_default() += 1;
+        let mut wanted = BTreeSet::from_iter(method.external_keys().map(String::from));
+        for delegate in method.delegates() {
+            let lowered = needs.backends.entry(delegate.backend.clone()).or_default();
+            let place = (delegate.processed.as_ptr().addr(), delegate.processed.len());
+            lowered.delegates += 1;
+            if !self.seen.insert(place) {
+                continue;
             }
-            let keys = graph.constants().unwrap_or_default().iter().filter_map(|constant| constant.key());
-            self.external_keys.extend(keys.filter(|key| !key.is_empty()).map(String::from));
-        } else if backend == "ExecutorBackend"
-            && depth < Limits::default().max_nesting
-            && let Ok(nested) = Program::from_bytes(processed.clone())
-            && let Ok(forward) = nested.meta("forward")
-        {
-            self.add_method(&nested, &forward, depth + 1);
+            lowered.payload_bytes += delegate.processed.len();
+            match &*Rc::clone(self.opened.entry(place).or_insert_with(|| Rc::new(open(delegate)))) {
+                Contents::Xnnpack { nodes, keys } => {
+                    nodes.iter().for_each(|(kind, count)| *lowered.nodes.entry(kind).or_default() += count);
+                    wanted.extend(keys.iter().cloned());
+                }
+                Contents::Nested { forward, own_keys } if depth < Limits::default().max_nesting => {
+                    let inner = self.add_method(needs, forward, depth + 1);
+                    wanted.extend(inner.into_iter().filter(|key| !own_keys.contains(key)));
+                }
+                _ => {}
+            }
         }
+        wanted
+    }
+}
+
+fn keys_in(program: &Program) -> HashSet<String> {
+    program.data_keys().map(String::from).collect()
+}
+
+fn open(DelegateInfo { backend, processed, .. }: &DelegateInfo) -> Contents {
+    if backend == "XnnpackBackend"
+        && let Ok(XnnpackPayload { graph, .. }) = XnnpackPayload::parse(processed)
+    {
+        let mut nodes = BTreeMap::new();
+        for node in graph.nodes().unwrap_or_default() {
+            *nodes.entry(node.op_type().variant_name().unwrap_or("unknown")).or_default() += 1;
+        }
+        let keys = graph.constants().unwrap_or_default().iter().filter_map(|constant| constant.key());
+        Contents::Xnnpack { nodes, keys: keys.filter(|key| !key.is_empty()).map(String::from).collect() }
+    } else if backend == "ExecutorBackend"
+        && let Ok(nested) = Program::from_bytes(processed.clone())
+        && let Ok(forward) = nested.meta("forward")
+    {
+        Contents::Nested { forward: forward.into(), own_keys: keys_in(&nested) }
+    } else {
+        Contents::Opaque
     }
 }

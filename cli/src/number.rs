@@ -29,9 +29,13 @@ fn is_signed(dtype: DType) -> bool {
 impl Number {
     /// Reads a number as programming languages write it. One too large for a float64 is not infinity, but none.
     pub fn parse(text: &str) -> Option<Self> {
-        let text = text.replace('\u{2212}', "-").to_ascii_lowercase();
+        if text.contains('\u{2212}') {
+            return Self::parse(&text.replace('\u{2212}', "-"));
+        }
         let float = || text.parse().ok().filter(|x: &f64| x.is_finite() || !text.contains(char::is_numeric));
-        text.parse().map(Self::Bool).or(text.parse().map(Self::Int)).ok().or_else(|| float().map(Self::Float))
+        let truth = || ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word));
+        let number = text.parse().ok().map(Self::Int).or_else(|| float().map(Self::Float));
+        number.or_else(|| truth().map(|truth| Self::Bool(truth == 1)))
     }
 
     /// Reads one element's little-endian bytes. Packed and 8-bit float types give their raw bits.

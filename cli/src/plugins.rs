@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use pteron::{Registry, Result, standard_registry};
 
+use crate::claims;
+
 /// Backends and kernels from outside.
 #[derive(clap::Args)]
 pub struct PluginArgs {
@@ -13,7 +15,12 @@ pub struct PluginArgs {
 }
 
 impl PluginArgs {
+    pub fn claim(&self) -> Result<()> {
+        self.plugin.iter().try_for_each(|path| claims::map(path))
+    }
+
     pub fn registry(&self) -> Result<Registry> {
+        self.claim()?;
         let mut registry = standard_registry();
         for path in &self.plugin {
             #[allow(unsafe_code)]

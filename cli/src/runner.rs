@@ -11,12 +11,14 @@ use pteron::{MethodMeta, Options, Result, Value, ValueInfo, ensure};
 use crate::array::Array;
 #[cfg(feature = "tools")]
 use crate::commands::tools::bundled::{DeveloperArgs, is_bundle};
-use crate::files;
 use crate::input::{Call, filled};
+use crate::limits::LimitArgs;
 use crate::model::{ProgramArgs, default_method};
-use crate::output::{Output, summary};
+use crate::output::{Output, Summary};
 use crate::plugins::PluginArgs;
+use crate::saving::{Batch, OutputFile};
 use crate::text::{count, note};
+use crate::{claims, files, limits};
 
 /// Runs a program, with the flags of ExecuTorch's executor_runner
 #[derive(Parser)]
@@ -51,6 +53,8 @@ pub struct Runner {
     #[cfg(feature = "tools")]
     #[command(flatten)]
     developer: DeveloperArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -64,16 +68,24 @@ impl Runner {
     /// Parses the process's arguments, if the first is one of these flags. As in gflags, one dash is as good as two.
     pub fn from_arguments() -> Option<Self> {
         let command = Self::command();
-        let as_flag = |argument: &OsString| {
+        let as_flag = |argument: &OsString| -> Option<OsString> {
             let flag = argument.to_str()?.strip_prefix('-')?.trim_start_matches('-');
             let name = flag.split('=').next();
             command.get_arguments().any(|known| known.get_long() == name).then(|| format!("--{flag}").into())
         };
-        as_flag(&std::env::args_os().nth(1)?)?;
+        // The limits may come before a subcommand too, so they tell nothing.
+        let mut arguments = std::env::args_os().skip(1);
+        let mut first = as_flag(&arguments.next()?)?;
+        while let Some(limit) =
+            first.to_str().filter(|flag| flag.starts_with("--timeout") || flag.starts_with("--max-"))
+        {
+            first = as_flag(&arguments.nth(usize::from(!limit.contains('=')))?)?;
+        }
         Some(Self::parse_from(std::env::args_os().map(|argument| as_flag(&argument).unwrap_or(argument))))
     }
 
     pub fn execute(&self) -> Result<()> {
+        self.limits.enforce();
         // Scripts pass an empty value to mean none.
         let data = self.data_path.iter().filter(|path| !path.is_empty()).map(PathBuf::from).collect();
         let file = ProgramArgs { model: self.model_path.clone(), data };
@@ -82,36 +94,71 @@ impl Runner {
             Ok(threads @ 1..) => Options::new().threads(threads),
             _ => Options::new(),
         };
-        let options = options.registry(self.plugins.registry()?);
+        file.claim()?;
+        self.input_paths().try_for_each(|path| claims::read(path.as_ref()))?;
+        let options = options.limits(limits::current()).registry(self.plugins.registry()?);
+        #[cfg(feature = "tools")]
+        let mut recorder = self.developer.recorder()?;
         #[cfg(feature = "tools")]
         if is_bundle(&file.model) {
-            return self.developer.run_bundle(&file, name, &options);
+            return self.developer.run_bundle(&file, name, &options, recorder);
         }
         let program = file.open()?;
         let name = name.map_or_else(|| default_method(&program, &file, "--method_name"), Ok)?;
+        let meta = program.meta(name)?;
+        let output_files = self.output_files(&meta)?;
         let mut method = program.method_with(name, &options)?;
-        let meta = method.meta().clone();
         let call = self.call(&meta)?;
         let (inputs, start) = (call.values(&meta)?, Instant::now());
         for _ in 1..self.num_executions.get() {
             method.run(&inputs)?;
         }
         #[cfg(feature = "tools")]
-        let mut recorder = self.developer.recorder();
-        #[cfg(feature = "tools")]
         let outputs = recorder.run(&mut method, &inputs)?;
         #[cfg(not(feature = "tools"))]
         let outputs = method.run(&inputs)?;
         let milliseconds = start.elapsed().as_secs_f64() * 1e3;
+        let mut batch = Batch::default();
         #[cfg(feature = "tools")]
-        recorder.finish()?;
+        recorder.finish(&mut batch)?;
+        for (file, value) in output_files.iter().zip(outputs) {
+            match value {
+                Value::Tensor(tensor) => batch.add(file, |out| out.write_all(tensor.bytes()))?,
+                Value::Scalar(scalar) => {
+                    let array = Array::from_scalar(*scalar)?;
+                    batch.add(file, |out| out.write_all(&array.bytes))?;
+                }
+                _ => {}
+            }
+        }
+        batch.commit()?;
         note(format_args!("{} in {milliseconds:.3} ms", count(self.num_executions.get(), "run")));
-        outputs.iter().enumerate().try_for_each(|(position, value)| self.deliver(position, value))
+        for (position, value) in outputs.iter().enumerate().filter(|_| self.print_output != Print::None) {
+            let (output, in_full) = (&Output::new(0, position, value)?, self.print_output == Print::All);
+            files::print(format_args!("output {position}: {}", Summary { output, in_full }))?;
+        }
+        Ok(())
+    }
+
+    fn input_paths(&self) -> impl Iterator<Item = &str> {
+        self.inputs.split(',').filter(|path| !path.is_empty())
+    }
+
+    fn output_files(&self, meta: &MethodMeta) -> Result<Vec<OutputFile>> {
+        let Some(base) = self.output_file.as_ref().filter(|base| !base.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let claim = |position| {
+            let mut path = base.clone();
+            path.push(format!("-{position}.bin"));
+            OutputFile::claim("--output_file", path.as_ref())
+        };
+        (0..meta.outputs().len()).map(claim).collect()
     }
 
     /// The files go to the inputs in order. If there are as many as tensors, the other inputs are skipped.
     fn call(&self, meta: &MethodMeta) -> Result<Call> {
-        let paths: Vec<&str> = self.inputs.split(',').filter(|path| !path.is_empty()).collect();
+        let paths: Vec<&str> = self.input_paths().collect();
         let total = meta.inputs().len();
         ensure!(
             paths.len() <= total,
@@ -152,21 +199,5 @@ impl Runner {
             }
         }
         Ok(call)
-    }
-
-    fn deliver(&self, position: usize, value: &Value) -> Result<()> {
-        if let Some(mut path) = self.output_file.clone().filter(|base| !base.is_empty()) {
-            path.push(format!("-{position}.bin"));
-            match value {
-                Value::Tensor(tensor) => files::write(path.as_ref(), tensor.bytes())?,
-                Value::Scalar(scalar) => files::write(path.as_ref(), &Array::from_scalar(*scalar)?.bytes)?,
-                _ => {}
-            }
-        }
-        if self.print_output == Print::None {
-            return Ok(());
-        }
-        let text = summary(&Output::new(0, position, value)?, self.print_output == Print::All);
-        files::print(format_args!("output {position}: {text}"))
     }
 }

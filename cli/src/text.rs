@@ -18,16 +18,21 @@ pub fn note(message: impl std::fmt::Display) {
     _ = writeln!(std::io::stderr(), "note: {}", printable(&message.to_string()));
 }
 
-/// JSON on a line of its own. The control characters that JSON allows in strings are escaped too.
+/// JSON on a line of its own.
 pub fn json_line(json: impl std::fmt::Display) -> String {
-    let mut line = String::new();
-    for c in json.to_string().chars().chain(['\n']) {
+    json_text(json) + "\n"
+}
+
+/// JSON in which the control characters that it allows in strings are escaped too.
+pub fn json_text(json: impl std::fmt::Display) -> String {
+    let mut text = String::new();
+    for c in json.to_string().chars() {
         match c {
-            '\u{7F}'..='\u{9F}' => line += &format!("\\u{:04x}", u32::from(c)),
-            _ => line.push(c),
+            '\u{7F}'..='\u{9F}' => text += &format!("\\u{:04x}", u32::from(c)),
+            _ => text.push(c),
         }
     }
-    line
+    text
 }
 
 pub fn median(values: &mut [f64]) -> f64 {

@@ -6,8 +6,10 @@
 #[allow(dead_code)]
 mod cli {
     pub mod array;
+    pub mod claims;
     pub mod files;
     pub mod formats;
+    pub mod memory;
     pub mod number;
     pub mod text;
     pub mod input {
@@ -19,7 +21,7 @@ mod cli {
 }
 
 use cli::input::{fit::Target, source};
-use cli::{array, files, formats, number, text};
+use cli::{array, claims, files, formats, memory, number, text};
 use pteron::{DType, DimOrder, Scalar, TensorInfo, ValueInfo};
 
 const EXTENSIONS: [&str; 8] = ["", "bin", "csv", "json", "npy", "npz", "png", "safetensors"];
@@ -44,7 +46,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let target = Target { info: &info, shape, place: "", normalize: None, seed: 0 };
         if let Ok(Some(array)) = target.fit(source) {
             // What is read can be written, and comes back the same.
-            if let Ok(saved) = formats::npy::write(&array) {
+            let mut saved = Vec::new();
+            if formats::npy::write(&array, &mut saved).is_ok() {
                 assert_eq!(formats::npy::read(&saved.into()).unwrap().shape, array.shape);
             }
         }

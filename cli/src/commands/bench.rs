@@ -8,10 +8,10 @@ use std::time::Instant;
 use pteron::Result;
 use serde_json::json;
 
-use crate::files;
 use crate::input::InputArgs;
 use crate::model::MethodArgs;
 use crate::text::{json_line, median};
+use crate::{files, memory};
 
 #[derive(clap::Args)]
 pub struct Bench {
@@ -37,6 +37,8 @@ pub fn goes_on(iterations: Option<NonZeroUsize>, done: usize, start: Instant, se
 
 impl Bench {
     pub fn execute(&self) -> Result<()> {
+        self.model.claim()?;
+        self.inputs.claim()?;
         let calls = self.inputs.read(&self.model)?;
         // Restarts the peak, which decoding the inputs may have raised.
         _ = std::fs::write("/proc/self/clear_refs", "5");
@@ -85,9 +87,6 @@ fn milliseconds(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-/// A line of Linux's account of this process. Other systems give nothing.
 fn memory_mb(field: &str) -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?;
-    Some(kib.parse::<f64>().ok()? / 1024.0)
+    Some(memory::in_use(field)? as f64 / f64::from(1 << 20))
 }

@@ -1,13 +1,13 @@
 //! `pteron check`
 
-use pteron::{Limits, Method, Result, Value, bail};
+use pteron::{Method, Result, Value, bail};
 
 use crate::array::Array;
 use crate::divergence::{Compared, Comparison, Difference, Recording};
-use crate::files;
 use crate::input::InputArgs;
 use crate::model::MethodArgs;
 use crate::text::count;
+use crate::{files, memory};
 
 #[derive(clap::Args)]
 #[command(mut_arg("no_optimize", |arg| arg.hide(true)))]
@@ -28,6 +28,8 @@ pub fn share(text: &str) -> Result<f64, &'static str> {
 
 impl Check {
     pub fn execute(&self) -> Result<()> {
+        self.model.claim()?;
+        self.inputs.claim()?;
         let program = self.model.program.open()?;
         let load = |optimize| {
             program.method_with(self.model.name(&program)?, &self.model.options()?.optimize(optimize))
@@ -69,7 +71,7 @@ impl Agreement {
         tolerance: Option<f64>,
     ) -> Result<()> {
         let copy = |values: &[Value]| values.iter().map(Array::from_value).collect::<Result<Vec<_>>>();
-        let mut recording = Recording::new(Limits::default().max_memory / 2);
+        let mut recording = Recording::new(memory::ceiling() / 2);
         let got = optimised.run_traced(inputs, &mut recording).and_then(copy);
         let mut comparison = Comparison::new(recording, tolerance);
         let expected = plain.run_traced(inputs, &mut comparison).and_then(copy);

@@ -16,7 +16,7 @@ impl Completions {
     pub fn execute(&self) -> Result<()> {
         // The generator panics if it cannot write, so it is not given stdout.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Command::command(), "pteron", &mut script);
+        clap_complete::generate(self.shell, &mut crate::Arguments::command(), "pteron", &mut script);
         files::print(String::from_utf8_lossy(&script))
     }
 }

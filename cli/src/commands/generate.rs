@@ -50,6 +50,7 @@ fn up_to(text: &str, most: f32) -> Option<f32> {
 
 impl Generate {
     pub fn execute(&self) -> Result<()> {
+        self.model.claim_with_tokenizer(&self.tokenizer)?;
         let program = self.model.program.open()?;
         let (model, tokenizer) = std::thread::scope(|scope| {
             let tokenizer = scope.spawn(|| Tokenizer::open(&self.tokenizer));

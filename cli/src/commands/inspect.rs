@@ -7,10 +7,10 @@ use pteron::{DimOrder, FileSizes, MethodMeta, Program, Registry, Result, ValueIn
 use serde_json::{Value, json};
 
 use crate::model::ProgramArgs;
-use crate::needs::Needs;
+use crate::needs::{Needs, Survey};
 use crate::plugins::PluginArgs;
 use crate::text::{count, json_line, printable, size, table};
-use crate::{files, formats};
+use crate::{claims, files, formats};
 
 /// How many external keys the text names; the JSON has them all.
 const KEYS_SHOWN: usize = 8;
@@ -37,19 +37,22 @@ struct Provided<'a> {
 
 impl Inspect {
     pub fn execute(&self) -> Result<()> {
-        let (program, with_data) = (Program::open(&self.program.model)?, self.program.open()?);
+        self.program.claim()?;
+        let program = Program::open(&self.program.model)?;
+        let with_data = self.program.data.iter().try_fold(program.clone(), Program::with_data)?;
         let provided = Provided { registry: self.plugins.registry()?, keys: with_data.data_keys().collect() };
         let metas = match &self.method {
             Some(name) => vec![program.meta(name)?],
             None => program.method_names().map(|name| program.meta(name)).collect::<Result<_>>()?,
         };
-        let (sizes, methods) =
-            (program.file_sizes(), metas.iter().map(|meta| (meta, Needs::of(&program, meta))));
+        let (sizes, mut survey) = (program.file_sizes(), Survey::new(&program));
+        let methods = metas.iter().map(|meta| (meta, survey.needs(meta)));
 
         if self.json {
             let mut bytes = Value::from_iter(parts(&sizes));
             bytes["total"] = sizes.total.into();
             let methods = Value::from_iter(methods.map(|(meta, needs)| provided.json(meta, &needs)));
+            claims::ensure_unchanged()?;
             return files::print(json_line(format_args!(
                 "{:#}",
                 json!({ "file_bytes": bytes, "methods": methods })
@@ -61,6 +64,7 @@ impl Inspect {
         });
         let (name, total) = (printable(&self.program.model.to_string_lossy()), size(sizes.total as u64));
         let methods: String = methods.map(|(meta, needs)| provided.text(meta, &needs)).collect();
+        claims::ensure_unchanged()?;
         files::print(format_args!(
             "{name}: {total}, {}\n{}{methods}",
             count(metas.len(), "method"),

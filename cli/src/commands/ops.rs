@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use pteron::{Program, Result, standard_registry};
 use serde_json::json;
 
-use crate::needs::Needs;
+use crate::needs::Survey;
 use crate::text::{json_line, printable};
-use crate::{files, selective};
+use crate::{claims, files, selective};
 
 #[derive(clap::Args)]
 pub struct Ops {
@@ -56,11 +56,14 @@ fn containing(text: &str) -> Names {
 
 /// By any of its methods.
 fn needed_by(model: &Path) -> Result<Names> {
+    claims::map(model)?;
     let (program, (mut operators, mut backends)) = (Program::open(model)?, Names::default());
+    let mut survey = Survey::new(&program);
     for method in program.method_names() {
-        let needs = Needs::of(&program, &program.meta(method)?);
+        let needs = survey.needs(&program.meta(method)?);
         operators.extend(needs.operators.into_keys());
         backends.extend(needs.backends.into_keys());
     }
+    claims::ensure_unchanged()?;
     Ok((operators, backends))
 }

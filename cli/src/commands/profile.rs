@@ -1,6 +1,7 @@
 //! `pteron profile`
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -10,9 +11,11 @@ use serde_json::{Value, json};
 
 use super::bench::goes_on;
 use crate::files;
+use crate::formats::json::write_list;
 use crate::input::InputArgs;
 use crate::model::MethodArgs;
-use crate::text::{count, json_line, median, table};
+use crate::saving::{OutputFile, save};
+use crate::text::{count, median, table};
 use crate::timeline::{MAX_STEPS, Span, Step, Timeline};
 
 #[derive(clap::Args)]
@@ -98,13 +101,16 @@ struct Report<'a> {
 
 impl Profile {
     pub fn execute(&self) -> Result<()> {
+        self.model.claim()?;
+        self.inputs.claim()?;
+        let trace_file = self.trace.as_ref().map(|path| OutputFile::claim("--trace", path)).transpose()?;
         let timeline = self.measure()?;
-        if let Some(path) = &self.trace {
-            files::write(path, trace(&timeline).to_string().as_bytes())?;
+        if let Some(file) = &trace_file {
+            save(file, |out| trace(&timeline, out))?;
         }
         let mut report = Report::new(&timeline);
         if self.json {
-            return files::print(json_line(report.json()));
+            return files::print_with(|out| report.json(out)).map(drop);
         }
         if !self.all {
             report.steps.sort_by(|a, b| b.1.min_ms.total_cmp(&a.1.min_ms));
@@ -177,7 +183,8 @@ impl<'a> Report<'a> {
         )
     }
 
-    fn json(&self) -> Value {
+    /// Written step by step, since a tree of them all would take a kilobyte for each.
+    fn json(&self, out: &mut dyn Write) -> io::Result<()> {
         let total = &self.total;
         let steps = self.steps.iter().map(|(step, cost)| {
             let Step { path, name, inputs, outputs, flops, .. } = step;
@@ -189,13 +196,17 @@ impl<'a> Report<'a> {
             .operators
             .iter()
             .map(|(name, cost)| cost.json(total, json!({ "name": name, "steps": cost.steps })));
-        let (steps, operators) = (Value::from_iter(steps), Value::from_iter(operators));
-        total.json(total, json!({ "runs": self.runs, "steps": steps, "operators": operators }))
+        let head = total.json(total, json!({ "runs": self.runs })).to_string();
+        write!(out, "{},\"operators\":", head.trim_end_matches('}'))?;
+        write_list(operators, out)?;
+        write!(out, ",\"steps\":")?;
+        write_list(steps, out)?;
+        writeln!(out, "}}")
     }
 }
 
 /// The fastest run in the Trace Event format, whose times are microseconds.
-fn trace(timeline: &Timeline) -> Value {
+fn trace(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
     let spans = timeline.fastest.iter().flat_map(|(spans, _)| spans);
     let events = spans.map(|Span { step: (position, index), start, duration }| {
         let step = &timeline.positions[*position][*index];
@@ -205,5 +216,7 @@ fn trace(timeline: &Timeline) -> Value {
             "args": { "instruction": step.path, "shapes": step.shapes(), "flops": step.flops },
         })
     });
-    json!({ "traceEvents": Value::from_iter(events), "displayTimeUnit": "ns" })
+    write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":")?;
+    write_list(events, out)?;
+    write!(out, "}}")
 }

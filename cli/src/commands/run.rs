@@ -7,6 +7,7 @@ use super::tools::bundled::{DeveloperArgs, is_bundle};
 use crate::input::InputArgs;
 use crate::model::MethodArgs;
 use crate::output::{Output, OutputArgs};
+use crate::saving::Batch;
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -23,6 +24,11 @@ pub struct Run {
 
 impl Run {
     pub fn execute(&self) -> Result<()> {
+        self.model.claim()?;
+        self.inputs.claim()?;
+        let files = self.outputs.claim()?;
+        #[cfg(feature = "tools")]
+        let mut recorder = self.developer.recorder()?;
         #[cfg(feature = "tools")]
         if is_bundle(&self.model.program.model) {
             let is_plain = !self.inputs.are_given() && !self.outputs.are_asked_for();
@@ -35,15 +41,14 @@ impl Run {
                 &self.model.program,
                 self.model.method.as_deref(),
                 &self.model.options()?,
+                recorder,
             );
         }
-        #[cfg(feature = "tools")]
-        let mut recorder = self.developer.recorder();
         let mut method = self.model.load()?;
         let meta = method.meta().clone();
         let calls = self.inputs.read_for(&meta, self.model.seed, "ones")?;
-        let (destination, mut outputs) = (self.outputs.prepare(&meta, calls.len())?, Vec::new());
-        for (index, call) in calls.iter().enumerate() {
+        let (destination, mut outputs) = (self.outputs.prepare(files, &meta, calls.len())?, Vec::new());
+        for (index, call) in calls.into_iter().enumerate() {
             #[cfg(feature = "tools")]
             let results = recorder.run(&mut method, &call.values(&meta)?)?;
             #[cfg(not(feature = "tools"))]
@@ -52,8 +57,11 @@ impl Run {
                 outputs.push(Output::new(index, position, value)?);
             }
         }
+        let mut batch = Batch::default();
+        destination.save(&outputs, &mut batch)?;
         #[cfg(feature = "tools")]
-        recorder.finish()?;
-        destination.deliver(&outputs)
+        recorder.finish(&mut batch)?;
+        batch.commit()?;
+        destination.print(&outputs)
     }
 }

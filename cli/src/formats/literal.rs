@@ -1,6 +1,6 @@
 //! Nested lists of numbers, as JSON, Python and NumPy's `print` write them.
 
-use pteron::{MAX_RANK, Result, bail, ensure, error};
+use pteron::{MAX_RANK, Result, ensure, error};
 
 use crate::number::Number;
 use crate::text::excerpt;
@@ -9,25 +9,37 @@ use crate::text::excerpt;
 #[derive(Debug, PartialEq)]
 pub struct Numbers {
     pub shape: Vec<usize>,
-    pub values: Vec<Number>,
+    /// Checked, and read again once the dtype is known: that takes far less memory than a list of [`Number`]s.
+    text: String,
+}
+
+impl Numbers {
+    pub fn values(&self) -> impl Iterator<Item = Number> {
+        self.text.split(ends_word).filter(|word| !word.is_empty()).filter_map(number)
+    }
+}
+
+fn ends_word(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '[' | ']' | ',')
+}
+
+/// Both quotes must be there, or "1,5" would be two numbers.
+fn number(word: &str) -> Option<Number> {
+    Number::parse(word.strip_prefix('"').and_then(|word| word.strip_suffix('"')).unwrap_or(word))
 }
 
 pub fn parse(text: &str) -> Result<Numbers> {
-    let (mut rest, mut values) = (text.trim(), Vec::new());
-    let shape = item(&mut rest, &mut values, 0)?;
+    let mut rest = text.trim();
+    let shape = item(&mut rest, 0)?;
     ensure!(rest.is_empty(), InvalidInput, "{} follows the end of the list", excerpt(rest));
-    Ok(Numbers { shape, values })
+    Ok(Numbers { shape, text: text.into() })
 }
 
 /// Reads one number or list, and the spaces after it. Returns its shape.
-fn item(rest: &mut &str, values: &mut Vec<Number>, depth: usize) -> Result<Vec<usize>> {
+fn item(rest: &mut &str, depth: usize) -> Result<Vec<usize>> {
     if !skip(rest, '[') {
-        let end = rest.find(|c: char| c.is_whitespace() || "[],".contains(c)).unwrap_or(rest.len());
-        let (word, after) = rest.split_at(end);
-        let Some(number) = Number::parse(word.trim_matches('"')) else {
-            bail!(InvalidInput, "expected a number at {}", excerpt(rest))
-        };
-        values.push(number);
+        let (word, after) = rest.split_at(rest.find(ends_word).unwrap_or(rest.len()));
+        ensure!(number(word).is_some(), InvalidInput, "expected a number at {}", excerpt(rest));
         *rest = after.trim_start();
         return Ok(Vec::new());
     }
@@ -35,7 +47,7 @@ fn item(rest: &mut &str, values: &mut Vec<Number>, depth: usize) -> Result<Vec<u
     let (mut count, mut inner, mut has_commas) = (0, None, None);
     while !skip(rest, ']') {
         ensure!(!rest.is_empty(), InvalidInput, "a closing ] is missing; in a shell, put the list in quotes");
-        let shape = item(rest, values, depth + 1)?;
+        let shape = item(rest, depth + 1)?;
         let first = inner.get_or_insert_with(|| shape.clone());
         ensure!(
             *first == shape,

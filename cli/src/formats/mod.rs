@@ -2,15 +2,20 @@
 
 pub mod json;
 pub mod literal;
+pub mod names;
 pub mod npy;
 #[cfg(feature = "npz")]
 pub mod npz;
 pub mod numerals;
+pub mod pictures;
+mod rows;
 pub mod safetensors;
 pub mod table;
 
 #[cfg(not(feature = "npz"))]
 pub mod npz {
+    use std::io::{self, Write};
+
     use pteron::{Bytes, Result, bail};
 
     use crate::array::Array;
@@ -19,7 +24,7 @@ pub mod npz {
         bail!(Unsupported, "this build lacks the `npz` feature")
     }
 
-    pub fn write(_: &[(String, Array)]) -> Result<Vec<u8>> {
-        bail!(Unsupported, "this build lacks the `npz` feature")
+    pub fn write(_: &[(String, Array)], _: &mut dyn Write) -> io::Result<()> {
+        Err(io::Error::other("this build lacks the `npz` feature"))
     }
 }

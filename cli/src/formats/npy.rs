@@ -1,5 +1,7 @@
 //! NumPy's `.npy` files.
 
+use std::io::{self, Write};
+
 use pteron::{Bytes, DType, DimOrder, Result, bail, ensure, error};
 
 use crate::array::Array;
@@ -90,15 +92,15 @@ pub fn read(file: &Bytes) -> Result<Array> {
     }
 }
 
-pub fn write(array: &Array) -> Result<Vec<u8>> {
+pub fn write(array: &Array, out: &mut dyn Write) -> io::Result<()> {
     let Some((_, code)) = DTYPES.iter().find(|(dtype, _)| *dtype == array.dtype) else {
         let wider = match array.dtype {
             DType::BF16 => DType::F32,
             DType::Complex32 => DType::Complex64,
-            other => bail!(Unsupported, "NumPy has no {other}; use .safetensors or .bin"),
+            other => return Err(io::Error::other(format!("NumPy has no {other}; use .safetensors or .bin"))),
         };
         note(format_args!("NumPy has no {}, so it is saved as {wider}", array.dtype));
-        return write(&array.convert(wider)?);
+        return write(&array.convert(wider).map_err(io::Error::other)?, out);
     };
     let order = if array.dtype.size() == 1 { '|' } else { '<' };
     let sizes: String = array.shape.iter().map(|size| format!("{size}, ")).collect();
@@ -106,5 +108,6 @@ pub fn write(array: &Array) -> Result<Vec<u8>> {
     // The data starts at a multiple of 64, after 10 bytes of preamble and a newline.
     let width = (header.len() + 11).next_multiple_of(64) - 11;
     let header = format!("{header:width$}\n");
-    Ok([MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), &array.bytes].concat())
+    let parts = [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), &array.bytes];
+    parts.into_iter().try_for_each(|part| out.write_all(part))
 }

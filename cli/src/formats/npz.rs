@@ -1,13 +1,16 @@
 //! NumPy's `.npz` files: zip archives of `.npy` files.
 
-use std::io::{Cursor, Read, Write};
+use std::io::{self, Cursor, Read, Write};
+use std::mem::ManuallyDrop;
 
 use pteron::{Bytes, Error, Result, ensure, error};
+use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::npy;
 use crate::array::Array;
+use crate::memory;
 
 /// How much larger than the archive its contents may be, so that a small file cannot fill the memory.
 const MAX_GROWTH: u64 = 512 << 20;
@@ -17,7 +20,7 @@ pub fn read(file: &Bytes) -> Result<Vec<(String, Array)>> {
         error!(InvalidInput, "it is not a whole .npz file ({why}); save it again with numpy.savez")
     }
     let mut archive = ZipArchive::new(Cursor::new(&file[..])).map_err(damaged)?;
-    let (mut arrays, mut allowance) = (Vec::new(), file.len() as u64 + MAX_GROWTH);
+    let (mut arrays, mut allowance, mut unpacked) = (Vec::new(), file.len() as u64 + MAX_GROWTH, 0u64);
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(damaged)?;
         let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
@@ -29,6 +32,8 @@ pub fn read(file: &Bytes) -> Result<Vec<(String, Array)>> {
         let Some(name) = path.strip_suffix(".npy").filter(|name| !name.starts_with("__MACOSX")) else {
             continue;
         };
+        unpacked = unpacked.saturating_add(entry.size().min(allowance));
+        memory::ensure_allowed(unpacked)?;
         let mut bytes = Vec::new();
         allowance -= entry.take(allowance).read_to_end(&mut bytes).map_err(damaged)? as u64;
         ensure!(allowance > 0, Limit, "it unpacks to over 512 MB more than its size; save it uncompressed");
@@ -38,15 +43,14 @@ pub fn read(file: &Bytes) -> Result<Vec<(String, Array)>> {
     Ok(arrays)
 }
 
-pub fn write(arrays: &[(String, Array)]) -> Result<Vec<u8>> {
-    fn failed(why: impl std::fmt::Display) -> Error {
-        error!(Io, "cannot make an .npz file: {why}")
-    }
-    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+pub fn write(arrays: &[(String, Array)], out: &mut dyn Write) -> io::Result<()> {
+    // Dropped after a failure, it would write on, and print an error of its own.
+    let mut archive = ManuallyDrop::new(ZipWriter::new_stream(out));
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+    let failed = |why| if let ZipError::Io(why) = why { why } else { io::Error::other(why) };
     for (name, array) in arrays {
         archive.start_file(format!("{name}.npy"), options).map_err(failed)?;
-        archive.write_all(&npy::write(array)?).map_err(failed)?;
+        npy::write(array, &mut *archive)?;
     }
-    Ok(archive.finish().map_err(failed)?.into_inner())
+    ManuallyDrop::into_inner(archive).finish().map(drop).map_err(failed)
 }

@@ -13,7 +13,9 @@ pub fn readings(cell: &str) -> [Option<Number>; 2] {
 fn read(cell: &str, decimal: char, thousands: char) -> Option<Number> {
     let (whole, fraction) = cell.split_at(cell.find(decimal).unwrap_or(cell.len()));
     let is_separator = |c: char| c == thousands || SPACERS.contains(&c);
-    if fraction.contains(is_separator) {
+    // "1," and ",5" are two cells, of which one is empty.
+    let is_lopsided = fraction == "," || (whole.is_empty() && fraction.starts_with(','));
+    if is_lopsided || fraction.contains(is_separator) {
         return None;
     }
     if whole.contains(is_separator) {

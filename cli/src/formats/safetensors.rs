@@ -1,7 +1,10 @@
 //! Safetensors files.
 
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
 use pteron::{Bytes, DType, Result, error};
-use safetensors::tensor::TensorView;
+use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 
 use crate::array::Array;
@@ -47,13 +50,23 @@ pub fn read(file: &Bytes) -> Result<Vec<(String, Array)>> {
     Ok(arrays)
 }
 
-pub fn write(arrays: &[(String, Array)]) -> Result<Vec<u8>> {
-    let failed = |why| error!(Io, "cannot make a safetensors file: {why}");
-    let views = arrays.iter().map(|(name, array)| {
-        let known = DTYPES.iter().find(|(ours, _)| *ours == array.dtype);
-        let (_, dtype) =
-            known.ok_or_else(|| error!(Unsupported, "safetensors cannot hold {}; use .npz", array.dtype))?;
-        Ok((name, TensorView::new(*dtype, array.shape.clone(), &array.bytes).map_err(failed)?))
-    });
-    safetensors::serialize(views.collect::<Result<Vec<_>>>()?, None).map_err(failed)
+/// The crate's own writers want a path, or a copy of everything.
+pub fn write(arrays: &[(String, Array)], out: &mut dyn Write) -> io::Result<()> {
+    // With the widest elements first, all are aligned.
+    let mut arrays = Vec::from_iter(arrays);
+    arrays.sort_by_key(|(_, array)| Reverse(array.dtype.size()));
+    let (mut entries, mut end) = (Vec::new(), 0);
+    for (name, array) in &arrays {
+        let Some(&(_, dtype)) = DTYPES.iter().find(|(ours, _)| *ours == array.dtype) else {
+            return Err(io::Error::other(format!("safetensors cannot hold {}; use .npz", array.dtype)));
+        };
+        let data_offsets = (end, end + array.bytes.len());
+        entries.push((name.clone(), TensorInfo { dtype, shape: array.shape.clone(), data_offsets }));
+        end = data_offsets.1;
+    }
+    let mut header = serde_json::to_vec(&Metadata::new(None, entries).map_err(io::Error::other)?)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    out.write_all(&(header.len() as u64).to_le_bytes())?;
+    out.write_all(&header)?;
+    arrays.iter().try_for_each(|(_, array)| out.write_all(&array.bytes))
 }

@@ -1,13 +1,11 @@
 //! Rows of numbers, as spreadsheets, pandas and `numpy.savetxt` write them.
 
-use pteron::{Result, bail, ensure, error};
+use pteron::{Result, bail, ensure};
 
 use super::numerals::readings;
+use super::rows::{self, Row, declared_delimiter, is_number};
 use crate::number::Number;
 use crate::text::{count, excerpt};
-
-/// What stands for a missing value, and so is never a header.
-const MISSING: [&str; 8] = ["na", "n/a", "#n/a", "null", "none", "-", "?", "missing"];
 
 pub struct Table {
     pub rows: usize,
@@ -15,11 +13,13 @@ pub struct Table {
     pub values: Vec<Number>,
     /// What was left out or assumed, for the user to be told.
     pub remarks: Vec<String>,
+    pub gaps: Vec<Gap>,
 }
 
-struct Row {
-    line: usize,
-    cells: Vec<String>,
+/// Rows or columns that were passed over, but that could also be missing values. Only the input's shape can tell.
+pub struct Gap {
+    pub what: String,
+    pub is_column: bool,
 }
 
 /// The characters that may separate the cells, the likeliest first. A space stands for any run of blanks.
@@ -29,40 +29,53 @@ pub fn delimiters(text: &str) -> Vec<char> {
     }
     // Titles and comments may hold any punctuation, so only the last row of numbers has a say.
     let is_data = |line: &&str| line.contains(char::is_numeric) && !line.starts_with('#');
-    let last = text.lines().map(str::trim).rfind(is_data).unwrap_or(text.trim());
-    let unquoted: String = last.split('"').step_by(2).collect();
+    let last = text.lines().rfind(|line| is_data(&line.trim())).unwrap_or(text.trim());
+    let unquoted: String = last.trim().split('"').step_by(2).collect();
     match [';', '|', '\t', ',', ' '].into_iter().find(|&mark| unquoted.contains(mark)) {
         Some('\t') if unquoted.contains(",\t") => vec![','],
         // Commas may instead be decimal marks, in one column or between blanks.
         Some(',') => vec![',', '\t', ' '],
         Some(mark) => vec![mark],
+        None if last.contains('\t') => vec!['\t'],
         None => vec![',', '\t'],
     }
 }
 
-/// Excel's `sep=;` line.
-fn declared_delimiter(text: &str) -> Option<char> {
-    text.trim_start_matches('"').strip_prefix("sep=")?.chars().next().filter(char::is_ascii)
-}
-
 pub fn read(text: &str, delimiter: char) -> Result<Table> {
-    let (mut rows, mut remarks) = (split(text, delimiter)?, Vec::new());
+    let (all, mut remarks) = (rows::split(text, delimiter)?, Vec::new());
+    let mut rows: Vec<&Row> = all.iter().filter(|row| row.holds_values()).collect();
     let may_have_index = rows.last().is_some_and(|row| !row.cell(0).is_empty());
-    let headings = rows.iter().take_while(|row| is_heading(row, may_have_index)).count();
+    let headings = rows.iter().take_while(|row| row.is_heading(may_have_index)).count();
     ensure!(headings < rows.len(), InvalidInput, "it holds no numbers");
     let header = rows.drain(..headings).next_back();
     let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     // A column with a heading counts even if it is empty, unless the heading is a title that stands alone.
-    let named = header.iter().filter(|row| row.cells.iter().filter(|cell| !cell.is_empty()).count() > 1);
-    let is_used = |&column: &usize| rows.iter().chain(named.clone()).any(|row| !row.cell(column).is_empty());
+    let named = header.filter(|row| row.filled().count() > 1);
+    let is_used = |&column: &usize| rows.iter().chain(&named).any(|row| !row.cell(column).is_empty());
     ensure!(width.saturating_mul(rows.len()) <= 16 * text.len(), InvalidInput, "its rows differ in length");
     let mut columns: Vec<usize> = (0..width).filter(is_used).collect();
+    let mut gaps = Vec::new();
+    let unfilled = match named {
+        // Words between spaces may be any title.
+        Some(_) if delimiter == ' ' => None,
+        Some(header) => (width..header.cells.len()).find(|&column| !header.cell(column).is_empty()),
+        None => (0..width).find(|column| columns.binary_search(column).is_err()),
+    };
+    gaps.extend(
+        unfilled.map(|column| Gap { what: format!("column {} is empty", column + 1), is_column: true }),
+    );
     if let Some(header) = header {
         remarks.push(format!("skipped {} of headings", count(headings, "line")));
         let has_gap = header.cell(0).is_empty() && header.cells.len() == width;
         if has_gap && columns.len() > 1 && columns[0] == 0 {
-            remarks.push("skipped the first column, an index without a heading".into());
             columns.remove(0);
+            let is_fraction =
+                |row: &&Row| matches!(readings(row.cell(0)), [Some(Number::Float(_)), _] | [None, Some(_)]);
+            if rows.iter().any(is_fraction) {
+                gaps.push(Gap { what: "the heading of column 1 is empty".into(), is_column: true });
+            } else {
+                remarks.push("skipped the first column, an index without a heading".into());
+            }
         }
         // Two headings over cells such as 1,5 show that the comma separates.
         ensure!(
@@ -70,6 +83,13 @@ pub fn read(text: &str, delimiter: char) -> Result<Table> {
             InvalidInput,
             "it has two columns"
         );
+    }
+    let below_header = all.iter().filter(|row| header.is_none_or(|header| row.line > header.line));
+    gaps.extend(missing_row(below_header.clone(), width));
+    let is_like_data =
+        |row: &Row| row.line > rows[0].line || (delimiter != ' ' && row.filled().any(is_number));
+    if let comments @ 1.. = below_header.filter(|row| row.is_comment() && is_like_data(row)).count() {
+        remarks.push(format!("skipped {} among the rows", count(comments, "comment")));
     }
 
     let mut cells = Vec::new();
@@ -90,54 +110,23 @@ pub fn read(text: &str, delimiter: char) -> Result<Table> {
     if columns.len() == 1 && delimiter == '\t' && cells.iter().any(|(_, cell)| cell.contains(',')) {
         remarks.push("read one number from each line, commas included".into());
     }
-    Ok(Table { rows: rows.len(), columns: columns.len(), values, remarks })
+    Ok(Table { rows: rows.len(), columns: columns.len(), values, remarks, gaps })
 }
 
-impl Row {
-    fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).map_or("", String::as_str)
-    }
-}
-
-/// The rows that hold anything, without comments.
-fn split(text: &str, delimiter: char) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    if delimiter == ' ' {
-        let cells =
-            |line: &str| line.split_ascii_whitespace().map(|cell| cell.trim_matches('"').into()).collect();
-        rows.extend(text.lines().zip(1..).map(|(text, line)| Row { line, cells: cells(text) }));
-    } else {
-        let mut format = csv::ReaderBuilder::new();
-        format.delimiter(delimiter as u8).has_headers(false).flexible(true);
-        for record in format.from_reader(text.as_bytes()).records() {
-            let record = record.map_err(|why| error!(InvalidInput, "{why}"))?;
-            // The reader's position is before any blank lines.
-            let (line, byte) =
-                record.position().map_or((1, 0), |at| (at.line() as usize, at.byte() as usize));
-            let line = line + text.bytes().skip(byte).take_while(|&byte| byte == b'\n').count();
-            let cells = record.iter().map(|cell| cell.trim().trim_matches('"').into());
-            rows.push(Row { line, cells: cells.collect() });
+/// The first row of empty cells. In a single column, a spreadsheet writes one as a blank line.
+fn missing_row<'a>(rows: impl Iterator<Item = &'a Row>, width: usize) -> Option<Gap> {
+    let mut is_after_comment = false;
+    for row in rows {
+        let is_empty = match row.cells[..] {
+            [] => width == 1 && !is_after_comment,
+            _ => row.filled().next().is_none(),
+        };
+        if is_empty {
+            return Some(Gap { what: format!("line {} is empty", row.line), is_column: false });
         }
+        is_after_comment = row.is_comment();
     }
-    // Spreadsheets write errors as #N/A and #DIV/0!, which are not comments.
-    let is_comment = |cell: &str| cell.starts_with('#') && !cell.ends_with(['!', '?']) && cell != "#N/A";
-    rows.retain(|row| row.cells.iter().any(|cell| !cell.is_empty()) && !is_comment(row.cell(0)));
-    rows.drain(..usize::from(declared_delimiter(text).is_some()).min(rows.len()));
-    Ok(rows)
-}
-
-fn is_number(cell: &str) -> bool {
-    readings(cell) != [None, None]
-}
-
-fn is_heading(row: &Row, may_have_index: bool) -> bool {
-    let is_word = |cell: &String| {
-        let is_mistyped = cell.starts_with(|c: char| !c.is_alphabetic()) && cell.contains(char::is_numeric);
-        !is_number(cell) && !is_mistyped && !MISSING.contains(&cell.to_lowercase().as_str())
-    };
-    // pandas numbers the columns that have no names, after a gap above the index.
-    let is_numbered = || row.cells.iter().skip(1).zip(0..).all(|(cell, number)| cell.parse() == Ok(number));
-    row.cells.iter().all(is_word) || (may_have_index && row.cell(0).is_empty() && is_numbered())
+    None
 }
 
 /// Reads every cell with the one decimal mark that the file's cells agree on.

@@ -5,7 +5,6 @@ use pteron::{DType, Result, Scalar, TensorInfo, ValueInfo, bail, ensure};
 use super::normalize::Normalize;
 use super::source::{Fill, Source};
 use crate::array::{Array, count};
-use crate::formats::literal::Numbers;
 use crate::formats::table::{self, Table};
 use crate::number::Number;
 use crate::text::note;
@@ -58,10 +57,13 @@ impl Target<'_> {
                 let array = self.convert(array, dtype)?;
                 Array::new(dtype, own_or_given(array.shape)?, array.bytes)
             }
-            Source::Numbers(Numbers { shape, values }) if !shape.is_empty() => {
-                Array::from_numbers(dtype, own_or_given(shape)?, values.into_iter())
+            Source::Numbers(numbers) if numbers.shape.is_empty() => {
+                Array::from_numbers(dtype, self.arrange(1, 1, info)?, numbers.values())
             }
-            Source::Numbers(Numbers { values, .. }) | Source::List(values) => {
+            Source::Numbers(numbers) => {
+                Array::from_numbers(dtype, own_or_given(numbers.shape.clone())?, numbers.values())
+            }
+            Source::List(values) => {
                 Array::from_numbers(dtype, self.arrange(1, values.len(), info)?, values.into_iter())
             }
             Source::Table(text) => {
@@ -102,7 +104,7 @@ impl Target<'_> {
     }
 
     fn table(&self, text: &str, delimiter: char, info: &TensorInfo) -> Result<Array> {
-        let Table { rows, columns, values, remarks } = table::read(text, delimiter)?;
+        let Table { rows, columns, values, remarks, gaps } = table::read(text, delimiter)?;
         let shape = self.arrange(rows, columns, info);
         let (first, rest) = values.split_at(columns);
         let counts_up = rows > 1 && columns > 1 && first.iter().zip(0..).all(|(x, n)| *x == Number::Int(n));
@@ -114,7 +116,24 @@ impl Target<'_> {
             "its first row, 0 to {}, may be data or pandas' headings; save it with header=False, or give the @SHAPE",
             columns - 1
         );
+        // What was passed over cannot be data if the rest fills all the room that there is.
+        let is_full = self.shape.is_some() || values.len() == count(info.shape());
+        let is_as_wide = match Vec::from_iter(info.shape().iter().filter(|&&size| size != 1))[..] {
+            [_] if rows > 1 => true,
+            ref sizes => sizes.last() == Some(&&columns),
+        };
+        for gap in &gaps {
+            let is_settled = shape.is_ok() && (is_full || (gap.is_column && is_as_wide));
+            let is_too_large = values.len() > count(info.shape());
+            ensure!(
+                is_settled || is_too_large,
+                InvalidInput,
+                "{}, which may stand for missing values; fill it in or delete it",
+                gap.what
+            );
+        }
         let array = Array::from_numbers(info.dtype(), shape?, values.into_iter())?;
+        gaps.iter().for_each(|gap| self.note(format_args!("{}, and was skipped", gap.what)));
         remarks.iter().for_each(|remark| self.note(remark));
         Ok(array)
     }
@@ -171,9 +190,6 @@ pub fn filled(info: &TensorInfo) -> Result<Array> {
 
 /// Random floats lie between -1 and 1. Random integers are 0 or 1, which suits indices and masks, or any byte.
 fn generate(fill: Fill, dtype: DType, shape: &[usize], seed: u64) -> Result<Array> {
-    let limit = pteron::Limits::default().max_memory;
-    let bytes = count(shape).saturating_mul(dtype.size());
-    ensure!(bytes as u64 <= limit, Limit, "its {bytes} bytes exceed the limit of {limit}");
     let mut random = fastrand::Rng::with_seed(seed);
     let numbers = (0..count(shape)).map(|_| match (fill, dtype) {
         (Fill::Ones, _) => Number::Int(1),

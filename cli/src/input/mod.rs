@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use pteron::{MethodMeta, Result, ValueInfo, bail, ensure};
 
 use crate::array::Array;
+use crate::claims;
 use crate::model::MethodArgs;
 use crate::text::count;
 pub use calls::Call;
@@ -32,7 +33,9 @@ pub struct InputArgs {
     /// @1x3x8x8 sets the shape. With no --input, tensors are ones (for `check`, random).
     #[arg(long, short, value_name = "[N=]INPUT", allow_hyphen_values = true)]
     input: Vec<std::ffi::OsString>,
-    /// How to scale pictures: unit (0 to 1), imagenet, or MEAN,STD of the unit values [default: unit]
+    /// How to scale pictures: unit (0 to 1), raw (0 to 255), imagenet, or MEAN,STD of the unit values
+    ///
+    /// A float input needs it, unless both it and the picture are grey.
     #[arg(long, value_name = "HOW", requires = "input", allow_hyphen_values = true)]
     normalize: Option<Normalize>,
     /// A safetensors file of calls to make in order: tensor `in.C.P` is input P of call C
@@ -44,6 +47,13 @@ impl InputArgs {
     #[cfg(feature = "tools")]
     pub fn are_given(&self) -> bool {
         !self.input.is_empty() || self.calls.is_some()
+    }
+
+    pub fn claim(&self) -> Result<()> {
+        // A mistake in an argument is reported when it is read.
+        let specs = self.input.iter().filter_map(|argument| Spec::parse(argument).ok());
+        let paths = specs.filter_map(|spec| spec.file());
+        paths.chain(self.calls.clone()).try_for_each(|path| claims::read(&path))
     }
 
     /// At least one call. A calls file is read without opening the model.
@@ -115,10 +125,10 @@ impl InputArgs {
         };
         let skips_fixed = total == tensors && given.iter().all(|(position, ..)| position.is_none());
         given.sort_by_key(|(position, ..)| position.is_none());
+        let mut unvisited = 0..slots.len();
         for (position, spec, source) in given {
-            let free = || {
-                (0..slots.len()).find(|&index| slots[index].is_none() && (!skips_fixed || is_tensor(index)))
-            };
+            let free =
+                || unvisited.find(|&index| slots[index].is_none() && (!skips_fixed || is_tensor(index)));
             let Some(index) = position.or_else(free) else { bail!(InvalidInput, "{}", wrong_count()) };
             let Some(slot) = slots.get_mut(index) else {
                 bail!(

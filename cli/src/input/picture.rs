@@ -10,6 +10,7 @@ use pteron::{DType, Result, TensorInfo, bail, ensure, error};
 use super::fit::Target;
 use super::normalize::Normalize;
 use crate::array::Array;
+use crate::memory;
 use crate::number::Number;
 
 /// More than any camera's picture, and about 1.5 GB to work on.
@@ -58,6 +59,15 @@ pub fn read(file: &[u8], info: &TensorInfo, target: &Target) -> Result<Array> {
             pixel.0 = pixel.0.map(|value| (u32::from(value) * alpha / WHITE + WHITE - alpha) as u16);
         }
     }
+    // Models of colour pictures are trained on several scales, and the wrong one gives plausible, wrong answers.
+    if dtype.is_float() && target.normalize.is_none() {
+        ensure!(
+            channels == 1 && picture.pixels().all(|pixel| pixel[0] == pixel[1] && pixel[1] == pixel[2]),
+            InvalidInput,
+            "the file does not say how the model wants colours scaled; add --normalize unit (0 to 1), imagenet \
+             (most classifiers), 0.5,0.5 (-1 to 1), raw (0 to 255) or another MEAN,STD"
+        );
+    }
     if picture.dimensions() != (width as u32, height as u32) {
         target.note(format_args!(
             "resized from {}x{} to {width}x{height}",
@@ -69,9 +79,6 @@ pub fn read(file: &[u8], info: &TensorInfo, target: &Target) -> Result<Array> {
             picture = imageops::resize(&picture, width as u32, picture.height(), FilterType::Triangle);
         }
         picture = imageops::resize(&picture, width as u32, height as u32, FilterType::Triangle);
-    }
-    if channels == 3 && dtype.is_float() && target.normalize.is_none() {
-        target.note("colours go from 0 to 1; many models need --normalize imagenet");
     }
 
     let numbers = (0..area * channels).map(|index| {
@@ -89,11 +96,6 @@ pub fn read(file: &[u8], info: &TensorInfo, target: &Target) -> Result<Array> {
     Array::from_numbers(dtype, shape, numbers)
 }
 
-fn has_room(bytes: u64) -> bool {
-    let mut room = Vec::<u8>::new();
-    usize::try_from(bytes).is_ok_and(|bytes| std::hint::black_box(&mut room).try_reserve_exact(bytes).is_ok())
-}
-
 /// The picture, turned upright.
 fn decode(file: &[u8]) -> Result<DynamicImage, Box<dyn std::error::Error>> {
     let mut decoder = ImageReader::new(Cursor::new(file)).with_guessed_format()?.into_decoder()?;
@@ -106,9 +108,8 @@ fn decode(file: &[u8]) -> Result<DynamicImage, Box<dyn std::error::Error>> {
         return Err("it is truncated".into());
     }
     // The decoders abort if memory runs out, so it is asked for first.
-    if !has_room(WORK_BYTES_PER_PIXEL * pixels) {
-        return Err(format!("there is not enough memory for {width}x{height}; scale it down").into());
-    }
+    memory::ensure_room(WORK_BYTES_PER_PIXEL * pixels)
+        .map_err(|why| format!("at {width}x{height}, {why}, or scale it down"))?;
     // The JPEG decoder would paint the missing part grey. In a whole file, the end marker follows the last scan.
     if file.starts_with(&[0xFF, 0xD8]) && !file[main_scan(file)..].windows(2).any(|pair| pair == [0xFF, 0xD9])
     {

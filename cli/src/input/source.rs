@@ -6,10 +6,10 @@ use std::path::Path;
 use pteron::{Bytes, Result, ensure};
 
 use crate::array::Array;
-use crate::files;
 use crate::formats::literal::Numbers;
-use crate::formats::{json, npy, npz, safetensors};
+use crate::formats::{json, npy, npz, pictures, safetensors};
 use crate::number::Number;
+use crate::{files, memory};
 
 #[derive(Clone, Copy)]
 pub enum Fill {
@@ -45,6 +45,7 @@ pub fn parse(file: Bytes, extension: &str) -> Result<Vec<(String, Source)>> {
         |arrays: Vec<(String, Array)>| arrays.into_iter().map(|(name, a)| (name, Source::Array(a))).collect();
     let is_raw = matches!(extension, "bin" | "raw");
     ensure!(is_raw || !file.is_empty(), InvalidInput, "it is empty");
+    let other_picture = pictures::by_signature(&file).or(pictures::by_extension(extension));
     // What a file holds counts for more than its name. Only a long signature is safe to see in raw numbers.
     Ok(match (&file[..], extension) {
         (bytes, _) if bytes.starts_with(npy::MAGIC) => one(Source::Array(npy::read(&file)?)),
@@ -54,13 +55,20 @@ pub fn parse(file: Bytes, extension: &str) -> Result<Vec<(String, Source)>> {
         }
         ([b'P', b'K', 3 | 5, 4 | 6, ..], _) => named(npz::read(&file)?),
         ([_, _, _, _, 0, 0, 0, 0, b'{', ..], _) | (_, "safetensors") => named(safetensors::read(&file)?),
-        ([0x89, b'P', b'N', b'G', ..] | [0xFF, 0xD8, 0xFF, ..], _) | (_, "png" | "jpg" | "jpeg") => {
-            one(Source::Picture(file))
-        }
+        ([0x89, b'P', b'N', b'G', ..] | [0xFF, 0xD8, 0xFF, ..], _) => one(Source::Picture(file)),
+        _ if other_picture.is_some() => pteron::bail!(
+            Unsupported,
+            "it is a picture in {} format, which pteron does not read; convert it to PNG or JPEG",
+            other_picture.unwrap_or_default()
+        ),
+        (_, "png" | "jpg" | "jpeg") => one(Source::Picture(file)),
         (_, "npy") => one(Source::Array(npy::read(&file)?)),
         (_, "npz") => named(npz::read(&file)?),
         _ => {
+            // The file, its text, and a copy of that with other line ends or of its lists.
+            memory::ensure_room(3 * file.len() as u64)?;
             let text = files::decode(&file);
+            drop(file);
             ensure!(
                 !text.contains('\0'),
                 Unsupported,

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pteron::{Result, bail, ensure, error};
 
@@ -43,6 +43,21 @@ impl Spec {
         Ok(spec)
     }
 
+    /// The file that the argument may name.
+    pub fn file(&self) -> Option<PathBuf> {
+        let text = self.what.to_string_lossy();
+        let path = if text == "-" { Path::new("/dev/stdin") } else { self.file_and_name(&text).0 };
+        path.exists().then(|| path.into())
+    }
+
+    /// Takes `FILE:NAME` apart.
+    fn file_and_name<'a>(&'a self, text: &'a str) -> (&'a Path, Option<&'a str>) {
+        let whole = Path::new(&self.what);
+        let mut named =
+            text.match_indices(':').map(|(at, _)| (Path::new(&text[..at]), Some(&text[at + 1..])));
+        named.find(|(path, _)| !whole.exists() && path.exists()).unwrap_or((whole, None))
+    }
+
     /// What the argument holds: one input, or several from a file that numbers its arrays.
     pub fn open(&self) -> Result<Vec<Source>> {
         let (text, path) = (self.what.to_string_lossy(), Path::new(&self.what));
@@ -60,12 +75,12 @@ impl Spec {
                 && typed.split([',', ' ']).all(|word| word.is_empty() || Number::parse(word).is_some()) =>
             {
                 let list = literal::parse(&format!("[{typed}]"));
-                Source::List(list.map_err(|why| why.within(format_args!("--input {self}")))?.values)
+                Source::List(
+                    list.map_err(|why| why.within(format_args!("--input {self}")))?.values().collect(),
+                )
             }
             _ => {
-                let named = text.match_indices(':').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
-                let mut named = named.filter(|(path, _)| !exists && path.exists());
-                let (path, name) = named.next().map_or((path, None), |(path, name)| (path, Some(name)));
+                let (path, name) = self.file_and_name(&text);
                 return pick(source::read(path)?, path, name);
             }
         };

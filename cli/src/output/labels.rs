@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use pteron::{MethodMeta, Result, ValueInfo, ensure, error};
-use serde_json::Value;
+use pteron::{MethodMeta, Result, ValueInfo, ensure};
 
 use crate::array::Array;
 use crate::files;
+use crate::formats::names;
 use crate::number::Number;
 use crate::text::table;
 
@@ -22,15 +22,10 @@ fn classes(shape: &[usize]) -> usize {
 
 impl Labels {
     pub fn read(path: &Path, meta: &MethodMeta) -> Result<Self> {
-        let (text, name) = (files::decode(&files::read(path)?), path.display());
-        let names: Vec<String> = if files::extension(path) == "json" {
-            let names = serde_json::from_str(&text).ok().as_ref().and_then(from_json);
-            names.ok_or_else(|| {
-                error!(InvalidInput, "{name} is not a JSON list of names, nor a map from 0, 1, ... to names")
-            })?
-        } else {
-            text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect()
-        };
+        let (text, name) = (files::read_text(path)?, path.display());
+        let names =
+            if files::extension(path) == "json" { names::from_json(&text) } else { names::from_lines(&text) };
+        let names = names.map_err(|why| why.within(format_args!("{name}")))?;
         let fits = |info: &ValueInfo| matches!(info, ValueInfo::Tensor(info) if classes(info.shape()) == names.len());
         ensure!(
             meta.outputs().iter().any(fits),
@@ -47,10 +42,10 @@ impl Labels {
         if classes(&array.shape) != self.0.len() || array.bytes.is_empty() {
             return None;
         }
-        let scores: Vec<f64> = array.numbers().map(Number::real).collect();
-        let rows = scores.chunks(self.0.len());
-        let (total, mut text) = (rows.len(), format!("{} {:?}\n", array.dtype, array.shape));
-        for (index, row) in rows.take(MAX_ROWS).enumerate() {
+        let scores: Vec<f64> = array.numbers().take(MAX_ROWS * self.0.len()).map(Number::real).collect();
+        let (total, mut text) =
+            (array.numbers().len() / self.0.len(), format!("{} {:?}\n", array.dtype, array.shape));
+        for (index, row) in scores.chunks(self.0.len()).enumerate() {
             text += &if total > 1 { format!("row {index} of {total}\n") } else { String::new() };
             text += &self.row(row, count, array.dtype.is_float());
         }
@@ -80,16 +75,5 @@ impl Labels {
             }
         };
         table(1, ranked.into_iter().take(count).map(line))
-    }
-}
-
-/// A list, a map from class numbers, or a Hugging Face config. In ImageNet's map, the name ends a list.
-fn from_json(json: &Value) -> Option<Vec<String>> {
-    let name =
-        |value: &Value| Some(value.as_array().map_or(Some(value), |list| list.last())?.as_str()?.into());
-    match json.get("id2label").unwrap_or(json) {
-        Value::Array(list) => list.iter().map(name).collect(),
-        Value::Object(map) => (0..map.len()).map(|class| name(map.get(&class.to_string())?)).collect(),
-        _ => None,
     }
 }

@@ -4,17 +4,18 @@ mod labels;
 mod save;
 mod summary;
 
-use std::fmt::Write;
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use pteron::{MethodMeta, Result, Value};
 
 use crate::array::Array;
-use crate::files;
+use crate::saving::{Batch, OutputFile};
+use crate::{claims, files};
 use labels::Labels;
 use save::Format;
-pub use summary::summary;
+pub use summary::Summary;
 
 /// Where a method's outputs go.
 #[derive(clap::Args)]
@@ -76,7 +77,7 @@ impl Output {
 /// Output options that have been checked, so that a mistake in them does not cost a run.
 pub struct Destination<'a> {
     args: &'a OutputArgs,
-    formats: Vec<Format>,
+    files: Vec<(OutputFile, Format)>,
     labels: Option<Labels>,
 }
 
@@ -86,40 +87,53 @@ impl OutputArgs {
         !self.output.is_empty() || self.json || self.labels.is_some()
     }
 
-    pub fn prepare(&self, meta: &MethodMeta, calls: usize) -> Result<Destination<'_>> {
+    /// Claims the files that are read and written, before any work.
+    pub fn claim(&self) -> Result<Vec<(OutputFile, Format)>> {
+        self.labels.iter().try_for_each(|path| claims::read(path))?;
+        let claim = |path: &PathBuf| {
+            let format = Format::of(path)?;
+            Ok((OutputFile::claim("--output", path)?, format))
+        };
+        self.output.iter().map(claim).collect()
+    }
+
+    pub fn prepare(
+        &self,
+        files: Vec<(OutputFile, Format)>,
+        meta: &MethodMeta,
+        calls: usize,
+    ) -> Result<Destination<'_>> {
         let labels = self.labels.as_deref().map(|path| Labels::read(path, meta)).transpose()?;
-        Ok(Destination { args: self, formats: save::formats(&self.output, meta, calls)?, labels })
+        save::check_count(&files, meta, calls)?;
+        Ok(Destination { args: self, files, labels })
     }
 }
 
 impl Destination<'_> {
-    pub fn deliver(&self, outputs: &[Output]) -> Result<()> {
-        save::write(&self.args.output, &self.formats, outputs, || self.readable(outputs))?;
-        if self.args.json {
-            files::print(save::json(outputs))
-        } else if self.formats.is_empty() || self.labels.is_some() {
-            files::print(self.readable(outputs))
-        } else {
-            Ok(())
-        }
+    pub fn save(&self, outputs: &[Output], batch: &mut Batch) -> Result<()> {
+        save::write(&self.files, outputs, |out| self.readable(outputs, out), batch)
     }
 
-    fn readable(&self, outputs: &[Output]) -> String {
-        let (mut text, is_one_call) = (String::new(), outputs.iter().all(|output| output.call == 0));
+    pub fn print(&self, outputs: &[Output]) -> Result<()> {
+        if self.args.json {
+            files::print_with(|out| save::json(outputs, out))?;
+        } else if self.files.is_empty() || self.labels.is_some() {
+            files::print_with(|out| self.readable(outputs, out))?;
+        }
+        Ok(())
+    }
+
+    fn readable(&self, outputs: &[Output], out: &mut dyn Write) -> io::Result<()> {
+        let is_one_call = outputs.iter().all(|output| output.call == 0);
         for output in outputs {
             let call = if is_one_call { String::new() } else { format!("call {}, ", output.call) };
-            let top = self
-                .labels
-                .as_ref()
-                .zip(output.array())
-                .and_then(|(labels, array)| labels.top(array, self.args.top.get()));
-            _ = write!(
-                text,
-                "{call}output {}: {}",
-                output.position,
-                top.unwrap_or_else(|| summary(output, false))
-            );
+            write!(out, "{call}output {}: ", output.position)?;
+            let scores = self.labels.as_ref().zip(output.array());
+            match scores.and_then(|(labels, array)| labels.top(array, self.args.top.get())) {
+                Some(top) => write!(out, "{top}")?,
+                None => write!(out, "{}", Summary { output, in_full: false })?,
+            }
         }
-        if outputs.is_empty() { "no outputs\n".into() } else { text }
+        if outputs.is_empty() { writeln!(out, "no outputs") } else { Ok(()) }
     }
 }

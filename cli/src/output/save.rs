@@ -1,15 +1,17 @@
 //! `--output`
 
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::Path;
 
 use pteron::{MethodMeta, Result, ValueInfo, bail, ensure};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{Content, Output};
 use crate::array::Array;
 use crate::files;
 use crate::formats::{json, npy, npz, safetensors};
-use crate::text::{count, json_line};
+use crate::saving::{Batch, OutputFile};
+use crate::text::{count, json_text};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -22,7 +24,7 @@ pub enum Format {
 }
 
 impl Format {
-    fn of(path: &Path) -> Result<Self> {
+    pub fn of(path: &Path) -> Result<Self> {
         ensure!(!path.is_dir(), Io, "{} is a folder; name a file in it", path.display());
         Ok(match files::extension(path).as_str() {
             "npy" => Self::Npy,
@@ -46,15 +48,11 @@ impl Format {
     }
 }
 
-/// The format of each file. Files of one array take the outputs in order, and must take them all.
-pub fn formats(paths: &[PathBuf], meta: &MethodMeta, calls: usize) -> Result<Vec<Format>> {
-    let formats = paths.iter().map(|path| Format::of(path)).collect::<Result<Vec<_>>>()?;
-    for (index, path) in paths.iter().enumerate() {
-        ensure!(!paths[..index].contains(path), InvalidInput, "--output {} is given twice", path.display());
-    }
+/// Files of one array take the outputs in order, and must take them all.
+pub fn check_count(files: &[(OutputFile, Format)], meta: &MethodMeta, calls: usize) -> Result<()> {
     let is_array = |info: &&ValueInfo| matches!(info, ValueInfo::Tensor(_) | ValueInfo::Scalar(_));
     let arrays = calls * meta.outputs().iter().filter(is_array).count();
-    let files = formats.iter().filter(|format| format.holds_one_array()).count();
+    let files = files.iter().filter(|(_, format)| format.holds_one_array()).count();
     ensure!(
         files == 0 || files == arrays,
         InvalidInput,
@@ -62,42 +60,44 @@ pub fn formats(paths: &[PathBuf], meta: &MethodMeta, calls: usize) -> Result<Vec
         meta.name(),
         count(arrays, "array")
     );
-    Ok(formats)
+    Ok(())
 }
 
 pub fn write(
-    paths: &[PathBuf],
-    formats: &[Format],
+    files: &[(OutputFile, Format)],
     outputs: &[Output],
-    summary: impl Fn() -> String,
+    summary: impl Fn(&mut dyn Write) -> io::Result<()>,
+    batch: &mut Batch,
 ) -> Result<()> {
     let named = outputs.iter().filter_map(|output| Some((output.name(), output.array()?.clone())));
     let arrays: Vec<(String, Array)> = named.collect();
     let mut singles = arrays.iter().map(|(_, array)| array);
-    let mut encode =
-        |format: &Format| match (format, format.holds_one_array().then(|| singles.next()).flatten()) {
-            (Format::Npy, Some(array)) => npy::write(array),
-            (Format::Raw, Some(array)) => Ok(array.bytes.to_vec()),
+    for (file, format) in files {
+        match (format, format.holds_one_array().then(|| singles.next()).flatten()) {
+            (Format::Npy, Some(array)) => batch.add(file, |out| npy::write(array, out)),
+            (Format::Raw, Some(array)) => batch.add(file, |out| out.write_all(&array.bytes)),
             (Format::Npy | Format::Raw, None) => {
                 bail!("the method gave fewer arrays than it declares; use .npz")
             }
-            (Format::Npz, _) => npz::write(&arrays),
-            (Format::Safetensors, _) => safetensors::write(&arrays),
-            (Format::Json, _) => Ok(json(outputs).into()),
-            (Format::Summary, _) => Ok(summary().into()),
-        };
-    // If one format cannot hold its outputs, no file is touched.
-    let contents = formats.iter().map(&mut encode).collect::<Result<Vec<_>>>()?;
-    paths.iter().zip(contents).try_for_each(|(path, bytes)| files::write(path, &bytes))
+            (Format::Npz, _) => batch.add(file, |out| npz::write(&arrays, out)),
+            (Format::Safetensors, _) => batch.add(file, |out| safetensors::write(&arrays, out)),
+            (Format::Json, _) => batch.add(file, |out| json(outputs, out)),
+            (Format::Summary, _) => batch.add(file, &summary),
+        }?;
+    }
+    Ok(())
 }
 
-pub fn json(outputs: &[Output]) -> String {
-    let value = |output: &Output| match &output.content {
-        Content::Tensor(array) => json::array(array),
-        Content::Scalar(array) => json::array(array)["data"].take(),
-        Content::Text(text) => text.as_str().into(),
-        Content::None => Value::Null,
-    };
-    let object: Map<String, Value> = outputs.iter().map(|output| (output.name(), value(output))).collect();
-    json_line(Value::from(object))
+pub fn json(outputs: &[Output], out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "{{")?;
+    for (index, output) in outputs.iter().enumerate() {
+        write!(out, "{}\"{}\":", if index > 0 { "," } else { "" }, output.name())?;
+        match &output.content {
+            Content::Tensor(array) => json::write_array(array, out),
+            Content::Scalar(array) => json::write_data(array, out),
+            Content::Text(text) => write!(out, "{}", json_text(Value::from(text.as_str()))),
+            Content::None => write!(out, "null"),
+        }?;
+    }
+    writeln!(out, "}}")
 }

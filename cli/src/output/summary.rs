@@ -1,6 +1,6 @@
 //! Shows an output to a person.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
 use super::{Content, Output};
 use crate::array::Array;
@@ -13,16 +13,23 @@ const SMALL: usize = 64;
 const EDGE: usize = 4;
 
 /// The output's type and values, on whole lines. Unless it is wanted `in_full`, a large tensor is abridged.
-pub fn summary(output: &Output, in_full: bool) -> String {
-    match &output.content {
-        Content::Tensor(array) => {
-            let count = array.numbers().len();
-            let values = if in_full || count <= SMALL { whole(array) } else { abridged(array) };
-            format!("{} {:?}\n{values}", array.dtype, array.shape)
+pub struct Summary<'a> {
+    pub output: &'a Output,
+    pub in_full: bool,
+}
+
+impl fmt::Display for Summary<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.output.content {
+            Content::Tensor(array) => {
+                writeln!(f, "{} {:?}", array.dtype, array.shape)?;
+                let is_whole = self.in_full || array.numbers().len() <= SMALL;
+                if is_whole { whole(array, f) } else { f.write_str(&abridged(array)) }
+            }
+            Content::Scalar(array) => writeln!(f, "{}", list(array.numbers())),
+            Content::Text(text) => writeln!(f, "\"{}\"", printable(text)),
+            Content::None => writeln!(f, "None"),
         }
-        Content::Scalar(array) => format!("{}\n", list(array.numbers())),
-        Content::Text(text) => format!("\"{}\"\n", printable(text)),
-        Content::None => "None\n".into(),
     }
 }
 
@@ -31,10 +38,15 @@ fn list(numbers: impl Iterator<Item = Number>) -> String {
 }
 
 /// One line for each run of the last axis that is longer than 1.
-fn whole(array: &Array) -> String {
+fn whole(array: &Array, f: &mut fmt::Formatter) -> fmt::Result {
     let width = array.shape.iter().copied().rfind(|&size| size > 1).unwrap_or(1);
-    let numbers: Vec<Number> = array.numbers().collect();
-    numbers.chunks(width).map(|row| format!("  [{}]\n", list(row.iter().copied()))).collect()
+    array.numbers().enumerate().try_for_each(|(index, number)| {
+        let (before, after) = (
+            if index % width == 0 { "  [" } else { ", " },
+            if (index + 1) % width == 0 { "]\n" } else { "" },
+        );
+        write!(f, "{before}{number}{after}")
+    })
 }
 
 fn abridged(array: &Array) -> String {

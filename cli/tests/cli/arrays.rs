@@ -151,3 +151,26 @@ fn compressed_archives_are_read() {
     shell.write("cut.npz", &shell.read("x.npz")[..100]);
     shell.refuses("run m.pte -i cut.npz", &["not a whole .npz"]);
 }
+
+#[test]
+fn json_is_read_as_python_writes_it_wherever_the_list_is() {
+    let shell = Shell::echo([Spec::f32([4]).dynamic()]);
+    for text in [
+        r#"{"mask": [NaN, -Infinity, 1]}"#,
+        r#"{"a\"}": {"data": [NaN, -Infinity, 1]}}"#,
+        r#"{"name": "x, ]", "shape": [3], "data": ["NaN", -Infinity, 1], "more": {"a": [null]}}"#,
+    ] {
+        shell.write("x.json", text);
+        assert_eq!(shell.data("-i x.json"), json!(["NaN", "-inf", 1.0]), "{text}");
+    }
+    for (text, cause) in [
+        (r#"["1,5", "2,5"]"#, "expected a number"),
+        (r#"{"x": [1], "x": [2]}"#, "\"x\" twice"),
+        (r#"{"x": [1, null]}"#, "expected a number at \"null"),
+        ("{\"x\": [1]}\n{\"x\": [2]}", "follows the end"),
+        (r#"{"x": [1]"#, "ends before"),
+    ] {
+        shell.write("x.json", text);
+        shell.refuses("run m.pte -i x.json", &[cause]);
+    }
+}

@@ -3,10 +3,16 @@
 mod arrays;
 mod bad_input;
 mod commands;
+#[cfg(target_os = "linux")]
+mod endings;
 #[cfg(feature = "generate")]
 mod generate;
+mod labels;
+mod limits;
 mod ops;
 mod outputs;
+#[cfg(all(unix, feature = "tools"))]
+mod overwriting;
 #[cfg(feature = "pictures")]
 mod pictures;
 mod runner;

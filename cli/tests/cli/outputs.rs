@@ -71,7 +71,7 @@ fn a_failure_leaves_the_old_file() {
     shell.refuses("run m.pte -o m.pte", &["does not tell the format"]);
     shell.refuses("run m.pte -o absent/y.json", &["folder does not exist"]);
     assert_eq!(shell.read("y.npy"), b"old");
-    assert_eq!(std::fs::read_dir(shell.path("")).unwrap().count(), 2);
+    assert_eq!(shell.list(""), ["m.pte", "y.npy"]);
 }
 
 #[test]
@@ -86,7 +86,8 @@ fn a_closed_pipe_is_no_error() {
 #[test]
 fn a_full_disk_is_an_error() {
     let shell = Shell::echo([Spec::f32([1])]);
-    shell.refuses("run m.pte -o /dev/full", &["cannot write /dev/full"]);
+    shell.refuses("run m.pte -o y.json -o /dev/full", &["cannot write /dev/full"]);
+    assert_eq!(shell.list(""), ["m.pte"]);
     let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
     let done = shell.command("run m.pte").stdout(full).output().unwrap();
     assert_eq!(done.status.code(), Some(1));

@@ -20,9 +20,10 @@ fn red_then_blue() -> RgbImage {
 #[test]
 fn channels_go_where_the_shape_has_them() {
     for (spec, options, expected) in [
-        (Spec::f32([1, 3, 1, 2]), "", json!([[[[1.0, 0.0]], [[0.0, 0.0]], [[0.0, 1.0]]]])),
+        (Spec::f32([1, 3, 1, 2]), "--normalize unit", json!([[[[1.0, 0.0]], [[0.0, 0.0]], [[0.0, 1.0]]]])),
         (Spec::f32([3, 1, 2]), "--normalize 0.5,0.25", json!([[[2.0, -2.0]], [[-2.0, -2.0]], [[-2.0, 2.0]]])),
-        (Spec::f32([1, 1, 2]), "", json!([[[0.299, 0.114]]])),
+        (Spec::f32([3, 1, 2]), "--normalize raw", json!([[[255.0, 0.0]], [[0.0, 0.0]], [[0.0, 255.0]]])),
+        (Spec::f32([1, 1, 2]), "--normalize unit", json!([[[0.299, 0.114]]])),
         (
             Spec::new(DType::U8, [2, 2, 3]),
             "",
@@ -41,9 +42,11 @@ fn grey_alpha_and_sixteen_bits_keep_their_meaning() {
     let colours =
         |options: &str| [0, 1, 2].map(|channel| shell.data(options)[0][channel][0][0].as_f64().unwrap());
     save(&shell, "deep.png", ImageBuffer::from_pixel(1, 1, Luma([1000u16])));
-    assert!(colours("-i deep.png").iter().all(|value| (value - 1000.0 / 65535.0).abs() < 1e-7));
+    assert!(
+        colours("-i deep.png --normalize unit").iter().all(|value| (value - 1000.0 / 65535.0).abs() < 1e-7)
+    );
     save(&shell, "clear.png", RgbaImage::new(3, 3));
-    assert_eq!(colours("-i clear.png"), [1.0; 3]);
+    assert_eq!(colours("-i clear.png --normalize unit"), [1.0; 3]);
     let normalized = colours("-i clear.png --normalize imagenet");
     assert!(
         normalized.iter().zip([2.2489, 2.4286, 2.64]).all(|(a, b)| (a - b).abs() < 1e-4),
@@ -68,6 +71,35 @@ fn a_photo_is_turned_upright_and_must_be_whole() {
     assert_eq!([is_light(0), is_light(1)], [[true, true], [false, false]]);
     shell.write("cut.jpg", &jpeg[..jpeg.len() - 8]);
     shell.refuses("run m.pte -i cut.jpg", &["cut.jpg", "truncated"]);
+}
+
+#[test]
+fn colours_are_not_scaled_by_a_guess() {
+    for channels in [1, 3, 4] {
+        let shell = Shell::echo([Spec::f32([1, channels, 1, 2])]);
+        save(&shell, "x.png", red_then_blue());
+        shell.refuses("run m.pte -i x.png", &["--normalize", "unit", "imagenet", "0.5,0.5", "raw"]);
+    }
+}
+
+#[test]
+fn a_format_that_is_not_read_is_named_whatever_the_file_is_called() {
+    let shell = Shell::echo([Spec::f32([1, 3, 2, 2])]);
+    for (start, format) in [
+        (&b"RIFF\x1a\0\0\0WEBPVP8L"[..], "WebP"),
+        (b"GIF89a\x01\0\x01\0", "GIF"),
+        (b"BM\x3a\0\0\0\0\0\0\0\x36\0", "BMP"),
+        (b"II*\0\x08\0\0\0", "TIFF"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC"),
+        (b"\0\0\0\x18ftypavif\0\0\0\0mif1miaf", "AVIF"),
+    ] {
+        for name in ["x.jpg", "x"] {
+            shell.write(name, start);
+            shell.refuses(&format!("run m.pte -i {name}"), &[format, "convert it to PNG or JPEG"]);
+        }
+    }
+    shell.write("x.pgm", "P2\n2 2\n3 4\n");
+    shell.refuses("run m.pte -i x.pgm", &["Netpbm"]);
 }
 
 #[test]

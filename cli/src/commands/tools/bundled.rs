@@ -10,6 +10,7 @@ use pteron_tools::etdump::EtDump;
 
 use crate::files;
 use crate::model::ProgramArgs;
+use crate::saving::{Batch, OutputFile};
 use crate::text::{count, printable};
 
 #[derive(clap::Args)]
@@ -26,9 +27,9 @@ pub struct DeveloperArgs {
 }
 
 /// Runs methods, and records them if an ETDump was asked for.
-pub struct Recorder<'a>(Option<(&'a Path, EtDump)>);
+pub struct Recorder(Option<(OutputFile, EtDump)>);
 
-impl Recorder<'_> {
+impl Recorder {
     pub fn run<'m>(&mut self, method: &'m mut Method, inputs: &[Value]) -> Result<&'m [Value<'m>]> {
         match &mut self.0 {
             Some((_, dump)) => dump.run(method, inputs),
@@ -36,8 +37,8 @@ impl Recorder<'_> {
         }
     }
 
-    pub fn finish(self) -> Result<()> {
-        self.0.map_or(Ok(()), |(path, dump)| files::write(path, &dump.to_bytes()))
+    pub fn finish(self, batch: &mut Batch) -> Result<()> {
+        self.0.map_or(Ok(()), |(file, dump)| batch.add(&file, |out| out.write_all(&dump.to_bytes())))
     }
 }
 
@@ -50,17 +51,25 @@ pub fn is_bundle(path: &Path) -> bool {
 }
 
 impl DeveloperArgs {
-    pub fn recorder(&self) -> Recorder<'_> {
-        Recorder(self.etdump_path.as_deref().map(|path| (path, EtDump::new())))
+    pub fn recorder(&self) -> Result<Recorder> {
+        let file =
+            self.etdump_path.as_ref().map(|path| OutputFile::claim("--etdump_path", path)).transpose()?;
+        Ok(Recorder(file.map(|file| (file, EtDump::new()))))
     }
 
     /// Runs the cases of one method, or of all, and reports on each.
-    pub fn run_bundle(&self, file: &ProgramArgs, only: Option<&str>, options: &Options) -> Result<()> {
+    pub fn run_bundle(
+        &self,
+        file: &ProgramArgs,
+        only: Option<&str>,
+        options: &Options,
+        mut recorder: Recorder,
+    ) -> Result<()> {
         let name = file.model.display().to_string();
         let bundle = Bundle::read(files::read(&file.model)?, &name)?;
         let program =
             file.data.iter().try_fold(Program::from_bytes(bundle.program.clone())?, Program::with_data)?;
-        let (mut recorder, mut total, mut failed) = (self.recorder(), 0, 0);
+        let (mut total, mut failed) = (0, 0);
         for suite in bundle.suites.iter().filter(|suite| only.is_none_or(|only| only == suite.method)) {
             let mut method = program.method_with(&suite.method, options)?;
             for (index, case) in suite.cases.iter().enumerate() {
@@ -78,7 +87,9 @@ impl DeveloperArgs {
         }
         let chosen = only.map(|only| format!(" for `{only}`")).unwrap_or_default();
         ensure!(total > 0, NotFound, "{name} has no cases{chosen}");
-        recorder.finish()?;
+        let mut batch = Batch::default();
+        recorder.finish(&mut batch)?;
+        batch.commit()?;
         ensure!(
             failed == 0,
             "{failed} of {} failed; --rtol and --atol set the tolerance",

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use pteron::{Result, bail};
 use pteron_tools::draw::Drawing;
 
-use crate::files;
 use crate::input::InputArgs;
 use crate::model::MethodArgs;
+use crate::saving::{OutputFile, save};
 use crate::text::note;
+use crate::{claims, files};
 
 #[derive(clap::Args)]
 #[command(after_help = "To see what is fused, the method is run once. With --no-optimize it is not run.")]
@@ -32,6 +33,10 @@ impl Graph {
             "dot" | "gv" => Drawing::to_dot,
             _ => bail!(InvalidInput, "{} must end in .html or .dot", self.output.display()),
         };
+        self.model.claim()?;
+        self.inputs.claim()?;
+        self.profile.iter().try_for_each(|path| claims::read(path))?;
+        let output = OutputFile::claim("--output", &self.output)?;
         let path = &self.model.program.model;
         let (program, method) = super::read_with_method(path, self.model.method.as_deref())?;
         let mut drawing = Drawing::new(&program, &method)?;
@@ -42,10 +47,10 @@ impl Graph {
             note(format_args!("fused steps are not shown, since the method did not run: {error}"));
         }
         if let Some(path) = &self.profile {
-            let added = drawing.add_profile(&files::decode(&files::read(path)?));
+            let added = drawing.add_profile(&files::read_text(path)?);
             added.map_err(|error| error.within(format_args!("{}", path.display())))?;
         }
-        files::write(&self.output, render(&drawing).as_bytes())
+        save(&output, |out| out.write_all(render(&drawing).as_bytes()))
     }
 
     fn trace(&self, drawing: &mut Drawing) -> Result<()> {

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use pteron::{Bytes, Result};
-use pteron_tools::lower::{built_in, lower};
+use pteron_tools::lower::{built_in, lower_to_file};
 
-use crate::files;
+use crate::saving::{OutputFile, save};
 use crate::text::{count, note};
 
 #[derive(clap::Args)]
@@ -26,8 +26,9 @@ pub struct Lower {
 impl Lower {
     pub fn execute(&self) -> Result<()> {
         let backend = built_in(&self.backend)?;
-        let lowered = lower(&super::read(&self.model)?, backend, &self.spec)?;
-        files::write(&self.output, &lowered.program.to_bytes()?)?;
+        let output = OutputFile::claim("--output", &self.output)?;
+        let lowered = lower_to_file(&super::read(&self.model)?, backend, &self.spec)?;
+        save(&output, |out| lowered.program.write_to(out))?;
         note(match lowered.calls {
             0 => format!("{} supports none of the instructions, so nothing was lowered", self.backend),
             calls => format!(

@@ -51,12 +51,12 @@ impl Tool {
 }
 
 fn read(model: &Path) -> Result<Program> {
-    Program::read_named(files::read(model)?, &model.display().to_string())
+    Program::read_named(files::map(model)?, &model.display().to_string())
 }
 
 /// The program, and the name of the chosen method or else of the default one.
 fn read_with_method(model: &Path, chosen: Option<&str>) -> Result<(Program, String)> {
-    let file: Bytes = files::read(model)?;
+    let file: Bytes = files::map(model)?;
     let program = Program::read_named(file.clone(), &model.display().to_string())?;
     let (loaded, args) =
         (pteron::Program::from_bytes(file)?, ProgramArgs { model: model.into(), data: Vec::new() });

@@ -8,6 +8,7 @@ use pteron_models::reference;
 use crate::array::Array;
 use crate::files;
 use crate::formats::safetensors;
+use crate::saving::{Batch, OutputFile};
 use crate::text::table;
 
 #[derive(clap::Subcommand)]
@@ -36,13 +37,17 @@ impl Models {
             let rows = reference::all().iter().map(|model| [model.name(), model.summary()].map(String::from));
             return files::print(table(0, rows));
         };
-        let example = reference::find(name)?.build(*seed)?;
-        files::write(output, &example.pte)?;
-        let Some(path) = calls else { return Ok(()) };
-        let mut arrays = Vec::new();
-        for (position, value) in example.inputs()?.iter().enumerate() {
-            arrays.extend(Array::from_value(value)?.map(|array| (format!("in.0.{position}"), array)));
+        let output = OutputFile::claim("--output", output)?;
+        let calls = calls.as_ref().map(|path| OutputFile::claim("--calls", path)).transpose()?;
+        let (example, mut batch) = (reference::find(name)?.build(*seed)?, Batch::default());
+        batch.add(&output, |out| out.write_all(&example.pte))?;
+        if let Some(file) = &calls {
+            let mut arrays = Vec::new();
+            for (position, value) in example.inputs()?.iter().enumerate() {
+                arrays.extend(Array::from_value(value)?.map(|array| (format!("in.0.{position}"), array)));
+            }
+            batch.add(file, |out| safetensors::write(&arrays, out))?;
         }
-        files::write(path, &safetensors::write(&arrays)?)
+        batch.commit()
     }
 }

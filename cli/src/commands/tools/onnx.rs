@@ -6,6 +6,7 @@ use pteron::Result;
 
 use crate::files;
 use crate::model::ProgramArgs;
+use crate::saving::{OutputFile, save};
 
 #[derive(clap::Args)]
 pub struct Onnx {
@@ -21,8 +22,11 @@ pub struct Onnx {
 
 impl Onnx {
     pub fn execute(&self) -> Result<()> {
+        self.program.claim()?;
+        let output = OutputFile::claim("--output", &self.output)?;
         let (program, method) = super::read_with_method(&self.program.model, self.method.as_deref())?;
-        let data = self.program.data.iter().map(|path| files::read(path)).collect::<Result<Vec<_>>>()?;
-        files::write(&self.output, &pteron_tools::onnx::translate(&program, &method, &data)?)
+        let data = self.program.data.iter().map(|path| files::map(path)).collect::<Result<Vec<_>>>()?;
+        let model = pteron_tools::onnx::Model::new(&program, &method, &data)?;
+        save(&output, |out| model.write_to(out))
     }
 }

@@ -1,16 +1,16 @@
 //! `pteron split`
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use pteron::{Result, bail, ensure, error};
+use pteron::{Result, bail, error};
 use pteron_tools::model::Program;
 use pteron_tools::split::{self, split_at, split_by_tags};
 use serde_json::Value;
 
-use crate::files;
+use crate::saving::{self, Batch, OutputFile};
 use crate::text::{count, note, size, table};
+use crate::{claims, files};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("how").required(true))]
@@ -38,29 +38,38 @@ pub struct Split {
 
 impl Split {
     pub fn execute(&self) -> Result<()> {
+        saving::create_folder(&self.output)?;
+        let top_level =
+            self.top_level.as_ref().map(|path| OutputFile::claim("--top-level", path)).transpose()?;
+        self.tags.iter().try_for_each(|path| claims::read(path))?;
         let (program, method) = super::read_with_method(&self.model, self.method.as_deref())?;
         let split = match &self.tags {
             Some(path) => by_file(&program, &method, path)?,
             None => split_at(&program, &method, &self.at)?,
         };
-        let top_level = self.top_level.as_ref().map(|_| split.top_level()?.to_bytes()).transpose()?;
-        let contents = split.files()?;
-        self.write_all(&contents)?;
-        if let Some((path, bytes)) = self.top_level.as_ref().zip(top_level) {
-            files::write(path, &bytes)?;
+        let (contents, mut batch) = (split.pieces()?, Batch::default());
+        let claim = |(name, _): &(String, _)| OutputFile::claim("--output", &self.output.join(name));
+        let files = contents.iter().map(claim).collect::<Result<Vec<_>>>()?;
+        if let Some(file) = &top_level {
+            let pieces = split.top_level_pieces()?;
+            batch.add(file, |out| pieces.write_to(out))?;
         }
+        for (file, (_, pieces)) in files.iter().zip(&contents) {
+            batch.add(file, |out| pieces.write_to(out))?;
+        }
+        batch.commit()?;
         let stale = self.output.join(format!("{}.pte", split.stages.len()));
         if stale.exists() {
             note(format_args!("{} was already there, and is not part of this split", stale.display()));
         }
         files::print(table(
             0,
-            split.stages.iter().zip(&contents).map(|(stage, (name, bytes))| {
+            split.stages.iter().zip(&contents).map(|(stage, (name, pieces))| {
                 let (inputs, outputs) =
                     (count(stage.inputs.len(), "input"), count(stage.outputs.len(), "output"));
                 [
                     name.clone(),
-                    size(bytes.len() as u64),
+                    size(pieces.size()),
                     count(stage.instructions.len(), "instruction"),
                     inputs,
                     outputs,
@@ -68,28 +77,10 @@ impl Split {
             }),
         ))
     }
-
-    /// Files move into place only once all are written, so that a full disk cannot mix two splits.
-    fn write_all(&self, contents: &[(String, Vec<u8>)]) -> Result<()> {
-        let failed = |why: std::io::Error| {
-            error!(Io, "cannot write to the folder {}: {}", self.output.display(), why.kind())
-        };
-        ensure!(!self.output.is_file(), Io, "{} is a file; name a folder", self.output.display());
-        fs::create_dir_all(&self.output).map_err(failed)?;
-        let staging = tempfile::tempdir_in(&self.output).map_err(failed)?;
-        contents
-            .iter()
-            .try_for_each(|(name, bytes)| fs::write(staging.path().join(name), bytes))
-            .map_err(failed)?;
-        contents
-            .iter()
-            .try_for_each(|(name, _)| fs::rename(staging.path().join(name), self.output.join(name)))
-            .map_err(failed)
-    }
 }
 
 fn by_file(program: &Program, method: &str, path: &Path) -> Result<split::Split> {
-    let (text, name) = (files::decode(&files::read(path)?), path.display());
+    let (text, name) = (files::read_text(path)?, path.display());
     let (order, tags) = if text.trim_start().starts_with(['{', '[']) {
         let json: Value = serde_json::from_str(&text)
             .map_err(|why| error!(InvalidInput, "{name} is not valid JSON: {why}"))?;
@@ -105,8 +96,7 @@ fn by_file(program: &Program, method: &str, path: &Path) -> Result<split::Split>
         };
         (json.get("order").map(list).transpose()?, list(json.get("tags").unwrap_or(&json))?)
     } else {
-        let text = text.replace("\r\n", "\n");
-        let lines = text.trim_end().split(['\n', '\r']).map(str::trim);
+        let lines = text.trim_end().split('\n').map(str::trim);
         (None, lines.map(|tag| (!tag.is_empty()).then(|| tag.to_string())).collect())
     };
     let mut seen = HashSet::new();

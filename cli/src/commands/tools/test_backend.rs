@@ -7,9 +7,9 @@ use pteron::{MethodMeta, Program, Result, bail, ensure, standard_registry};
 use pteron_tools::kit::{BackendTest, Outcome};
 
 use crate::commands::check::share;
-use crate::files;
 use crate::model::MethodArgs;
 use crate::text::{count, printable};
+use crate::{claims, files};
 
 #[derive(clap::Args)]
 #[command(mut_arg("threads", |arg| arg.hide(true)), mut_arg("seed", |arg| arg.hide(true)))]
@@ -29,6 +29,8 @@ pub struct TestBackend {
 
 impl TestBackend {
     pub fn execute(&self) -> Result<()> {
+        self.model.claim()?;
+        self.reference.iter().try_for_each(|path| claims::map(path))?;
         let program = self.model.program.open()?;
         let meta = program.meta(self.model.name(&program)?)?;
         let backend = self.backend.as_deref().map_or_else(|| default_backend(&meta), Ok)?;

@@ -6,10 +6,10 @@ use pteron::{Result, ensure};
 use pteron_tools::verify::{AllowList, Dialect, Dialects, Runnable, Violation, verify};
 use serde_json::{Value, json};
 
-use crate::files;
 use crate::model::ProgramArgs;
 use crate::plugins::PluginArgs;
 use crate::text::{count, json_line, printable};
+use crate::{claims, files, limits};
 
 #[derive(clap::Args)]
 pub struct Verify {
@@ -27,21 +27,23 @@ pub struct Verify {
 
 impl Verify {
     pub fn execute(&self) -> Result<()> {
-        let (mut dialects, mut runnable) = (Dialects::default(), Runnable::new(self.plugins.registry()?));
+        let (mut dialects, mut runnable) =
+            (Dialects::default(), Runnable::new(self.plugins.registry()?).with_limits(limits::current()));
         for path in &self.program.data {
-            runnable = runnable.with_data(files::read(path)?);
+            runnable = runnable.with_data(files::map(path)?);
         }
         dialects.add(runnable);
         let path = Path::new(&self.dialect);
         if files::extension(path) == "toml" || (dialects.find(&self.dialect).is_err() && path.is_file()) {
-            self.report(&AllowList::parse(&files::decode(&files::read(path)?), &self.dialect, &dialects)?)
+            self.report(&AllowList::parse(&files::read_text(path)?, &self.dialect, &dialects)?)
         } else {
             self.report(dialects.find(&self.dialect)?)
         }
     }
 
     fn report(&self, dialect: &dyn Dialect) -> Result<()> {
-        let violations = verify(files::read(&self.program.model)?, dialect);
+        let violations = verify(files::map(&self.program.model)?, dialect);
+        claims::ensure_unchanged()?;
         let (model, name) = (self.program.model.display(), printable(dialect.name()));
         if self.json {
             let list = violations.iter().map(|Violation { method, instruction, rule, message, .. }| {
