@@ -72,6 +72,12 @@ impl Program {
         self.0.data_keys()
     }
 
+    /// The whole file, for pteron's own crates that read a program's instructions.
+    #[doc(hidden)]
+    pub fn bytes(&self) -> &Bytes {
+        self.0.bytes()
+    }
+
     /// What takes the file's bytes.
     pub fn file_sizes(&self) -> FileSizes {
         self.0.file_sizes()

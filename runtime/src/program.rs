@@ -87,6 +87,12 @@ impl Program {
         self.data.keys()
     }
 
+    /// The whole file.
+    #[doc(hidden)]
+    pub fn bytes(&self) -> &Bytes {
+        self.file.bytes()
+    }
+
     /// What takes the file's bytes.
     pub fn file_sizes(&self) -> FileSizes {
         FileSizes::measure(self)

@@ -1,22 +1,22 @@
 //! `pteron generate`
 
-use std::io::{self, BufRead, IsTerminal, Write};
+use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pteron::{ErrorKind, Result, error};
+use pteron::{ErrorKind, Result, ensure, error};
 use pteron_models::generate::{Generator, LanguageModel, Message, Reply, Settings, Stop, Tokenizer};
 
-use crate::files;
 use crate::model::MethodArgs;
 use crate::text::{count, note};
+use crate::{files, limits};
 
 #[derive(clap::Args)]
 pub struct Generate {
     #[command(flatten)]
     model: MethodArgs,
-    /// A Hugging Face tokenizer.json, a tokenizer.model (SentencePiece or tiktoken), or a folder with one
+    /// A tokenizer.json, a tokenizer.model (SentencePiece, or Llama 3's), a tokenizer.bin, or a folder with one
     #[arg(long, value_name = "PATH")]
     tokenizer: PathBuf,
     /// The text to continue, or with --chat the question
@@ -48,20 +48,32 @@ fn up_to(text: &str, most: f32) -> Option<f32> {
     text.parse().ok().filter(|number| (0.0..=most).contains(number))
 }
 
+/// The next line of stdin. One that is longer than `most` bytes is an error, since it may never end.
+fn read_line(most: usize) -> Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    let read = io::stdin().lock().take(most as u64).read_until(b'\n', &mut line);
+    let len = read.map_err(|why| error!(Io, "cannot read stdin: {why}"))?;
+    ensure!(
+        len < most || line.ends_with(b"\n"),
+        Limit,
+        "the prompt is too long: a line has over {most} bytes; shorten it, or export the model with a longer context"
+    );
+    Ok((len > 0).then_some(line))
+}
+
 impl Generate {
     pub fn execute(&self) -> Result<()> {
         self.model.claim_with_tokenizer(&self.tokenizer)?;
         let program = self.model.program.open()?;
-        let (model, tokenizer) = std::thread::scope(|scope| {
-            let tokenizer = scope.spawn(|| Tokenizer::open(&self.tokenizer));
-            let name = self.model.name(&program);
-            (
-                name.and_then(|name| LanguageModel::load(&program, name, &self.model.options()?)),
-                tokenizer.join(),
-            )
-        });
-        let (model, tokenizer) =
-            (model?, tokenizer.map_err(|_| error!("the tokenizer could not be loaded"))??);
+        let is_pair = self.model.method.is_none() && LanguageModel::is_pair(&program);
+        let name = if is_pair { "forward" } else { self.model.name(&program)? };
+        let (model, tokenizer) = std::thread::scope(|scope| -> Result<_> {
+            let open = || Tokenizer::open_with(&self.tokenizer, &limits::current());
+            let thread = std::thread::Builder::new().spawn_scoped(scope, open);
+            let model = LanguageModel::load(&program, name, &self.model.options()?)?;
+            let tokenizer = thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(open)?;
+            Ok((model, tokenizer))
+        })?;
         let mut messages: Vec<Message> = self.system.iter().map(Message::system).collect();
         let is_chat = self.chat || self.system.is_some();
         if is_chat {
@@ -90,8 +102,7 @@ impl Generate {
         let (opening, is_person) = (messages.len(), io::stdin().is_terminal());
         let say = |text: &str| _ = is_person.then(|| write!(io::stderr(), "{text}"));
         say("Type /new to start again, and /quit or Ctrl-D to leave.\n\n> ");
-        for line in io::stdin().lock().split(b'\n') {
-            let line = line.map_err(|why| error!(Io, "cannot read stdin: {why}"))?;
+        while let Some(line) = read_line(generator.max_prompt_len())? {
             match files::decode(&line).trim() {
                 "" => {}
                 "/quit" => return Ok(()),
@@ -103,9 +114,9 @@ impl Generate {
                     }) {
                         Ok(reply) if reply.stop == Stop::Cancelled => return Ok(()),
                         Ok(reply) => messages.push(Message::assistant(reply.text)),
-                        Err(error) if error.kind() == ErrorKind::Limit && is_person => {
+                        Err(error) if is_person && error.kind() != ErrorKind::Io => {
                             messages.pop();
-                            note(format_args!("{error}. /new empties the context"));
+                            note(format_args!("{error}. That turn is forgotten; /new forgets them all"));
                         }
                         Err(error) if error.kind() == ErrorKind::Limit && messages.len() > opening + 1 => {
                             return Err(error.within(format_args!("the conversation has filled the context")));

@@ -43,6 +43,28 @@ fn a_conversation_takes_a_turn_from_each_line() {
 }
 
 #[test]
+fn a_damaged_tokenizer_or_template_gets_only_a_message() {
+    let shell = toy();
+    let refuses = |options: &str, cause: &str| {
+        let done = shell.pipe(&[], &format!("{GREEDY} --chat --prompt a {options}"));
+        assert_eq!((done.code, done.stderr.lines().count()), (Some(1), 1), "{}", done.stderr);
+        assert!(done.stderr.contains(cause), "{}", done.stderr);
+    };
+    shell.write("chat_template.jinja", "{% for m in messages %}{{ loop.cycle() }}{% endfor %}");
+    refuses("", "the chat template is damaged");
+    shell.write("chat_template.jinja", "a{{ ('a' * 2000000)[0] }}");
+    refuses("--max-memory 1M", "--max-memory");
+    shell.write("tokenizer.json", r#"{ "decoder": { "type": "Strip" }, "model": { "vocab": 1 } }"#);
+    refuses("", "not a whole");
+}
+
+#[test]
+fn a_line_that_cannot_fit_is_not_read_to_its_end() {
+    let done = toy().pipe(&[b'a'; 70_000], &format!("{GREEDY} --chat"));
+    assert!(done.code == Some(1) && done.stderr.contains("a line has over 69632 bytes"), "{}", done.stderr);
+}
+
+#[test]
 fn limits_and_mismatches_get_a_clear_message() {
     let (shell, long) = (toy(), "b".repeat(64));
     shell.refuses(&format!("{GREEDY} --prompt {long}b"), &["too long", "65 tokens", "holds 64"]);

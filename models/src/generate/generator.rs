@@ -1,9 +1,10 @@
 //! The loop from a prompt to its continuation.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use pteron::{Result, ensure};
+use pteron::{Error, Result, ensure, error};
 
 use super::sampler::Sampler;
 use super::{LanguageModel, Message, Settings, Tokenizer};
@@ -45,8 +46,7 @@ pub struct Generator {
     model: LanguageModel,
     tokenizer: Tokenizer,
     sampler: Sampler,
-    /// The last conversation with its reply, as text and as the tokens that the model saw and chose.
-    transcript: (String, Vec<u32>),
+    stop_tokens: HashSet<u32>,
 }
 
 impl Generator {
@@ -60,7 +60,8 @@ impl Generator {
             "the tokenizer does not fit the model: it has {all} tokens, and the model {scored}; use the tokenizer \
              that the model was trained with"
         );
-        Ok(Self { model, tokenizer, sampler: Sampler::new(seed), transcript: Default::default() })
+        let stop_tokens = tokenizer.stop_tokens(&model.stop_tokens);
+        Ok(Self { model, tokenizer, sampler: Sampler::new(seed), stop_tokens })
     }
 
     /// The model.
@@ -75,47 +76,72 @@ impl Generator {
         settings: &Settings,
         mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Reply> {
-        let mut tokens = self.tokenizer.encode(prompt)?;
-        self.generate(&mut tokens, settings, &mut on_text)
+        self.generate(self.encode(prompt, true)?, None, settings, &mut on_text)
     }
 
-    /// Writes the assistant's next turn. If `messages` continue the last call's and its reply, the cache is kept.
+    /// Writes the assistant's next turn. If its tokens continue the last call's and its reply, the cache is kept.
     pub fn chat(
         &mut self,
         messages: &[Message],
         settings: &Settings,
         mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Reply> {
-        let prompt = self.tokenizer.chat_prompt(messages)?;
-        // A model may spell a word in other tokens than the tokenizer would, so only the new text is encoded.
-        let (known, rest) = match prompt.strip_prefix(&self.transcript.0) {
-            Some(rest) => (&self.transcript.1[..], rest),
-            None => (&[][..], prompt.as_str()),
-        };
-        let mut tokens = [known, &self.tokenizer.encode_as_is(rest)?].concat();
-        let reply = self.generate(&mut tokens, settings, &mut on_text)?;
-        self.transcript = (prompt + &reply.text, tokens);
-        Ok(reply)
+        self.check_len(messages.last().map_or("", |last| &last.content))?;
+        // The whole text is encoded again, since tokens can depend on what lies on either side of a cut.
+        let tokens = self.encode(&self.tokenizer.chat_prompt(messages)?, false)?;
+        self.generate(tokens, self.tokenizer.end_of_known_turn(), settings, &mut on_text)
     }
 
-    /// Appends the reply's tokens, but not the one that ends it: a chat template writes its own.
+    /// The bytes of text beyond which a prompt is refused unread.
+    pub fn max_prompt_len(&self) -> usize {
+        self.model.context_len().saturating_mul(64).saturating_add(64 << 10)
+    }
+
+    fn check_len(&self, text: &str) -> Result<()> {
+        let most = self.max_prompt_len();
+        if text.len() > most { Err(self.too_long(format_args!("over {most} bytes"))) } else { Ok(()) }
+    }
+
+    fn too_long(&self, size: std::fmt::Arguments) -> Error {
+        error!(
+            Limit,
+            "the prompt is too long: it has {size}, and the model's context holds {} tokens; shorten it, or export \
+             the model with a longer context",
+            self.model.context_len()
+        )
+    }
+
+    /// The tokens of a prompt that fits the context.
+    fn encode(&self, prompt: &str, is_whole_text: bool) -> Result<Vec<u32>> {
+        self.check_len(prompt)?;
+        let context = self.model.context_len();
+        if self.tokenizer.far_exceeds(prompt, context)? {
+            return Err(self.too_long(format_args!("far more than {context} tokens")));
+        }
+        let tokens = self.tokenizer.encode_with(prompt, is_whole_text)?;
+        ensure!(
+            !tokens.is_empty(),
+            InvalidInput,
+            "the prompt is empty, and the model needs a token to start from"
+        );
+        if tokens.len() > context {
+            Err(self.too_long(format_args!("{} tokens", tokens.len())))
+        } else {
+            Ok(tokens)
+        }
+    }
+
     fn generate(
         &mut self,
-        tokens: &mut Vec<u32>,
+        mut tokens: Vec<u32>,
+        end_of_turn: Option<u32>,
         settings: &Settings,
         on_text: &mut dyn FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Reply> {
         settings.check()?;
         let (given, context) = (tokens.len(), self.model.context_len());
-        ensure!(given > 0, InvalidInput, "the prompt is empty, and the model needs a token to start from");
-        ensure!(
-            given <= context,
-            Limit,
-            "the prompt is too long: it has {given} tokens, and the model's context holds {context}; shorten it, or \
-             export the model with a longer context"
-        );
         let (mut text, mut shown, mut new_tokens) = (String::new(), given, 0);
-        let (prompt_tokens, start) = (given - self.model.cached(tokens), Instant::now());
+        let (prompt_tokens, start) = (given - self.model.cached(&tokens), Instant::now());
         let (mut prompt_time, known) = (Duration::ZERO, self.tokenizer.sizes().1);
         let stop = loop {
             if settings.max_tokens == Some(new_tokens) {
@@ -123,13 +149,13 @@ impl Generator {
             } else if tokens.len() > context {
                 break Stop::ContextFull;
             }
-            let logits = self.model.logits(tokens)?;
+            let logits = self.model.logits(&tokens)?;
             let token = self.sampler.choose(&logits[..known.min(logits.len())], settings)?;
             if new_tokens == 0 {
                 prompt_time = start.elapsed();
             }
             new_tokens += 1;
-            if self.model.stop_tokens.contains(&token) || self.tokenizer.stop_tokens.contains(&token) {
+            if self.stop_tokens.contains(&token) || end_of_turn == Some(token) {
                 break Stop::Finished;
             }
             tokens.push(token);

@@ -18,10 +18,14 @@
 //! # }
 //! ```
 
+mod cache;
 mod chat;
+mod convention;
 mod generator;
+mod guard;
 mod model;
 mod sampler;
+mod template;
 mod tokenizer;
 
 pub use chat::Message;

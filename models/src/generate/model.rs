@@ -1,30 +1,19 @@
-//! A language model's calling convention, and what its cache holds.
+//! A language model's methods, and what its cache holds.
 
-use pteron::{
-    DType, Method, Options, Program, Result, Scalar, Tensor, TensorInfo, Value, ValueInfo, bail, bf16,
-    ensure, f16,
-};
+use pteron::{DType, Limits, MethodGroup, Options, Program, Result, Scalar, Value, bail, ensure, error};
 
-/// How a model is told where its tokens go.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Positions {
-    /// It has no cache, and takes the whole sequence each time.
-    Whole,
-    /// The position of the first token, as from `export_llm`.
-    Start,
-    /// Each token's position, as from optimum-executorch.
-    Listed,
-}
+use super::cache;
+use super::convention::{Convention, Positions};
 
-/// A method that scores the token after a sequence. It remembers what its KV cache holds, if it has one.
+/// A model that scores the token after a sequence. It remembers what its KV cache holds, if it has one.
 #[derive(Debug)]
 pub struct LanguageModel {
-    method: Method,
-    positions: Positions,
-    /// The most tokens in one call.
-    chunk: usize,
+    methods: MethodGroup,
+    /// The method that can take any sequence.
+    main: Convention,
+    /// One for several tokens at once, which shares the cache.
+    prefill: Option<Convention>,
     context: usize,
-    vocabulary: usize,
     pub(super) stop_tokens: Vec<u32>,
     /// The tokens that `logits` follows.
     seen: Vec<u32>,
@@ -35,76 +24,53 @@ pub struct LanguageModel {
 
 impl LanguageModel {
     /// Loads a method, usually `forward`, and reads the program's metadata methods.
+    ///
+    /// If the program has `prefill` and `decode` in place of `forward`, that name loads the pair.
     pub fn load(program: &Program, method: &str, options: &Options) -> Result<Self> {
-        let meta = program.meta(method)?;
-        let is_ids = |info: &TensorInfo, rank| {
-            matches!(info.dtype(), DType::I64 | DType::I32) && info.shape().len() == rank
+        let (mut main, prefill) = match method {
+            "forward" if Self::is_pair(program) => pair(program)?,
+            _ => (Convention::of(&program.meta(method)?)?, None),
         };
-        let convention = match meta.inputs() {
-            [ValueInfo::Tensor(tokens)] => Some((tokens, Positions::Whole)),
-            [ValueInfo::Tensor(tokens), ValueInfo::Tensor(positions)] if is_ids(positions, 1) => {
-                Some((tokens, if positions.shape()[0] > 1 { Positions::Listed } else { Positions::Start }))
-            }
-            _ => None,
-        };
-        let convention =
-            convention.filter(|(tokens, _)| is_ids(tokens, 2) && matches!(tokens.shape(), [1, (1..)]));
-        let logits = match meta.outputs() {
-            [ValueInfo::Tensor(logits), ..] if logits.dtype().is_float() => logits.shape(),
-            _ => &[],
-        };
-        let (Some((tokens, positions)), &[.., vocabulary @ 1..=0xFFFF_FFFF]) = (convention, logits) else {
-            let list =
-                |values: &[ValueInfo]| values.iter().map(ValueInfo::to_string).collect::<Vec<_>>().join(", ");
-            bail!(
-                Unsupported,
-                "`{method}` is not a language model: it takes ({}) and gives ({}), where int64 tokens [1, T], with a \
-                 KV cache their positions, and logits were expected",
-                list(meta.inputs()),
-                list(meta.outputs())
-            )
-        };
-
         let setting =
-            |name| Ok::<_, pteron::Error>(constants(program, name)?.first().map(|&value| value as usize));
-        let (mut chunk, mut context) = (tokens.shape()[1], tokens.shape()[1]);
-        if positions == Positions::Whole {
+            |name| constants(program, name).map(|values| values.first().map(|&value| value as usize));
+        let Convention { method, chunk, .. } = &main;
+        let context = if main.positions == Positions::Whole {
             ensure!(
-                tokens.is_dynamic() || chunk == 1 || logits.iter().rev().nth(1) == Some(&chunk),
+                main.is_dynamic || main.scores_all,
                 Unsupported,
                 "`{method}` takes exactly {chunk} tokens and scores only the last; export it with dynamic shapes"
             );
+            *chunk
         } else {
             ensure!(
-                tokens.is_dynamic() || chunk == 1,
+                main.is_dynamic || *chunk == 1,
                 Unsupported,
                 "`{method}` takes exactly {chunk} tokens at a time; export it with dynamic shapes, or for 1 token"
             );
-            let Some(length) = setting("get_max_context_len")?.or(setting("get_max_seq_len")?) else {
-                bail!(
-                    Unsupported,
-                    "the program does not tell its cache's length; export it with `get_max_seq_len`"
-                )
+            let length = match setting("get_max_context_len")?.or(setting("get_max_seq_len")?) {
+                Some(stated) => Some(stated),
+                None => cache::length(program, method)?,
             };
-            context = length;
             if setting("enable_dynamic_shape")? == Some(0) {
-                chunk = 1;
+                main.chunk = 1;
             }
-        }
+            length.ok_or_else(|| {
+                error!(
+                    Unsupported,
+                    "the length of the program's cache is unknown; export it with `get_max_seq_len`"
+                )
+            })?
+        };
         let stop_tokens = [constants(program, "get_eos_ids")?, constants(program, "get_eos_id")?].concat();
-        let method = program.method_with(method, options)?;
+        let names: Vec<&str> = prefill.iter().chain([&main]).map(|one| one.method.as_str()).collect();
+        let methods = program.method_group(&names, options)?;
         let (seen, logits) = Default::default();
-        Ok(Self {
-            method,
-            positions,
-            chunk,
-            context,
-            vocabulary,
-            stop_tokens,
-            seen,
-            is_spoilt: false,
-            logits,
-        })
+        Ok(Self { methods, main, prefill, context, stop_tokens, seen, is_spoilt: false, logits })
+    }
+
+    /// Whether the program has the methods `prefill` and `decode`, and no `forward`.
+    pub fn is_pair(program: &Program) -> bool {
+        has(program, "prefill") && has(program, "decode") && !has(program, "forward")
     }
 
     /// The most tokens that a sequence may have.
@@ -114,18 +80,18 @@ impl LanguageModel {
 
     /// The number of tokens that the model knows.
     pub fn vocabulary_len(&self) -> usize {
-        self.vocabulary
+        self.main.vocabulary
     }
 
     /// How many of these tokens the cache already holds.
     pub(super) fn cached(&self, tokens: &[u32]) -> usize {
-        let goes_on = self.positions != Positions::Whole && !self.is_spoilt && tokens.starts_with(&self.seen);
-        if goes_on { self.seen.len() } else { 0 }
+        let has_cache = self.main.positions != Positions::Whole;
+        if has_cache && !self.is_spoilt && tokens.starts_with(&self.seen) { self.seen.len() } else { 0 }
     }
 
     /// The logits of the token after these. If they extend the last call's, only the new ones are computed.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<&[f32]> {
-        let (len, context, vocabulary) = (tokens.len(), self.context, self.vocabulary);
+        let (len, context, vocabulary) = (tokens.len(), self.context, self.vocabulary_len());
         ensure!(
             (1..=context).contains(&len),
             InvalidInput,
@@ -139,64 +105,55 @@ impl LanguageModel {
             );
         }
         // Going back to an earlier position would do for a plain cache, but not for a ring or a recurrent state.
-        if self.is_spoilt || (cached < self.seen.len() && self.positions != Positions::Whole) {
-            self.method.reset()?;
+        let goes_back = cached < self.seen.len() && self.main.positions != Positions::Whole;
+        if std::mem::replace(&mut self.is_spoilt, true) || goes_back {
+            self.methods.reset()?;
         }
         self.seen.truncate(cached);
-        self.is_spoilt = true;
-        tokens[cached..].chunks(self.chunk).try_for_each(|chunk| self.feed(chunk))?;
+        while self.seen.len() < len {
+            let (start, left) = (self.seen.len(), len - self.seen.len());
+            let suits = |prefill: &&Convention| {
+                let can_start = start == 0 || prefill.positions != Positions::Whole;
+                can_start && left >= if prefill.is_dynamic { 2 } else { prefill.chunk }
+            };
+            let method = self.prefill.as_ref().filter(suits).unwrap_or(&self.main);
+            let chunk = &tokens[start..][..left.min(method.chunk)];
+            method.run(&mut self.methods, chunk, start, &mut self.logits)?;
+            self.seen.extend_from_slice(chunk);
+        }
         self.is_spoilt = false;
         Ok(&self.logits)
     }
+}
 
-    fn feed(&mut self, tokens: &[u32]) -> Result<()> {
-        let (start, count) = (self.seen.len() as i64, tokens.len());
-        let mut ids: Vec<i64> = tokens.iter().map(|&token| token.into()).collect();
-        let is_padded =
-            matches!(&self.method.meta().inputs()[0], ValueInfo::Tensor(info) if !info.is_dynamic());
-        if is_padded {
-            ids.resize(self.chunk, 0);
-        }
-        self.set(0, &ids, &[1, ids.len()])?;
-        match self.positions {
-            Positions::Whole => {}
-            Positions::Start => self.set(1, &[start], &[1])?,
-            Positions::Listed => self.set(1, &(start..).take(count).collect::<Vec<_>>(), &[count])?,
-        }
-        let (output, width) = (self.method.execute()?[0].as_tensor()?, self.vocabulary);
-        let rows = output.numel() / width;
-        ensure!(
-            output.shape().last() == Some(&width) && (rows == 1 || rows >= count),
-            "the logits are {:?}",
-            output.shape()
-        );
-        let first = (rows.min(count) - 1) * width;
-        let row = first..first + width;
-        self.logits.clear();
-        match output.dtype() {
-            DType::F16 => self.logits.extend(output.as_slice::<f16>()?[row].iter().map(|x| x.to_f32())),
-            DType::BF16 => self.logits.extend(output.as_slice::<bf16>()?[row].iter().map(|x| x.to_f32())),
-            _ => self.logits.extend_from_slice(&output.as_slice()?[row]),
-        }
-        self.seen.extend_from_slice(tokens);
-        Ok(())
-    }
+fn has(program: &Program, method: &str) -> bool {
+    program.method_names().any(|name| name == method)
+}
 
-    fn set(&mut self, input: usize, numbers: &[i64], shape: &[usize]) -> Result<()> {
-        if matches!(&self.method.meta().inputs()[input], ValueInfo::Tensor(info) if info.dtype() == DType::I32)
-        {
-            let narrow: Vec<i32> = numbers.iter().map(|&number| number as i32).collect();
-            return self.method.set_input(input, Tensor::new(&narrow, shape)?.into());
-        }
-        self.method.set_input(input, Tensor::new(numbers, shape)?.into())
-    }
+/// `decode` and `prefill`, or if each has a cache of its own, the one that can do all the work.
+fn pair(program: &Program) -> Result<(Convention, Option<Convention>)> {
+    let metas = [program.meta("decode")?, program.meta("prefill")?];
+    let (decode, prefill) = (Convention::of(&metas[0])?, Convention::of(&metas[1])?);
+    ensure!(
+        decode.vocabulary == prefill.vocabulary && decode.positions != Positions::Whole,
+        Unsupported,
+        "`prefill` and `decode` do not fit: both must give the same logits, and `decode` must take a position"
+    );
+    // `share_mutable_buffers` puts the cache in a second arena.
+    let is_shared = metas.iter().all(|meta| meta.arena_sizes().get(1).is_some_and(|&size| size > 0));
+    Ok(match is_shared {
+        true => (decode, Some(prefill)),
+        false if prefill.is_dynamic && prefill.positions != Positions::Whole => (prefill, None),
+        false => (decode, None),
+    })
 }
 
 /// The counts, ids or truth values that a constant method gives; none if the program lacks it.
 fn constants(program: &Program, name: &str) -> Result<Vec<u32>> {
-    let mut numbers = Vec::new();
-    if program.method_names().any(|method| method == name) {
-        for value in program.method_with(name, &Options::new().threads(1))?.run(&[])? {
+    let (mut numbers, mut limits) = (Vec::new(), Limits::default());
+    limits.max_memory = 1 << 20;
+    if has(program, name) {
+        for value in program.method_with(name, &Options::new().threads(1).limits(limits))?.run(&[])? {
             match value {
                 Value::Scalar(scalar @ (Scalar::Int(_) | Scalar::Bool(_))) => numbers.push(scalar.to_i64()),
                 Value::Tensor(tensor) if tensor.dtype() == DType::I64 => {

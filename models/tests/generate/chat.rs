@@ -1,15 +1,11 @@
-//! Templates and conversations.
+//! Conversations.
 
-use pteron_models::generate::{Generator, Message, Tokenizer};
+use std::ops::ControlFlow;
+
+use pteron_models::generate::{Generator, Message, Stop};
+use serde_json::json;
 
 use crate::toys::*;
-
-fn with_template(template: &str) -> Tokenizer {
-    let config =
-        serde_json::json!({ "chat_template": template, "eos_token": { "content": "<|end_of_text|>" } });
-    open(&[("tokenizer.model", &tiktoken(&[])), ("tokenizer_config.json", config.to_string().as_bytes())])
-        .unwrap()
-}
 
 #[test]
 fn a_conversation_keeps_its_cache_until_it_is_changed() {
@@ -29,31 +25,40 @@ fn a_conversation_keeps_its_cache_until_it_is_changed() {
 }
 
 #[test]
-fn templates_are_rendered_as_transformers_renders_them() {
-    let template = "{% for m in messages %}\n  {% generation %}\n{{ m['content'].strip().upper() + eos_token }}\n  \
-                    {%- endgeneration %}\n{% endfor %}\n{% if tools is none and add_generation_prompt %}>{% endif %}";
-    assert_eq!(
-        with_template(template).chat_prompt(&[Message::user(" <b> ")]).unwrap(),
-        "<B><|end_of_text|>>"
-    );
+fn a_later_turn_has_the_tokens_of_the_whole_text() {
+    let config = json!({ "chat_template": "{% for m in messages %}{{ m.content }}{% endfor %}" });
+    let file = sentencepiece(BPE, &[], KEEPS_SPACES);
+    let tokenizer = open_with_json(("tokenizer.model", &file), &[("tokenizer_config.json", config)]).unwrap();
+    let mut generator = Generator::new(reciter(&[264, 260, 2], 265), tokenizer, 0).unwrap();
+    let mut messages = vec![Message::user("b")];
+    assert_eq!(generator.chat(&messages, &greedy(9), ignore).unwrap().text, "a");
+    messages.extend([Message::assistant("a"), Message::user("b")]);
+    // `▁b ab`. The new turn alone would have a space put before it, and give `▁b a ▁b`.
+    assert_eq!(generator.chat(&messages, &greedy(1), ignore).unwrap().prompt_tokens, 2);
+}
+
+#[test]
+fn a_conversation_goes_on_after_a_turn_that_was_cancelled_or_refused() {
+    let tokenizer = with_template("{% for m in messages %}{{ m.content }};{% endfor %}");
+    let mut generator = Generator::new(checksum("start"), tokenizer, 0).unwrap();
+    let cut = generator.chat(&[Message::user("hi")], &greedy(9), |_| ControlFlow::Break(())).unwrap();
+    assert_eq!(cut.stop, Stop::Cancelled);
+    let turn = |text: &str| [Message::user("hi"), Message::assistant(&cut.text), Message::user(text)];
+    assert_fails(generator.chat(&turn(&"y".repeat(64)), &greedy(3), ignore), "too long");
+    let reply = generator.chat(&turn("ho"), &greedy(3), ignore).unwrap();
+    assert_eq!(reply.text, checksum_text(format!("hi;{};ho;", cut.text).bytes().map(u32::from), 3));
 }
 
 #[test]
 fn a_template_may_be_a_file_of_its_own_or_known_from_the_tokens() {
-    let (messages, model) = ([Message::user("hi")], tiktoken(&[]));
-    let tokenizer =
-        open(&[("tokenizer.model", &model), ("chat_template.jinja", b"[{{ messages[0].content }}]")]);
+    let (messages, file) = ([Message::user("hi")], bytes_json(&["<s>"]).to_string());
+    let tokenizer = open(&[
+        ("tokenizer.json", file.as_bytes()),
+        ("chat_template.jinja", b"[{{ messages[0].content }}]\r\n"),
+    ]);
     assert_eq!(tokenizer.unwrap().chat_prompt(&messages).unwrap(), "[hi]");
     assert_eq!(
         bytes().chat_prompt(&messages).unwrap(),
-        "<|begin_of_text|><|start_header_id|>user<|end_header_id|>\n\nhi<|eot_id|>\
-         <|start_header_id|>assistant<|end_header_id|>\n\n"
+        "<|im_start|>user\nhi<|im_end|>\n<|im_start|>assistant\n"
     );
-}
-
-#[test]
-fn a_template_that_objects_or_never_ends_is_an_error() {
-    assert_fails(with_template("{{ raise_exception('no system role') }}").chat_prompt(&[]), "no system role");
-    let endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}";
-    assert_fails(with_template(endless).chat_prompt(&[]), "fuel");
 }

@@ -5,6 +5,8 @@ use std::ops::ControlFlow;
 use pteron::{Options, Program};
 use pteron_models::generate::{Generator, LanguageModel, Settings, Stop};
 
+use serde_json::json;
+
 use crate::toys::*;
 
 fn expected(prompt: &str, count: usize) -> String {
@@ -57,6 +59,30 @@ fn the_context_is_used_to_its_end_and_no_further() {
 }
 
 #[test]
+fn a_long_prompt_is_refused_before_it_is_all_read() {
+    let mut generator = generator(checksum("start"));
+    assert_fails(generator.complete(&"y".repeat(67_000), &greedy(1), ignore), "far more than 64 tokens");
+    assert_fails(generator.complete(&"y".repeat(70_000), &greedy(1), ignore), "over 69632 bytes");
+}
+
+#[test]
+fn only_the_stated_tokens_end_a_text_if_there_are_any() {
+    let ids = |ids| json!({ "eos_token_id": ids });
+    for (files, expected) in [
+        (vec![], "a"),
+        (vec![("tokenizer_config.json", json!({ "eos_token": "</s>" }))], "abc"),
+        (vec![("special_tokens_map.json", json!({ "eos_token": { "content": "<|im_end|>" } }))], "ab"),
+        (vec![("config.json", ids(json!([259, 260])))], "ab"),
+        (vec![("config.json", json!({ "text_config": ids(json!(257)) }))], "abc"),
+        (vec![("config.json", ids(json!(258))), ("generation_config.json", ids(json!(260)))], "abcd"),
+    ] {
+        let model = reciter(&[62, 97, 258, 98, 259, 99, 257, 100, 260], 261);
+        let mut generator = Generator::new(model, bytes_with(&files).unwrap(), 0).unwrap();
+        assert_eq!(generator.complete(">", &greedy(9), ignore).unwrap().text, expected, "{files:?}");
+    }
+}
+
+#[test]
 fn the_seed_decides_the_sampled_text() {
     let mut settings = Settings::default();
     (settings.temperature, settings.max_tokens) = (2.0, Some(20));
@@ -80,8 +106,8 @@ fn a_tokenizer_or_model_of_the_wrong_kind_is_refused() {
         );
     }
     assert_fails(
-        generator(checksum("start")).complete("<|eot_id|>", &greedy(1), ignore),
-        "token 265, of only 260",
+        generator(checksum("start")).complete("<far>", &greedy(1), ignore),
+        "token 260, of only 260",
     );
     let digits = Program::open(concat!(env!("CARGO_MANIFEST_DIR"), "/digits/digits.pte")).unwrap();
     assert_fails(LanguageModel::load(&digits, "forward", &Options::new()), "is not a language model");

@@ -3,5 +3,8 @@
 
 mod chat;
 mod completion;
+mod damaged;
+mod programs;
+mod templates;
 mod tokenizers;
 mod toys;

@@ -1,19 +1,30 @@
 //! Text to tokens and back. Every kind of file is turned into a Hugging Face tokenizer.
 
+mod check;
 mod config;
 mod description;
+mod family;
+mod files;
+mod llama2c;
+mod normalizer;
 mod sentencepiece;
 mod tiktoken;
 
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 
-use pteron::{Error, Result, bail, ensure, error};
+use pteron::{Error, Limits, Result, bail, ensure, error};
+use tokenizers::PostProcessorWrapper;
 
-use super::Message;
-use super::chat::{self, KNOWN_FORMATS};
+use super::chat::KNOWN_FORMATS;
+use super::guard::{afford, contain};
+use super::{Message, template};
 use config::Config;
+use description::Description;
+use family::Family;
+use normalizer::Normalizer;
 
-/// The special tokens that end a text or a turn in the well-known families.
+/// The special tokens that end a text or a turn in the well-known families, for when no file names one.
 const ENDINGS: [&str; 9] = [
     "</s>",
     "<eos>",
@@ -29,69 +40,116 @@ const ENDINGS: [&str; 9] = [
 /// A tokenizer, with its chat template if it has one.
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
-    config: Config,
-    pub(super) stop_tokens: Vec<u32>,
+    normalizer: Option<Normalizer>,
+    template: Option<String>,
+    /// Tokens by their roles, such as `bos_token`.
+    names: BTreeMap<String, String>,
+    /// The tokens that end a text, as the files state them.
+    endings: Vec<u32>,
     sizes: (usize, usize),
     /// A token to decode others after, and its text: at the start of a text, a leading space would be dropped.
     anchor: (Vec<u32>, String),
+    /// How many times longer a text can become on its way to tokens.
+    growth: u64,
+    max_memory: u64,
 }
 
 impl Tokenizer {
-    /// Reads a Hugging Face `tokenizer.json`, a `tokenizer.model` (SentencePiece or tiktoken), or a folder with one.
+    /// Reads a Hugging Face `tokenizer.json`, a `tokenizer.model` (SentencePiece, or Llama 3's), llama2.c's
+    /// `tokenizer.bin`, or a folder with one.
     ///
-    /// `tokenizer_config.json`, `generation_config.json` and `chat_template.jinja` are read if they lie beside it.
+    /// The files that Transformers keeps beside it are read too, such as `tokenizer_config.json`,
+    /// `generation_config.json` and `chat_template.jinja`.
+    ///
+    /// The first call wraps the panic hook, so that a library's panic on a damaged file is only an error.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = locate(path.as_ref())?;
-        let (file, name) = (read(&path)?, path.display());
-        let inner = parse(&file).map_err(|why| why.within(format_args!("{name}")))?;
-        let config = Config::read(path.parent().unwrap_or(&path))?;
+        Self::open_with(path, &Limits::default())
+    }
 
-        let added = inner.get_added_tokens_decoder();
-        let is_ending =
-            |token: &tokenizers::AddedToken| token.special && ENDINGS.contains(&token.content.as_str());
-        let mut stop_tokens: Vec<u32> =
-            added.iter().filter(|(_, token)| is_ending(token)).map(|(id, _)| *id).collect();
-        stop_tokens.extend(config.stop_tokens.iter().copied().chain(inner.token_to_id(&config.eos_token)));
+    /// Like [`open`](Self::open). Loading, encoding a text and rendering a template each keep to `max_memory`.
+    pub fn open_with(path: impl AsRef<Path>, limits: &Limits) -> Result<Self> {
+        let (path, max_memory) = (files::locate(path.as_ref())?, limits.max_memory);
+        let file = files::read(&path, max_memory)?;
+        let config = Config::read(path.parent().unwrap_or(&path), max_memory)?;
+        Self::load(file, config, max_memory).map_err(|why| why.within(format_args!("{}", path.display())))
+    }
+
+    fn load(file: Vec<u8>, config: Config, max_memory: u64) -> Result<Self> {
+        let (mut description, is_json) = describe(file, &config, max_memory)?;
+        if let Some(family) = Family::of(&config) {
+            family.apply(&config, &mut description);
+        }
+        config.apply(&mut description);
+        let Description { json, names, endings, normalizer } = description;
+        let growth = check::check(&json)? * normalizer.as_ref().map_or(1, |normalizer| normalizer.growth);
+        let text = json.to_string();
+        drop(json);
+        let parsed = contain(|| tokenizers::Tokenizer::from_bytes(text));
+        let mut inner = parsed.unwrap_or_else(|| Err("a part is malformed".into())).map_err(not_whole)?;
+        inner.with_padding(None).with_truncation(None).map_err(not_whole)?;
+        if !is_json {
+            let around = config.post_processor(&names, |token| inner.token_to_id(token));
+            inner.with_post_processor(Some(
+                serde_json::from_value::<PostProcessorWrapper>(around).map_err(not_whole)?,
+            ));
+        }
+
         let plain = inner.get_vocab_size(false);
-        ensure!(plain > 0, InvalidInput, "{name} has no tokens");
-        let all = added.keys().fold(plain, |all, &id| all.max(id as usize + 1));
+        ensure!(plain > 0, InvalidInput, "it has no tokens");
+        let all = inner.get_added_tokens_decoder().keys().fold(plain, |all, &id| all.max(id as usize + 1));
+        let named = endings.iter().copied().chain(names.get("eos_token").map(String::as_str));
+        let endings = named.filter_map(|token| inner.token_to_id(token)).chain(config.stop_tokens).collect();
+        let (template, sizes, anchor) = (config.template, (plain, all), Default::default());
         let mut tokenizer =
-            Self { inner, config, stop_tokens, sizes: (plain, all), anchor: Default::default() };
-        let anchor = tokenizer.encode_as_is("a").unwrap_or_default();
+            Self { inner, normalizer, template, names, endings, sizes, anchor, growth, max_memory };
+        let anchor = tokenizer.encode_with("a", false).unwrap_or_default();
         tokenizer.anchor = (anchor.clone(), tokenizer.decode(&anchor)?);
         Ok(tokenizer)
     }
 
     /// The tokens of a whole text, with the token that starts one if the tokenizer has it.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        Ok(self.inner.encode_fast(text, true).map_err(failed)?.get_ids().into())
+        self.encode_with(text, true)
     }
 
     /// The text of some tokens, without the special ones.
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
-        self.inner.decode(tokens, true).map_err(failed)
+        call(|| self.inner.decode(tokens, true))
     }
 
     /// The text from which the model writes the assistant's next turn.
     pub fn chat_prompt(&self, messages: &[Message]) -> Result<String> {
-        let known = || KNOWN_FORMATS.iter().find(|(token, _)| self.inner.token_to_id(token).is_some());
-        let Some(template) = self.config.template.as_deref().or_else(|| Some(known()?.1)) else {
+        let Some(template) = self.template.as_deref().or_else(|| Some(self.known_format()?.1)) else {
             bail!(
                 NotFound,
                 "the tokenizer has no chat template; put the model's tokenizer_config.json or chat_template.jinja \
                  beside it, or continue plain text instead"
             )
         };
-        let or_usual = |token: &'_ str, usual| match token {
-            "" if self.inner.token_to_id(usual).is_some() => usual.to_owned(),
-            _ => token.to_owned(),
-        };
-        chat::render(
-            template,
-            messages,
-            &or_usual(&self.config.bos_token, "<s>"),
-            &or_usual(&self.config.eos_token, "</s>"),
-        )
+        template::render(template, messages, &self.names, self.max_memory)
+    }
+
+    /// The token that ends a turn and the template, for a tokenizer that came without one.
+    fn known_format(&self) -> Option<(u32, &'static str)> {
+        let mut formats = KNOWN_FORMATS.iter().filter(|_| self.template.is_none());
+        formats.find_map(|&(end, template)| Some((self.inner.token_to_id(end)?, template)))
+    }
+
+    /// The token that ends a turn, if the chat format was not in the files but taken from the tokens.
+    pub(super) fn end_of_known_turn(&self) -> Option<u32> {
+        Some(self.known_format()?.0)
+    }
+
+    /// The tokens that end a text, given those that the program states.
+    pub(super) fn stop_tokens(&self, stated: &[u32]) -> HashSet<u32> {
+        if stated.is_empty() && self.endings.is_empty() {
+            let added = self.inner.get_added_tokens_decoder().into_iter();
+            return added
+                .filter(|(_, it)| it.special && ENDINGS.contains(&&*it.content))
+                .map(|it| it.0)
+                .collect();
+        }
+        stated.iter().chain(&self.endings).copied().collect()
     }
 
     /// The number of tokens without the added ones, and with them.
@@ -99,8 +157,25 @@ impl Tokenizer {
         self.sizes
     }
 
-    pub(super) fn encode_as_is(&self, text: &str) -> Result<Vec<u32>> {
-        Ok(self.inner.encode_fast(text, false).map_err(failed)?.get_ids().into())
+    /// Without `is_whole_text`, no token is put around it.
+    pub(super) fn encode_with(&self, text: &str, is_whole_text: bool) -> Result<Vec<u32>> {
+        afford("encoding the prompt", text.len() as u64 * (160 + 32 * self.growth), self.max_memory)?;
+        call(|| {
+            let normalized = self.normalizer.as_ref().map(|normalizer| normalizer.apply(&self.inner, text));
+            Ok(self.inner.encode_fast(normalized.as_deref().unwrap_or(text), is_whole_text)?.get_ids().into())
+        })
+    }
+
+    /// Whether a text has far more tokens than this. It is read in parts, which takes little memory, and only as far
+    /// as need be. A cut can add a few tokens.
+    pub(super) fn far_exceeds(&self, mut text: &str, tokens: usize) -> Result<bool> {
+        let (part_len, mut count) = (((1 << 16) / self.growth as usize).max(256), 0);
+        while text.len() > part_len && count <= 2 * tokens {
+            let part;
+            (part, text) = text.split_at(text.floor_char_boundary(part_len));
+            count += self.encode_with(part, false)?.len().saturating_sub(8);
+        }
+        Ok(count > 2 * tokens)
     }
 
     /// The text that these tokens add after others.
@@ -110,47 +185,29 @@ impl Tokenizer {
     }
 }
 
-fn failed(why: tokenizers::Error) -> Error {
-    error!(InvalidInput, "the tokenizer failed: {why}")
+fn call<T>(work: impl FnOnce() -> tokenizers::Result<T>) -> Result<T> {
+    let result =
+        contain(work).unwrap_or_else(|| Err("one of its steps is malformed; download it again".into()));
+    result.map_err(|why| error!(InvalidInput, "the tokenizer failed: {why}"))
 }
 
-fn locate(path: &Path) -> Result<PathBuf> {
-    if !path.is_dir() {
-        return Ok(path.into());
-    }
-    let found = ["tokenizer.json", "tokenizer.model"]
-        .into_iter()
-        .map(|name| path.join(name))
-        .find(|path| path.exists());
-    found.ok_or_else(|| error!(NotFound, "{} has no tokenizer.json and no tokenizer.model", path.display()))
+fn not_whole(why: impl std::fmt::Display) -> Error {
+    error!(InvalidInput, "it is not a whole Hugging Face tokenizer.json ({why})")
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    let name = path.display();
-    ensure!(path.exists(), Io, "{name} does not exist; check the path");
-    ensure!(path.is_file(), Io, "{name} is not a regular file");
-    let bytes = std::fs::read(path).map_err(|why| error!(Io, "cannot read {name}: {why}"))?;
-    ensure!(
-        !bytes.starts_with(b"version https://git-lfs"),
-        InvalidInput,
-        "{name} is a Git LFS pointer; fetch the real file with `git lfs pull`"
-    );
-    Ok(bytes.strip_prefix("\u{FEFF}".as_bytes()).map(Vec::from).unwrap_or(bytes))
-}
-
-/// Both kinds of `tokenizer.model` have the same name, so the bytes decide.
-fn parse(file: &[u8]) -> Result<tokenizers::Tokenizer> {
-    let description = match (file, file.trim_ascii_start()) {
+/// Both kinds of `tokenizer.model` have the same name, so the bytes decide. Also says whether the file was JSON.
+fn describe(file: Vec<u8>, config: &Config, max_memory: u64) -> Result<(Description, bool)> {
+    let description = match (llama2c::parse(&file), &file[..], file.trim_ascii_start()) {
+        (Some(model), ..) => model.describe(config, max_memory)?,
         // Field 1 of the protobuf, and field 1 of that.
-        ([0x0A, _, 0x0A, ..], _) if !file.trim_ascii_end().ends_with(b"}") => sentencepiece::describe(file)?,
-        (_, [b'{', ..]) => file.into(),
-        _ => tiktoken::describe(file)?,
+        (_, [0x0A, _, 0x0A, ..], _) if !file.trim_ascii_end().ends_with(b"}") => {
+            sentencepiece::Model::parse(&file)?.describe(config, max_memory)?
+        }
+        (_, _, [b'{', ..]) => {
+            let json = serde_json::from_slice(&file).map_err(not_whole)?;
+            return Ok((Description { json, ..Default::default() }, true));
+        }
+        _ => tiktoken::describe(&file, config, max_memory)?,
     };
-    // The library unwraps the results of parsing some of a description's parts.
-    let parsed = std::panic::catch_unwind(|| tokenizers::Tokenizer::from_bytes(description));
-    let mut tokenizer = parsed
-        .unwrap_or_else(|_| Err("a part is malformed".into()))
-        .map_err(|why| error!(InvalidInput, "it is not a whole Hugging Face tokenizer.json ({why})"))?;
-    tokenizer.with_padding(None).with_truncation(None).map_err(failed)?;
-    Ok(tokenizer)
+    Ok((description, false))
 }

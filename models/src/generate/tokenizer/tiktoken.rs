@@ -5,10 +5,15 @@ use base64::prelude::BASE64_STANDARD;
 use pteron::{Result, bail, ensure};
 use serde_json::json;
 
-use super::description::{added, byte_pairs, starting_with};
+use super::config::Config;
+use super::description::{Description, Ties, added, byte_pairs};
 
 /// How Llama 3 cuts text into words. The file holds neither this nor the special tokens.
 const WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+
+/// What tells Llama 3's file from others in the same format: its size, and some of its tokens.
+const RANKS: usize = 128_000;
+const LANDMARKS: [(usize, &str); 3] = [(279, "Ġthe"), (1917, "Ġworld"), (9906, "Hello")];
 
 /// The first of the 256 special tokens, which follow the file's. The rest are reserved.
 const SPECIAL: [&str; 11] = [
@@ -25,7 +30,7 @@ const SPECIAL: [&str; 11] = [
     "python_tag",
 ];
 
-pub(super) fn describe(file: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn describe(file: &[u8], config: &Config, max_memory: u64) -> Result<Description> {
     let (alphabet, mut ranked) = (alphabet(), Vec::new());
     for (line, number) in
         String::from_utf8_lossy(file).lines().zip(1..).filter(|(line, _)| !line.trim().is_empty())
@@ -47,7 +52,7 @@ pub(super) fn describe(file: &[u8]) -> Result<Vec<u8>> {
     ensure!(
         !ranked.is_empty(),
         InvalidInput,
-        "it is not a tokenizer.json, nor a SentencePiece or tiktoken model"
+        "it is not a tokenizer.json, a SentencePiece or tiktoken model, or a whole tokenizer.bin"
     );
     ranked.sort_unstable();
     ensure!(
@@ -55,26 +60,38 @@ pub(super) fn describe(file: &[u8]) -> Result<Vec<u8>> {
         InvalidInput,
         "its ranks have gaps or repeats"
     );
-    let tokens: Vec<String> = ranked.into_iter().map(|(_, token)| token).collect();
+    let mut tokens: Vec<String> = ranked.into_iter().map(|(_, token)| token).collect();
+    ensure!(
+        tokens.len() == RANKS && LANDMARKS.iter().all(|&(rank, token)| tokens[rank] == token),
+        Unsupported,
+        "it is a tiktoken file of {} tokens that is not Llama 3's, and such a file holds neither its word pattern nor \
+         its special tokens; use the model's tokenizer.json",
+        tokens.len()
+    );
 
-    let mut model = byte_pairs(&tokens, tokens.iter().map(String::as_str));
+    let mut model = byte_pairs(&tokens, tokens.iter().map(String::as_str), Ties::Leftmost, max_memory)?;
     model["ignore_merges"] = true.into();
     let names =
         SPECIAL.into_iter().map(String::from).chain((2..).map(|n| format!("reserved_special_token_{n}")));
-    let special =
-        names.take(256).zip(tokens.len()..).map(|(name, id)| added(id, &format!("<|{name}|>"), true));
+    tokens.extend(names.take(256).map(|name| format!("<|{name}|>")));
+    // The versions of Llama 3 name some of them differently.
+    for (id, token) in config.numbered_tokens().range(RANKS..tokens.len()) {
+        tokens[*id] = token["content"].as_str().unwrap_or_default().into();
+    }
     let bytes =
         json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false });
     let words =
         json!({ "type": "Split", "pattern": { "Regex": WORDS }, "behavior": "Isolated", "invert": false });
-    let description = json!({
-        "added_tokens": special.collect::<Vec<_>>(),
+    let mut json = json!({
+        "added_tokens": tokens[RANKS..].iter().map(|token| added(token, true)).collect::<Vec<_>>(),
         "pre_tokenizer": { "type": "Sequence", "pretokenizers": [words, bytes] },
-        "post_processor": starting_with(tokens.len(), "<|begin_of_text|>"),
         "decoder": bytes,
-        "model": model,
     });
-    Ok(description.to_string().into())
+    json["model"] = model;
+    let names =
+        [("bos_token", RANKS), ("eos_token", RANKS + 1)].map(|(role, id)| (role.into(), tokens[id].clone()));
+    let endings = &["<|end_of_text|>", "<|eom_id|>", "<|eot_id|>"];
+    Ok(Description { json, names: names.into(), endings, normalizer: None })
 }
 
 /// The character that stands for each byte in a byte-level vocabulary: itself if it is visible, else one from 256 on.
