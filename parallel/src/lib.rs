@@ -6,11 +6,17 @@ extern crate std;
 
 mod chunks;
 #[cfg(feature = "std")]
+mod float_mode;
+#[cfg(feature = "std")]
+pub mod fork;
+#[cfg(feature = "std")]
+mod pool;
+#[cfg(feature = "std")]
 mod team;
 
 pub use chunks::for_each_chunk;
 #[cfg(feature = "std")]
-pub use team::Team;
+pub use {pool::Pool, team::Team};
 
 /// Something that runs numbered tasks, possibly on several threads.
 ///

@@ -16,6 +16,8 @@ use std::thread::{self, Thread};
 use std::time::Instant;
 use std::{format, io, panic};
 
+use crate::float_mode::FloatMode;
+use crate::fork::PerProcess;
 use crate::{Parallel, Serial};
 
 /// How long an idle helper stays awake: longer than the serial gaps between the operators of a model.
@@ -33,7 +35,15 @@ type Task<'a> = &'a (dyn Fn(usize, usize) + Sync);
 /// output in the cache of the core that reads it next, and then steals from the others. A call waits for
 /// tasks and not for threads, so a helper that is asleep or descheduled delays nothing. Running never
 /// allocates. A call made while the team is busy, from a task or from another thread, runs inline.
+///
+/// Helpers work in the caller's floating-point mode. A forked child starts its own, when it first needs them.
 pub struct Team {
+    threads: usize,
+    crew: PerProcess<Crew>,
+}
+
+/// The team's threads in one process.
+struct Crew {
     shared: Arc<Shared>,
     busy: AtomicBool,
     _pool: Option<rayon::ThreadPool>,
@@ -41,14 +51,14 @@ pub struct Team {
 
 struct Shared {
     workers: Box<[Worker]>,
-    /// The task of the round under way, and the number to add to its indices.
-    job: UnsafeCell<Option<(Task<'static>, usize)>>,
+    /// The task of the round under way, the number to add to its indices, and its caller's mode.
+    job: UnsafeCell<Option<(Task<'static>, usize, FloatMode)>>,
     unfinished: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
     stop: AtomicBool,
 }
 
-// SAFETY: `job` is written only by the holder of `Team::busy` while no task is unfinished, and is read only by
+// SAFETY: `job` is written only by the holder of `Crew::busy` while no task is unfinished, and is read only by
 // a worker that has claimed a task and not yet counted it as finished.
 unsafe impl Sync for Shared {}
 
@@ -103,9 +113,14 @@ impl Shared {
         let mut finished = 0;
         for owner in (me..self.workers.len()).chain(0..me) {
             while let Some(index) = self.workers[owner].claim(owner == me) {
-                // SAFETY: the claimed task is unfinished, so `Team::round` is waiting and its task is alive.
-                if let Some((task, first)) = unsafe { *self.job.get() }
-                    && let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| task(first + index, me)))
+                // SAFETY: the claimed task is unfinished, so `Crew::round` is waiting and its task is alive.
+                if let Some((task, first, mode)) = unsafe { *self.job.get() }
+                    && let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| {
+                        if finished == 0 && me != 0 {
+                            mode.adopt();
+                        }
+                        task(first + index, me);
+                    }))
                 {
                     let mut slot = self.panic.lock().unwrap_or_else(PoisonError::into_inner);
                     // Dropping a payload could panic in turn, and leave the round unfinished.
@@ -149,9 +164,21 @@ impl Team {
     /// If the system refuses to start a thread.
     pub fn new(threads: usize) -> io::Result<Self> {
         let helpers = threads.saturating_sub(1).min(rayon::max_num_threads());
+        let (team, crew) = (Self { threads: helpers + 1, crew: PerProcess::new() }, Crew::start(helpers)?);
+        team.crew.get(|_| crew);
+        Ok(team)
+    }
+}
+
+impl Crew {
+    fn start(helpers: usize) -> io::Result<Self> {
         let builder = rayon::ThreadPoolBuilder::new().thread_name(|index| format!("pteron-{}", index + 1));
         let pool = (helpers > 0).then(|| builder.num_threads(helpers).build());
-        let pool = pool.transpose().map_err(io::Error::other)?;
+        Ok(Self::on(pool.transpose().map_err(io::Error::other)?))
+    }
+
+    fn on(pool: Option<rayon::ThreadPool>) -> Self {
+        let helpers = pool.as_ref().map_or(0, rayon::ThreadPool::current_num_threads);
         let shared = Arc::new(Shared {
             workers: (0..=helpers).map(|_| Worker::default()).collect(),
             job: UnsafeCell::new(None),
@@ -169,15 +196,17 @@ impl Team {
         while shared.workers[1..].iter().any(|worker| worker.thread.get().is_none()) {
             thread::yield_now();
         }
-        Ok(Self { shared, busy: AtomicBool::new(false), _pool: pool })
+        Self { shared, busy: AtomicBool::new(false), _pool: pool }
     }
 
     /// Runs tasks `first..first + count`. The caller holds `busy`.
     fn round(&self, first: usize, count: usize, task: Task<'_>) {
-        let shared = &*self.shared;
+        let (shared, mode) = (&*self.shared, FloatMode::current());
         // SAFETY: no task is unfinished, so nobody reads `job`. The lifetime is erased only until this
         // function returns, which it does after the last call of `task`; nothing in it unwinds.
-        unsafe { *shared.job.get() = Some((core::mem::transmute::<Task<'_>, Task<'static>>(task), first)) };
+        unsafe {
+            *shared.job.get() = Some((core::mem::transmute::<Task<'_>, Task<'static>>(task), first, mode))
+        };
         shared.unfinished.store(count, Relaxed);
         let bound = |worker: usize| (count * worker).div_ceil(shared.workers.len()) as u32;
         for (index, worker) in shared.workers.iter().enumerate().rev() {
@@ -200,25 +229,30 @@ impl Team {
 // caught until then, and each thread has its own worker number.
 unsafe impl Parallel for Team {
     fn threads(&self) -> usize {
-        self.shared.workers.len()
+        self.threads
     }
 
     fn run(&self, count: usize, task: Task<'_>) {
-        if count <= 1 || self.threads() == 1 || self.busy.swap(true, Acquire) {
+        if count <= 1 || self.threads == 1 {
+            return Serial.run(count, task);
+        }
+        // A child that cannot start threads works alone.
+        let crew = self.crew.get(|_| Crew::start(self.threads - 1).unwrap_or_else(|_| Crew::on(None)));
+        if crew.busy.swap(true, Acquire) {
             return Serial.run(count, task);
         }
         for first in (0..count).step_by(ROUND) {
-            self.round(first, ROUND.min(count - first), task);
+            crew.round(first, ROUND.min(count - first), task);
         }
-        let payload = self.shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
-        self.busy.store(false, Release);
+        let payload = crew.shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        crew.busy.store(false, Release);
         if let Some(payload) = payload {
             panic::resume_unwind(payload);
         }
     }
 }
 
-impl Drop for Team {
+impl Drop for Crew {
     fn drop(&mut self) {
         self.shared.stop.store(true, SeqCst);
         self.shared.workers.iter().for_each(Worker::wake);

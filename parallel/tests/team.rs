@@ -4,12 +4,12 @@
 #[path = "../../tests/support/allocator.rs"]
 mod allocator;
 
-use std::sync::Barrier;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use pteron_parallel::{Parallel, Team, for_each_chunk};
+use pteron_parallel::{Parallel, Pool, Team, for_each_chunk};
 
 #[test]
 fn each_index_runs_once_on_a_worker_of_its_own() {
@@ -60,4 +60,64 @@ fn a_panic_reaches_the_caller_and_the_team_still_works() {
     let mut data = [0; 7];
     for_each_chunk(&team, &mut data, 3, &|index, chunk| chunk.fill(index));
     assert_eq!(data, [0, 0, 0, 1, 1, 1, 2]);
+}
+
+#[test]
+fn threads_that_ask_a_pool_at_once_get_one_value() {
+    static POOL: Pool<u8, usize> = Pool::new();
+    let (made, together) = (AtomicUsize::new(0), Barrier::new(4));
+    let make = || {
+        std::thread::sleep(Duration::from_millis(5));
+        Ok::<_, ()>(Arc::new(made.fetch_add(1, SeqCst)))
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                together.wait();
+                let value = POOL.get_or_make(0, make).unwrap();
+                together.wait();
+                assert_eq!(*value, 0);
+            });
+        }
+    });
+    assert_eq!(POOL.get_or_make(0, || Err(())), Err(()));
+    assert_eq!(*POOL.get_or_make(0, make).unwrap(), 1);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn a_forked_child_has_helpers_and_waits_for_no_thread_of_its_parent() {
+    static LOCK: pteron_parallel::fork::Lock<u8> = pteron_parallel::fork::Lock::new();
+    static POOL: Pool<u8, u8> = Pool::new();
+    let number = |key, value| POOL.get_or_make(key, || Ok::<_, ()>(Arc::new(value))).unwrap();
+    let (team, kept, meeting) = (Team::new(2).unwrap(), number(1, 1), Barrier::new(2));
+    let status = std::thread::scope(|scope| {
+        // This thread holds all three across the fork.
+        scope.spawn(|| {
+            let _held = LOCK.lock();
+            POOL.get_or_make(0, || {
+                team.run(2, &|index, _| (0..2 * index).for_each(|_| _ = meeting.wait()));
+                Err(())
+            })
+        });
+        meeting.wait();
+        // SAFETY: the child uses only what is under test and the allocator, and ends without unwinding.
+        let child = unsafe { libc::fork() };
+        if child == 0 {
+            // SAFETY: it only sets a timer, which ends a child that hangs.
+            unsafe { libc::alarm(60) };
+            let together = Barrier::new(2);
+            team.run(2, &|_, _| _ = together.wait());
+            let is_right = (*LOCK.lock(), *number(0, 5), *number(1, 5)) == (0, 5, *kept);
+            // SAFETY: as above.
+            unsafe { libc::_exit((!is_right).into()) }
+        }
+        meeting.wait();
+        let mut status = -1;
+        // SAFETY: it writes one integer.
+        unsafe { libc::waitpid(child, &raw mut status, 0) };
+        status
+    });
+    assert_eq!(status, 0);
 }

@@ -1,21 +1,19 @@
 //! Shares packed weights between layers, methods and instances.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::ops::Deref;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::Arc;
 
 use pteron_compute::{Isa, OutOfMemory, Packing, Store, Stored};
+use pteron_parallel::Pool;
 use pteron_runtime::{Buffer, Bytes, Fill, Options, Parallel, Result, ensure, ensure_room, error};
 
 use crate::BYTES_PER_NODE;
 use crate::graph::Weights;
 
-type Entry = Weak<dyn Any + Send + Sync>;
-
 /// Whatever some method still holds, by a description of what it was made from.
-static PACKED: LazyLock<Mutex<HashMap<Vec<u8>, Entry>>> = LazyLock::new(Mutex::default);
+static PACKED: Pool<(TypeId, Vec<u8>), dyn Any + Send + Sync> = Pool::new();
 
 /// A kernel's weights, in its own layout.
 pub(crate) struct Packed<T> {
@@ -157,22 +155,19 @@ impl<'a> Packer<'a> {
         sources: Vec<Bytes>,
         pack: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<Packed<T>>> {
-        let table = || PACKED.lock().unwrap_or_else(PoisonError::into_inner);
-        // A weight cache has to see every layer, and shares them by itself.
-        let known = table().get(&key).and_then(Weak::upgrade).filter(|_| self.options.weight_cache.is_none());
-        if let Some(packed) = known.and_then(|known| known.downcast().ok()) {
-            return Ok(packed);
+        let make = || -> Result<_> {
+            let kernel = pack()?;
+            ensure_room(self.margin.get())?;
+            sources.iter().for_each(Bytes::release);
+            self.spent.borrow_mut().extend_from_slice(&sources);
+            Ok(Arc::new(Packed { kernel, _sources: sources }))
+        };
+        // A weight cache has to see every layer, and shares them by itself. Nor may its file come to lie under a
+        // method that does not watch it.
+        if self.options.weight_cache.is_some() {
+            return make();
         }
-        let kernel = pack()?;
-        ensure_room(self.margin.get())?;
-        sources.iter().for_each(Bytes::release);
-        self.spent.borrow_mut().extend_from_slice(&sources);
-        let packed = Arc::new(Packed { kernel, _sources: sources });
-        let mut table = table();
-        if table.len() == table.capacity() {
-            table.retain(|_, entry| entry.strong_count() > 0);
-        }
-        table.insert(key, Arc::<Packed<T>>::downgrade(&packed));
-        Ok(packed)
+        let packed = PACKED.get_or_make((TypeId::of::<T>(), key), || make().map(|packed| packed as _))?;
+        packed.downcast().map_err(|_| error!("the packed weights are of another type"))
     }
 }

@@ -109,9 +109,9 @@ impl Isa {
     pub fn current() -> Self {
         #[cfg(feature = "std")]
         {
-            static CURRENT: std::sync::OnceLock<Isa> = std::sync::OnceLock::new();
+            static CURRENT: pteron_parallel::fork::PerProcess<Isa> = pteron_parallel::fork::PerProcess::new();
             let cap = || Self::capped(&std::env::var("PTERON_ISA").ok()?);
-            *CURRENT.get_or_init(|| cap().unwrap_or_else(Self::detect))
+            *CURRENT.get(|inherited| inherited.copied().or_else(cap).unwrap_or_else(Self::detect))
         }
         #[cfg(not(feature = "std"))]
         Self::detect()
