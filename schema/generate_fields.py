@@ -62,6 +62,8 @@ def describe(path: Path) -> str:
             lines.append(f"    const {constant(name)}: &[Fields] = &[{members}];")
         else:
             fields = ", ".join(slot for field in parts(body, ";") for slot in slots(field, kinds))
+            # Its bytes are weights or a payload, which stay in the file when the tables are copied.
+            fields = fields.replace("Numbers(1)", "Blob") if name == "Blob" else fields
             lines.append(f"    const {constant(name)}: Fields = &[{fields}];")
         # A table that nothing refers to is a root.
         if not any(re.search(rf"\b{name}\b", other) for _, _, other in declarations):

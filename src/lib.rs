@@ -24,6 +24,7 @@ mod program;
 mod registry;
 #[doc(hidden)]
 pub mod replace;
+mod sharing;
 mod threads;
 mod weight_cache;
 

@@ -1,13 +1,16 @@
 //! How a method is loaded.
 
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+use std::time::Instant;
+
+use pteron_parallel::fork::PerProcess;
 
 use crate::weight_cache::Cache;
 use crate::{Limits, Registry, Result, ensure, standard_registry};
 
-static START: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
-static STANDARD: LazyLock<Arc<Registry>> = LazyLock::new(|| Arc::new(standard_registry()));
+static START: PerProcess<Instant> = PerProcess::new();
+static STANDARD: PerProcess<Arc<Registry>> = PerProcess::new();
 
 /// How to load a method: by default with the [`standard_registry`], optimised, and on the fast cores.
 #[derive(Clone)]
@@ -76,8 +79,9 @@ impl Options {
     /// Keeps packed weights in this file. Later loads map them from there, so they take no memory that the system
     /// cannot reclaim.
     ///
-    /// The file is created if need be, and rebuilt if it is stale or damaged. One that cannot be written, or that is
-    /// not a weight cache, is left alone with a warning in the log. Give each model a file of its own.
+    /// The file is created if need be, and rebuilt if it is stale or damaged. No trouble with it stops a load: a path
+    /// that cannot be written, or that is not a weight cache, is left alone with a warning in the log. Give each model
+    /// a file of its own.
     pub fn weight_cache(self, path: impl Into<PathBuf>) -> Self {
         Self { weight_cache: Some(path.into()), ..self }
     }
@@ -86,19 +90,25 @@ impl Options {
     pub(crate) fn load<T>(
         &self,
         methods: &[&str],
-        load: impl FnOnce(&pteron_runtime::Options) -> Result<T>,
+        load: impl Fn(&pteron_runtime::Options) -> Result<T>,
     ) -> Result<T> {
         let mut options = self.resolve()?;
-        let cache =
-            self.weight_cache.as_ref().map_or(Ok(None), |path| Cache::open(path, methods))?.map(Arc::new);
-        options.weight_cache = cache.clone().map(|cache| cache as _);
-        let loaded = load(&options)?;
-        cache.inspect(|cache| cache.save());
-        Ok(loaded)
+        if let Some(cache) = self.weight_cache.as_ref().and_then(|path| Cache::open(path, methods)) {
+            let cache = Arc::new(cache);
+            options.weight_cache = Some(cache.clone());
+            let loaded = load(&options);
+            if cache.is_unchanged() {
+                return loaded.inspect(|_| cache.save());
+            }
+            options.weight_cache = None;
+        }
+        load(&options)
     }
 
     fn resolve(&self) -> Result<pteron_runtime::Options> {
-        let registry = self.registry.as_ref().unwrap_or_else(|| &STANDARD);
+        let registry = self.registry.as_ref().unwrap_or_else(|| {
+            STANDARD.get(|inherited| inherited.cloned().unwrap_or_else(|| standard_registry().into()))
+        });
         let mut options = pteron_runtime::Options::new(Arc::clone(registry));
         (options.optimize, options.seed, options.limits) = (self.optimize, self.seed, self.limits);
         for [backend, key, _] in &self.backend_options {
@@ -115,7 +125,8 @@ impl Options {
             Unsupported,
             "a timeout needs a clock, which this target lacks; limit `loop_fuel` instead"
         );
-        options.clock = Some(|| START.elapsed());
+        options.clock =
+            Some(|| START.get(|inherited| inherited.copied().unwrap_or_else(Instant::now)).elapsed());
         options.threads = crate::threads::team(self.threads)?;
         Ok(options)
     }

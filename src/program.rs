@@ -2,84 +2,104 @@
 
 use std::path::Path;
 
+use crate::sharing::Ledger;
 use crate::{Bytes, FileSizes, Method, MethodGroup, MethodMeta, Options, Result, file};
 
 /// A verified `.pte` program. It is immutable, cheap to clone, and can be shared between threads.
-#[derive(Clone, Debug)]
-pub struct Program(pteron_runtime::Program);
+#[derive(Clone)]
+pub struct Program {
+    inner: pteron_runtime::Program,
+    ledger: Ledger,
+}
 
 impl Program {
+    fn new(inner: pteron_runtime::Program) -> Self {
+        Self { inner, ledger: Ledger::default() }
+    }
+
     /// Maps a file and verifies it. Weights are read in place, when they are first needed.
     ///
-    /// The file must not change while the program, or a method of it, lives. If it might, use [`read`](Self::read).
+    /// Once the file has been written to, loads and runs fail. Renaming another over it, or deleting it, is harmless.
+    /// If it might be cut short in the middle of a run, which kills the process, use [`read`](Self::read).
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        pteron_runtime::Program::named(file::map(path)?, &path.to_string_lossy()).map(Self)
+        pteron_runtime::Program::named(file::map(path)?, &path.to_string_lossy()).map(Self::new)
     }
 
     /// Reads a file into memory and verifies it.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        pteron_runtime::Program::named(file::read(path)?, &path.to_string_lossy()).map(Self)
+        pteron_runtime::Program::named(file::read(path)?, &path.to_string_lossy()).map(Self::new)
     }
 
     /// Verifies a program in memory: a `Vec<u8>`, a `&'static [u8]`, or [`Bytes`] over any other owner.
     ///
     /// The bytes need no alignment. A weight that is misaligned is copied; the others are read in place.
     pub fn from_bytes(bytes: impl Into<Bytes>) -> Result<Self> {
-        pteron_runtime::Program::new(bytes).map(Self)
+        pteron_runtime::Program::new(bytes).map(Self::new)
     }
 
     /// Adds the weights in a `.ptd` file, which is mapped as by [`open`](Self::open).
     pub fn with_data(self, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        self.0.with_data(file::map(path)?, &path.to_string_lossy()).map(Self)
+        Ok(Self { inner: self.inner.with_data(file::map(path)?, &path.to_string_lossy())?, ..self })
     }
 
     /// Adds the weights in a `.ptd` file that is in memory.
     pub fn with_data_bytes(self, bytes: impl Into<Bytes>) -> Result<Self> {
-        self.0.with_data(bytes, "the data").map(Self)
+        Ok(Self { inner: self.inner.with_data(bytes, "the data")?, ..self })
     }
 
     /// The names of the methods, in the file's order.
     pub fn method_names(&self) -> impl Iterator<Item = &str> + Clone {
-        self.0.method_names()
+        self.inner.method_names()
     }
 
     /// A method's signature and needs. It takes no kernel, backend or data file, and allocates no arena.
     pub fn meta(&self, method: &str) -> Result<MethodMeta> {
-        self.0.meta(method)
+        self.inner.meta(method)
     }
 
     /// Loads a method with the default [`Options`]. Each call gives an independent instance; packed weights are
     /// shared between them.
+    ///
+    /// It fails if the method was exported to share buffers with another that is loaded: see
+    /// [`method_group`](Self::method_group).
     pub fn method(&self, name: &str) -> Result<Method> {
         self.method_with(name, &Options::new())
     }
 
     /// Loads a method.
     pub fn method_with(&self, name: &str, options: &Options) -> Result<Method> {
-        options.load(&[name], |options| self.0.method(name, options))
+        let method = options.load(&[name], |options| self.inner.method(name, options))?;
+        self.ledger.admit(std::slice::from_ref(&method)).map(|()| method)
     }
 
     /// Loads methods that were exported with `share_mutable_buffers`, over one copy of those buffers.
     pub fn method_group(&self, names: &[&str], options: &Options) -> Result<MethodGroup> {
-        options.load(names, |options| self.0.method_group(names, options))
+        let group = options.load(names, |options| self.inner.method_group(names, options))?;
+        self.ledger.admit(group.methods()).map(|()| group)
     }
 
     /// The keys of the named data in the file, and in the data files added so far.
     pub fn data_keys(&self) -> impl Iterator<Item = &str> {
-        self.0.data_keys()
+        self.inner.data_keys()
     }
 
     /// The whole file, for pteron's own crates that read a program's instructions.
     #[doc(hidden)]
     pub fn bytes(&self) -> &Bytes {
-        self.0.bytes()
+        self.inner.bytes()
     }
 
     /// What takes the file's bytes.
     pub fn file_sizes(&self) -> FileSizes {
-        self.0.file_sizes()
+        self.inner.file_sizes()
+    }
+}
+
+impl std::fmt::Debug for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.inner.fmt(f)
     }
 }

@@ -159,8 +159,8 @@ fn payloads_parse() {
     let output = graph.value(XnnValue::f32([2, 1]).output(0));
     graph.node(xnn::Op::Transpose, Transpose { axes: &[1, 0], input, output });
     let bytes = graph.finish();
-    let payload = pteron_schema::XnnpackPayload::parse(&bytes).unwrap();
-    let node = payload.graph.nodes().unwrap().get(0).op_as_transpose().unwrap();
+    let payload = pteron_schema::XnnpackPayload::parse(pteron_runtime::Bytes::from(bytes)).unwrap();
+    let node = payload.graph().nodes().unwrap().get(0).op_as_transpose().unwrap();
     assert_eq!((node.axes().unwrap().iter().collect::<Vec<_>>(), node.output()), (vec![1, 0], 1));
-    assert_eq!(payload.constants[4..8], 2f32.to_le_bytes());
+    assert_eq!(payload.constants()[4..8], 2f32.to_le_bytes());
 }

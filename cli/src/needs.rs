@@ -99,9 +99,9 @@ fn keys_in(program: &Program) -> HashSet<String> {
 
 fn open(DelegateInfo { backend, processed, .. }: &DelegateInfo) -> Contents {
     if backend == "XnnpackBackend"
-        && let Ok(XnnpackPayload { graph, .. }) = XnnpackPayload::parse(processed)
+        && let Ok(payload) = XnnpackPayload::parse(processed.clone())
     {
-        let mut nodes = BTreeMap::new();
+        let (graph, mut nodes) = (payload.graph(), BTreeMap::new());
         for node in graph.nodes().unwrap_or_default() {
             *nodes.entry(node.op_type().variant_name().unwrap_or("unknown")).or_default() += 1;
         }

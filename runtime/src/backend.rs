@@ -47,6 +47,12 @@ pub trait Delegate: Any + Send {
         Ok(())
     }
 
+    /// Whether the calls in the method's last run may have changed the delegate's state. It is asked if that failed.
+    #[doc(hidden)]
+    fn wrote_state(&self) -> bool {
+        !self.save_state().is_ok_and(|state| state.is_empty())
+    }
+
     /// Goes back to the state after loading.
     fn reset(&mut self) -> Result<()> {
         Ok(())
@@ -94,8 +100,12 @@ impl InitContext<'_> {
     pub fn load_nested(&mut self, program: Bytes, method: &str) -> Result<Method> {
         let limit = self.options.limits.max_nesting;
         ensure!(self.depth < limit, Limit, "programs are nested more than {limit} deep; raise `max_nesting`");
-        self.budget.charge_nested_program()?;
+        let number = self.budget.charge_nested_program()?;
         let program = &self.program.nested(program)?;
-        load::load(&mut InitContext { program, depth: self.depth + 1, ..*self }, method, None)
+        let cx = &mut InitContext { program, depth: self.depth + 1, ..*self };
+        let mut method = load::load(cx, method, None, false)?;
+        // A delegate that runs it by itself must not get the random numbers of its siblings.
+        method.interpreter.resources.seed ^= crate::context::mix(number);
+        Ok(method)
     }
 }

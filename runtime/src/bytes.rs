@@ -6,14 +6,25 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::ops::{Deref, Range};
 
+use pteron_schema::{FormatError, Owner};
+
+use crate::hosted::HOSTED;
+use crate::{Buffer, MappedFile, Result};
+
 /// Whatever keeps a file's bytes alive: a mapping, a vector, an asset handle.
 pub trait Source: Send + Sync + 'static {
-    /// The bytes.
+    /// The bytes, which must not change.
     fn bytes(&self) -> &[u8];
 
     /// A hint that `part` of the bytes will not be read for a long while. They must stay readable.
     fn release(&self, part: &[u8]) {
         let _ = part;
+    }
+
+    /// The file that the bytes are mapped from, if they could change after all.
+    #[doc(hidden)]
+    fn mapped_file(&self) -> Option<&dyn MappedFile> {
+        None
     }
 }
 
@@ -62,6 +73,30 @@ impl Bytes {
         if let Some(source) = &self.source {
             source.release(self);
         }
+    }
+
+    /// Fails if the bytes are mapped from a file that has changed since.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
+        self.mapped_file().map_or(Ok(()), MappedFile::check)
+    }
+
+    #[inline]
+    pub(crate) fn mapped_file(&self) -> Option<&dyn MappedFile> {
+        self.source.as_ref().filter(|_| HOSTED)?.mapped_file()
+    }
+}
+
+// SAFETY: the slice is fixed, as is a buffer's, and only a source with a mapped file can change under it.
+unsafe impl Owner for Bytes {
+    type Blank = Buffer;
+
+    #[inline]
+    fn blank(&self, len: usize) -> Result<Option<Buffer>, FormatError> {
+        let Some(file) = self.mapped_file() else { return Ok(None) };
+        let mut blank = Buffer::zeroed(len).map_err(|_| FormatError::NoRoom)?;
+        file.keep_sparse(&mut blank);
+        Ok(Some(blank))
     }
 }
 

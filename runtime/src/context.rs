@@ -21,7 +21,7 @@ pub(crate) struct Resources {
     pub registry: Arc<Registry>,
     threads: Arc<dyn Parallel>,
     memory: Allowance,
-    seed: u64,
+    pub seed: u64,
     /// How many random seeds have been handed out.
     pub draws: Cell<u64>,
     pub headroom: Cell<Headroom>,
@@ -106,12 +106,15 @@ impl<'a> Context<'a> {
     pub fn next_seed(&mut self) -> u64 {
         let draw = self.resources.draws.get().wrapping_add(1);
         self.resources.draws.set(draw);
-        // The SplitMix64 generator.
-        let mut z = self.resources.seed.wrapping_add(draw.wrapping_mul(0x9E37_79B9_7F4A_7C15));
-        z = (z ^ z >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        z = (z ^ z >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
-        z ^ z >> 31
+        mix(self.resources.seed.wrapping_add(draw.wrapping_mul(0x9E37_79B9_7F4A_7C15)))
     }
+}
+
+/// The output function of the SplitMix64 generator.
+pub(crate) fn mix(mut z: u64) -> u64 {
+    z = (z ^ z >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    z = (z ^ z >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+    z ^ z >> 31
 }
 
 /// Scratch memory from [`Context::scratch`]. Dropping it gives it back.

@@ -3,25 +3,26 @@
 use alloc::vec::Vec;
 
 use crate::error::List;
+use crate::state::{Health, SHARED_ARENA};
 use crate::{Buffer, Method, Options, Program, Result, Snapshot, Value, error};
-
-/// Where `share_mutable_buffers` puts the buffers, at offsets common to all methods.
-const SHARED_ARENA: usize = 2;
 
 /// Methods of a program that was exported with `share_mutable_buffers`, over one copy of those buffers.
 ///
-/// Nothing in a file says that it was exported so, which is why sharing has to be asked for.
+/// They also draw from one random sequence, and a run that fails having written state stops them all until a reset
+/// or a restore.
 #[derive(Debug)]
 pub struct MethodGroup {
     methods: Vec<Method>,
     /// The method that has the shared arena now. Each of the others has an empty one until its turn.
     holder: usize,
+    /// The method that was used last, whose random sequence and health are the group's.
+    last: usize,
 }
 
 impl MethodGroup {
     pub(crate) fn load(program: &Program, names: &[&str], options: &Options) -> Result<Self> {
         let mut methods =
-            names.iter().map(|name| program.method(name, options)).collect::<Result<Vec<_>>>()?;
+            names.iter().map(|name| program.load(name, options, None, true)).collect::<Result<Vec<_>>>()?;
         let own = methods.iter_mut().filter_map(arena).map(|arena| core::mem::take(arena).len());
         let mut shared = Buffer::zeroed(own.max().unwrap_or(0))?;
         let mut holder = 0;
@@ -35,7 +36,7 @@ impl MethodGroup {
         if let Some(own) = methods.get_mut(holder).and_then(arena) {
             *own = shared;
         }
-        Ok(Self { methods, holder })
+        Ok(Self { methods, holder, last: 0 })
     }
 
     /// Runs one of the methods; see [`Method::run`].
@@ -49,13 +50,8 @@ impl MethodGroup {
 
     /// Puts every method's state, shared or not, back to what it was after loading.
     pub fn reset(&mut self) -> Result<()> {
-        (0..self.methods.len()).try_for_each(|index| self.activate(index).reset())?;
-        // One method's zeros may have replaced another's initial values.
-        for index in 0..self.methods.len() {
-            let method = self.activate(index);
-            method.state.initialise(&mut method.interpreter.memory);
-        }
-        Ok(())
+        self.clear();
+        (0..self.methods.len()).try_for_each(|index| self.activate(index).start_state())
     }
 
     /// Copies each method's state.
@@ -70,10 +66,33 @@ impl MethodGroup {
             InvalidInput,
             "the snapshots are another group's"
         );
-        snapshots.iter().enumerate().try_for_each(|(index, snapshot)| self.activate(index).restore(snapshot))
+        self.methods.iter().zip(snapshots).try_for_each(|(method, snapshot)| method.ensure_fits(snapshot))?;
+        self.clear();
+        let mut snapshots = snapshots.iter().enumerate();
+        snapshots.try_for_each(|(index, snapshot)| self.activate(index).resume_state(snapshot))
     }
 
-    fn activate(&mut self, index: usize) -> &mut Method {
+    /// All methods come first, or one's zeros could replace what another has put back.
+    fn clear(&mut self) {
+        (0..self.methods.len()).for_each(|index| self.activate(index).clear_state());
+    }
+
+    /// The methods, in the order that they were named.
+    #[doc(hidden)]
+    pub fn methods(&self) -> &[Method] {
+        &self.methods
+    }
+
+    /// Gives one of the methods its turn, for setting inputs and running. Its state is the group's to reset.
+    #[doc(hidden)]
+    pub fn activate(&mut self, index: usize) -> &mut Method {
+        if let Ok([from, to]) = self.methods.get_disjoint_mut([self.last, index]) {
+            to.interpreter.resources.draws.set(from.interpreter.resources.draws.get());
+            if from.is_spoiled() {
+                to.state.health = Health::Spoiled;
+            }
+            self.last = index;
+        }
         if let Ok([from, to]) = self.methods.get_disjoint_mut([self.holder, index])
             && let (Some(from), Some(to)) = (arena(from), arena(to))
         {

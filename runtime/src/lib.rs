@@ -15,8 +15,10 @@ mod dtype;
 mod error;
 mod execute;
 mod group;
+mod hosted;
 mod kernel;
 mod load;
+mod mapped;
 mod meta;
 mod method;
 mod named_data;
@@ -53,6 +55,8 @@ pub use execute::{Args, OptionalTensorList, TensorList, TensorListMut};
 pub use group::MethodGroup;
 pub use half::{bf16, f16};
 pub use kernel::{Kernel, KernelFn};
+#[doc(hidden)]
+pub use mapped::MappedFile;
 pub use meta::{DelegateInfo, FileSizes, MethodMeta, TensorInfo, ValueInfo};
 pub use method::Method;
 pub use options::{Limits, Options};
@@ -65,6 +69,8 @@ pub use registry::Registry;
 #[doc(hidden)]
 pub use room::ensure_room;
 pub use shape::{DimOrder, MAX_RANK, Shape, element_count};
+#[doc(hidden)]
+pub use state::SharedUse;
 pub use state::Snapshot;
 pub use tensor::{Sizes, Tensor, TensorMut};
 pub use trace::{Event, Origin, Tracer};

@@ -6,8 +6,9 @@ use core::fmt;
 use crate::error::List;
 use crate::execute::{Given, Interpreter, Outputs};
 use crate::load::Budget;
+use crate::mapped::MappedFiles;
 use crate::plan::{Operand, Plan};
-use crate::state::State;
+use crate::state::{Health, State};
 use crate::watch::Watch;
 use crate::{
     Canceller, Context, MethodMeta, Options, Result, Scalar, TensorMut, Tracer, Value, ValueInfo, bail,
@@ -24,7 +25,9 @@ pub struct Method {
     is_set: Vec<bool>,
     pub(crate) outputs: Vec<Operand>,
     results: Outputs,
-    watch: Watch,
+    pub(crate) watch: Watch,
+    /// Empty in a nested method, which lies in the files of the outer one.
+    pub(crate) mapped: MappedFiles,
 }
 
 impl Method {
@@ -41,7 +44,8 @@ impl Method {
         let state = State::new(plan.state, plan.initial);
         state.initialise(&mut interpreter.memory);
         let (inputs, outputs, watch) = (plan.inputs, plan.outputs, Watch::new(options));
-        Ok(Self { interpreter, state, meta, inputs, is_set, outputs, results, watch })
+        let mapped = MappedFiles::default();
+        Ok(Self { interpreter, state, meta, inputs, is_set, outputs, results, watch, mapped })
     }
 
     /// The method's signature and needs.
@@ -58,7 +62,8 @@ impl Method {
     /// The exceptions are a branch that is taken for the first time, and an operator that needs a new plan or
     /// disproportionately more scratch memory for a new dynamic shape, as an FFT does.
     ///
-    /// After an error the method can run again, though its state may hold part of the failed run's updates.
+    /// After an error the method can run again, unless the run had written state: that is then half updated, and
+    /// runs are refused until a [`reset`](Self::reset) or a [`restore`](Self::restore).
     pub fn run(&mut self, inputs: &[Value]) -> Result<&[Value<'_>]> {
         self.set_inputs(inputs)?;
         self.execute()
@@ -71,7 +76,7 @@ impl Method {
         tracer: &mut (dyn Tracer + 'static),
     ) -> Result<&[Value<'_>]> {
         self.set_inputs(inputs)?;
-        self.execute_with(None, Some(tracer))
+        self.execute_with(Some(tracer))
     }
 
     /// Checks one input and copies it in, for [`execute`](Self::execute). Any dim order is accepted.
@@ -129,14 +134,24 @@ impl Method {
 
     /// Runs the method on inputs given by [`set_input`](Self::set_input). Each run needs all of them set again.
     pub fn execute(&mut self) -> Result<&[Value<'_>]> {
-        self.execute_with(None, None)
+        self.execute_with(None)
     }
 
     /// Like [`execute`](Self::execute), for a delegate that runs a nested method. The outer run's
-    /// trace, limits and cancellation follow it inside.
+    /// trace, limits, cancellation and random sequence follow it inside.
     pub fn execute_nested(&mut self, cx: &mut Context) -> Result<&[Value<'_>]> {
         cx.watch.burn(self.interpreter.steps().len())?;
-        self.execute_with(Some(cx.watch), cx.tracer.as_deref_mut())
+        self.take_inputs()?;
+        // A loop may call it again, which must not hide what the first call wrote.
+        if self.watch.runs.replace(cx.watch.runs.get()) != cx.watch.runs.get() {
+            self.forget_writes();
+        }
+        let (own, outer) = (&mut self.interpreter.resources, cx.resources);
+        own.seed = outer.seed;
+        own.draws.set(outer.draws.get());
+        let ran = self.interpreter.run(cx.watch, cx.tracer.as_deref_mut());
+        outer.draws.set(self.interpreter.resources.draws.take());
+        ran.map(|()| self.results())
     }
 
     fn set_inputs(&mut self, inputs: &[Value]) -> Result<()> {
@@ -152,22 +167,34 @@ impl Method {
         inputs.iter().enumerate().try_for_each(|(index, value)| self.set_input(index, *value))
     }
 
-    fn execute_with(
-        &mut self,
-        outer: Option<&Watch>,
-        tracer: Option<&mut (dyn Tracer + 'static)>,
-    ) -> Result<&[Value<'_>]> {
+    fn take_inputs(&mut self) -> Result<()> {
         if let Some(index) = self.is_set.iter().position(|set| !set) {
             let input = Input { index, method: &self.meta.name };
             bail!(InvalidInput, "{input} is not set; every run needs all its inputs set again");
         }
         self.is_set.fill(false);
-        if outer.is_none() {
-            self.watch.start();
-        }
-        self.interpreter.run(outer.unwrap_or(&self.watch), tracer)?;
+        Ok(())
+    }
+
+    fn execute_with(&mut self, tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<&[Value<'_>]> {
+        self.mapped.check()?;
+        self.ensure_unspoiled()?;
+        self.take_inputs()?;
+        self.forget_writes();
+        self.watch.start();
+        // Set beforehand, so that it holds after a panic too.
+        self.state.health = Health::Unfinished;
+        let draws = self.interpreter.resources.draws.get();
+        let ran = self.interpreter.run(&self.watch, tracer);
+        self.mapped.check()?;
+        ran.inspect_err(|_| self.interpreter.resources.draws.set(draws))?;
+        self.state.health = Health::Sound;
+        Ok(self.results())
+    }
+
+    fn results(&mut self) -> &[Value<'_>] {
         let memory = &self.interpreter.memory;
-        Ok(self.results.fill(self.outputs.iter().map(|operand| memory.value(operand))))
+        self.results.fill(self.outputs.iter().map(|operand| memory.value(operand)))
     }
 }
 
@@ -208,14 +235,15 @@ impl Input<'_> {
     }
 }
 
-/// The exporter specialises on scalar inputs. Floats get ExecuTorch's tolerance, since callers often hold f32.
-/// It is applied in f32, for which firmware needs no routines.
+/// The exporter specialises on scalar inputs. Callers often hold f32, so floats need only round to the same one.
 fn same_scalar(stored: Scalar, given: Scalar) -> bool {
     match (stored, given) {
         (Scalar::Double(a), Scalar::Double(b)) => {
             let (x, y) = (a as f32, b as f32);
-            let is_near = x.is_finite() && (x - y).abs() <= 1e-4 + 1e-5 * x.abs();
-            is_near || a.to_bits() == b.to_bits() || (x.is_nan() && y.is_nan())
+            // Beyond f32's range, numbers that are far apart round alike. Firmware has no routines to compare f64.
+            let rounds_alike = x == y && x != 0.0 && x.is_finite();
+            let are_zeros = (a.to_bits() | b.to_bits()) << 1 == 0;
+            rounds_alike || are_zeros || a.to_bits() == b.to_bits() || (x.is_nan() && y.is_nan())
         }
         (Scalar::Int(a), Scalar::Int(b)) => a == b,
         (Scalar::Bool(a), Scalar::Bool(b)) => a == b,

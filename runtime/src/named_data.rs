@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 
 use pteron_schema::DataLayout;
 
-use crate::{Bytes, Result, bail, error, table};
+use crate::program::unreadable;
+use crate::{Bytes, Result, bail, table};
 
 #[derive(Clone)]
 pub(crate) struct NamedEntry {
@@ -37,8 +38,7 @@ impl NamedData {
 
     /// With the entries of a `.ptd` file too. `name` is what errors call it.
     pub fn with_file(mut self, file: &Bytes, name: &str) -> Result<Self> {
-        let entries =
-            pteron_schema::parse_data_file(file).map_err(|why| error!(InvalidFile, "{name} {why}"))?;
+        let entries = pteron_schema::parse_data_file(file).map_err(|why| unreadable(name, why))?;
         self.0.try_reserve_exact(entries.len())?;
         self.0.extend(entries.into_iter().map(|entry| NamedEntry {
             key: entry.key,

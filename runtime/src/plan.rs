@@ -20,12 +20,6 @@ pub trait Optimizer: Send + Sync {
     /// Replaces steps by ones that give the same outputs and state. It is called whatever
     /// [`Options::optimize`] says, and must obey it.
     fn optimize(&self, plan: &mut Plan, options: &Options) -> Result<()>;
-
-    /// What the loader calls. As a method of this trait, the search for state is linked only with an optimiser.
-    fn apply(&self, plan: &mut Plan, options: &Options) -> Result<()> {
-        plan.state = Some(crate::state::of_plan(plan));
-        self.optimize(plan, options)
-    }
 }
 
 /// A step that an optimiser made.
@@ -94,6 +88,10 @@ pub struct Slot {
     info: TensorInfo,
     shape: Box<[usize]>,
     byte_len: usize,
+    /// How many of the place's first bytes may have been written since the last reset or restore.
+    pub(crate) reach: usize,
+    /// Set by each write. Where the place holds state, each run starts by clearing it.
+    pub(crate) is_written: bool,
     pub place: Place,
     pub origin: Option<Origin>,
 }
@@ -101,7 +99,8 @@ pub struct Slot {
 impl Slot {
     /// A tensor whose shape starts at its bounds.
     pub fn new(info: TensorInfo, place: Place) -> Self {
-        Self { shape: info.shape.clone().into(), byte_len: info.max_bytes(), info, place, origin: None }
+        let (shape, byte_len) = (info.shape.clone().into(), info.max_bytes());
+        Self { shape, byte_len, reach: 0, is_written: false, info, place, origin: None }
     }
 
     pub fn info(&self) -> &TensorInfo {
@@ -136,6 +135,17 @@ impl Slot {
     #[inline]
     pub(crate) fn byte_len(&self) -> usize {
         self.byte_len
+    }
+
+    /// Notes that bytes before `end` are about to be written.
+    #[inline]
+    pub(crate) fn note_write(&mut self, end: usize) {
+        (self.reach, self.is_written) = (self.reach.max(end), true);
+    }
+
+    /// Takes the place from a tensor that nothing uses.
+    pub(crate) fn retire(&mut self) {
+        (self.place, self.byte_len) = (Place::default(), 0);
     }
 
     #[inline]

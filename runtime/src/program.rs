@@ -1,13 +1,16 @@
 //! A verified `.pte` file.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::fmt;
 
-use pteron_schema::{ProgramFile, pte};
+use pteron_schema::{FormatError, ProgramFile, pte};
 
 use crate::error::List;
 use crate::execute::Given;
+use crate::hosted::{HOSTED, IfHosted};
 use crate::load::{self, Budget};
+use crate::mapped::MappedFiles;
 use crate::named_data::{NamedData, NamedEntry};
 use crate::{Bytes, FileSizes, InitContext, Method, MethodGroup, MethodMeta, Options, Result, error, table};
 
@@ -17,6 +20,9 @@ pub struct Program {
     file: Arc<ProgramFile<Bytes>>,
     name: Arc<str>,
     data: Arc<NamedData>,
+    /// The methods' positions, in the order of their names.
+    by_name: IfHosted<Arc<[u32]>>,
+    mapped: MappedFiles,
     /// The program that this one is nested in, whose named data it sees.
     outer: Option<Arc<Program>>,
 }
@@ -30,8 +36,11 @@ impl Program {
     /// Like [`new`](Self::new), with the name by which errors refer to the file.
     #[inline(never)]
     pub fn named(bytes: impl Into<Bytes>, name: &str) -> Result<Self> {
-        let file = ProgramFile::parse(bytes.into()).map_err(|why| error!(InvalidFile, "{name} {why}"))?;
-        let mut program = Self { file: Arc::new(file), name: name.into(), data: Arc::default(), outer: None };
+        let file = ProgramFile::parse(bytes.into()).map_err(|why| unreadable(name, why))?;
+        let (by_name, mut mapped) = (IfHosted::new(|| sort_by_name(file.root())), MappedFiles::default());
+        mapped.add(file.bytes());
+        let (file, name) = (Arc::new(file), name.into());
+        let mut program = Self { file, name, data: Arc::default(), by_name, mapped, outer: None };
         let entries = program.root().named_data().unwrap_or_default().iter().map(|entry| {
             let key = entry.key().unwrap_or_default().into();
             Ok(NamedEntry { key, bytes: program.segment(entry.segment())?, layout: None })
@@ -45,7 +54,9 @@ impl Program {
 
     /// Adds the weights in a `.ptd` file. `name` is what errors call it.
     pub fn with_data(mut self, bytes: impl Into<Bytes>, name: &str) -> Result<Self> {
-        self.data = Arc::new(Arc::unwrap_or_clone(self.data).with_file(&bytes.into(), name)?);
+        let bytes = bytes.into();
+        self.data = Arc::new(Arc::unwrap_or_clone(self.data).with_file(&bytes, name)?);
+        self.mapped.add(&bytes);
         Ok(self)
     }
 
@@ -61,7 +72,7 @@ impl Program {
 
     /// Verifies a method, resolves its operators, initialises its delegates and allocates its memory.
     pub fn method(&self, name: &str, options: &Options) -> Result<Method> {
-        self.load(name, options, None)
+        self.load(name, options, None, false)
     }
 
     /// Like [`method`](Self::method), with the arenas in `memory` and not on the heap. It is for firmware.
@@ -69,12 +80,24 @@ impl Program {
     /// `memory` may have any alignment and contents, and is not given back. If it is too short, the error says
     /// how many bytes are needed. The loader's tables, kernels' scratch memory and delegates still use the heap.
     pub fn method_in(&self, name: &str, options: &Options, memory: &'static mut [u8]) -> Result<Method> {
-        self.load(name, options, Some(memory))
+        self.load(name, options, Some(memory), false)
     }
 
-    fn load(&self, name: &str, options: &Options, given: Given) -> Result<Method> {
+    pub(crate) fn load(&self, name: &str, options: &Options, given: Given, in_group: bool) -> Result<Method> {
+        self.mapped.check()?;
         let budget = &Budget::new(options, self.file.bytes().len());
-        load::load(&mut InitContext { program: self, options, budget, depth: 0, backend: "" }, name, given)
+        let cx = &mut InitContext { program: self, options, budget, depth: 0, backend: "" };
+        let mut loaded = load::load(cx, name, given, in_group);
+        if HOSTED {
+            let mut mapped = self.mapped.clone();
+            options.weight_cache.iter().filter_map(|cache| cache.file()).for_each(|file| mapped.add(&file));
+            // A change explains any other error too.
+            mapped.check()?;
+            if let Ok(method) = &mut loaded {
+                method.mapped = mapped;
+            }
+        }
+        loaded
     }
 
     /// Loads methods that share their mutable buffers.
@@ -102,10 +125,8 @@ impl Program {
         &self.file
     }
 
-    #[allow(unsafe_code)]
     pub(crate) fn root(&self) -> pte::Program<'_> {
-        // SAFETY: a `Bytes` always gives the same slice.
-        unsafe { self.file.root() }
+        self.file.root()
     }
 
     pub(crate) fn methods(&self) -> impl Iterator<Item = pte::Method<'_>> + Clone {
@@ -113,7 +134,17 @@ impl Program {
     }
 
     pub(crate) fn find(&self, name: &str) -> Result<pte::Method<'_>> {
-        self.methods().find(|method| method.name() == Some(name)).ok_or_else(|| {
+        let is_named = |method: &pte::Method| method.name() == Some(name);
+        let found = match self.by_name.get() {
+            Some(sorted) => {
+                let method =
+                    |&position: &u32| self.root().methods().unwrap_or_default().get(position as usize);
+                let first = sorted.partition_point(|position| method(position).name() < Some(name));
+                sorted.get(first).map(method).filter(is_named)
+            }
+            None => self.methods().find(is_named),
+        };
+        found.ok_or_else(|| {
             error!(NotFound, "{} has no method `{name}` (it has: {})", self.name, List(self.method_names()))
         })
     }
@@ -126,7 +157,7 @@ impl Program {
 
     /// A handle on bytes that are stored inside the flatbuffer.
     pub(crate) fn inline(&self, bytes: Option<pteron_schema::flatbuffers::Vector<u8>>) -> Bytes {
-        self.file.bytes().part(bytes.unwrap_or_default().bytes()).unwrap_or_default()
+        self.file.bytes().slice(self.file.locate(bytes.unwrap_or_default().bytes())).unwrap_or_default()
     }
 
     pub(crate) fn data_entry(&self, key: &str) -> Result<&NamedEntry> {
@@ -153,6 +184,23 @@ impl Program {
             }
             _ => error,
         }
+    }
+}
+
+/// Of two methods with one name, the earlier comes first.
+fn sort_by_name(root: pte::Program) -> Arc<[u32]> {
+    let methods = root.methods().unwrap_or_default();
+    let mut positions: Vec<u32> = (0..methods.len() as u32).collect();
+    table::sort(&mut positions, |&a, &b| {
+        (methods.get(a as usize).name(), a) < (methods.get(b as usize).name(), b)
+    });
+    positions.into()
+}
+
+pub(crate) fn unreadable(name: &str, why: FormatError) -> crate::Error {
+    match why {
+        FormatError::NoRoom if HOSTED => error!(Limit, "{name} {why}"),
+        _ => error!(InvalidFile, "{name} {why}"),
     }
 }
 

@@ -285,7 +285,17 @@ impl<'a> TensorMut<'a> {
     /// The elements' bytes, in memory order.
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut self.bytes[..self.slot.byte_len()]
+        self.first_bytes_mut(usize::MAX)
+    }
+
+    /// At most `len` of those bytes. With this, a kernel that fills a large cache from its start spares `reset`
+    /// and `snapshot` a look at the rest.
+    #[doc(hidden)]
+    #[inline]
+    pub fn first_bytes_mut(&mut self, len: usize) -> &mut [u8] {
+        let len = len.min(self.slot.byte_len());
+        self.slot.note_write(len);
+        &mut self.bytes[..len]
     }
 
     /// The bytes as any plain type, in memory order. The dtype is not checked.

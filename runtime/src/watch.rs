@@ -13,6 +13,8 @@ pub struct Canceller(Arc<AtomicBool>);
 
 impl Canceller {
     /// Makes the run in progress, or else the next one, fail before its next step. Later runs are not affected.
+    ///
+    /// A reset or a restore withdraws a request that no run has met.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -21,6 +23,8 @@ impl Canceller {
 /// Watches a run, and those of the methods nested in it.
 pub(crate) struct Watch {
     pub canceller: Canceller,
+    /// How many runs have started.
+    pub runs: Cell<usize>,
     limits: Limits,
     clock: Option<fn() -> Duration>,
     fuel: Cell<u64>,
@@ -29,11 +33,16 @@ pub(crate) struct Watch {
 
 impl Watch {
     pub fn new(options: &Options) -> Self {
-        let (canceller, fuel, deadline) = Default::default();
-        Self { canceller, limits: options.limits, clock: options.clock, fuel, deadline }
+        let (canceller, runs, fuel, deadline) = Default::default();
+        Self { canceller, runs, limits: options.limits, clock: options.clock, fuel, deadline }
+    }
+
+    pub fn withdraw_cancel(&self) {
+        self.canceller.0.store(false, Ordering::Relaxed);
     }
 
     pub fn start(&self) {
+        self.runs.update(|runs| runs.wrapping_add(1));
         self.fuel.set(self.limits.loop_fuel);
         self.deadline
             .set(self.clock.zip(self.limits.timeout).and_then(|(now, limit)| now().checked_add(limit)));

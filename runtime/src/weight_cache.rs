@@ -9,6 +9,9 @@ pub type Fill<'a> = &'a mut dyn FnMut(&mut [u8]) -> Result<()>;
 pub trait WeightCache: Send + Sync {
     /// The `len` bytes that `fill` writes, starting on a cache line. They depend on nothing but `sources`.
     fn packed(&self, sources: &[&[u8]], len: usize, threads: &dyn Parallel, fill: Fill) -> Result<Bytes>;
+
+    /// The file that any of the results so far are mapped from.
+    fn file(&self) -> Option<Bytes>;
 }
 
 impl Buffer {

@@ -41,6 +41,15 @@ pub fn parse_data_file(file: &[u8]) -> Result<Vec<DataEntry>, FormatError> {
     }
     // The stored "offset" is the header's padded length: the flatbuffer starts at byte 0 all the same.
     let flatbuffer = &file[range(file, 0, 0, field(file, 16, 8)?.saturating_add(field(file, 24, 8)?))?];
+    // A mapped file could change between the check and the reading. No weights lie in this part.
+    let mut copy = Vec::new();
+    let flatbuffer = if cfg!(target_os = "none") {
+        flatbuffer
+    } else {
+        copy.try_reserve_exact(flatbuffer.len()).map_err(|_| FormatError::NoRoom)?;
+        copy.extend_from_slice(flatbuffer);
+        &copy
+    };
     let base = field(file, 32, 8)?;
     let entry = |key: Option<&str>, segments: Segments, index: u32, skip: u64, layout| {
         let segments = segments.filter(|all| (index as usize) < all.len());

@@ -24,6 +24,8 @@ pub enum FormatError {
     },
     /// The named part is inconsistent.
     Damaged(&'static str),
+    /// There is no memory for a copy of the tables.
+    NoRoom,
 }
 
 impl fmt::Display for FormatError {
@@ -41,6 +43,7 @@ impl fmt::Display for FormatError {
                 write!(f, "is truncated: it has {present} bytes and needs at least {needed}; {CURE}")
             }
             Self::Damaged(part) => write!(f, "is damaged or truncated: {part}; {CURE}"),
+            Self::NoRoom => f.write_str("cannot be read: out of memory"),
         }
     }
 }

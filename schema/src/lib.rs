@@ -12,6 +12,7 @@ extern crate alloc;
 mod bundle_file;
 mod data_file;
 mod error;
+mod flatbuffer;
 mod foreign;
 mod payload;
 mod program_file;
@@ -32,6 +33,7 @@ mod generated {
 pub use bundle_file::parse_bundle_file;
 pub use data_file::{DataEntry, DataLayout, parse_data_file};
 pub use error::FormatError;
+pub use flatbuffer::Owner;
 pub use flatbuffers;
 pub use generated::{bundle::bpte, data::ptd, program::pte, xnnpack::xnn};
 pub use payload::XnnpackPayload;

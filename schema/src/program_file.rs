@@ -3,21 +3,20 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use crate::flatbuffer::{Flatbuffer, Owner};
 use crate::foreign::expect_identifier;
-use crate::verifier::root;
 use crate::verify::{field, range};
 use crate::{FormatError, pte};
 
 const MIN_HEADER_LEN: u64 = 24;
 
 /// A `.pte` file that has been verified, with the owner of its bytes.
-pub struct ProgramFile<B> {
-    bytes: B,
-    flatbuffer_len: usize,
+pub struct ProgramFile<B: Owner> {
+    flatbuffer: Flatbuffer<B, pte::Program<'static>>,
     segments: Vec<Range<usize>>,
 }
 
-impl<B: AsRef<[u8]>> ProgramFile<B> {
+impl<B: Owner> ProgramFile<B> {
     /// Verifies the header, the flatbuffer and the bounds of every segment.
     pub fn parse(bytes: B) -> Result<Self, FormatError> {
         let file = bytes.as_ref();
@@ -30,25 +29,25 @@ impl<B: AsRef<[u8]>> ProgramFile<B> {
             flatbuffer_len = range(file, 0, 0, field(file, 16, 8)?)?.end;
             segment_base = field(file, 24, 8)?;
         }
-        let program = root::<pte::Program>(&file[..flatbuffer_len])?;
+        let flatbuffer = Flatbuffer::<B, pte::Program>::verify(bytes, 0..flatbuffer_len)?;
         let mut segments = Vec::new();
-        for segment in program.segments().unwrap_or_default() {
+        for segment in flatbuffer.root().segments().unwrap_or_default() {
             if segment_base == 0 && segment.size() > 0 {
                 return Err(FormatError::Damaged("it lists segments, but its header does not place them"));
             }
-            segments.push(range(file, segment_base, segment.offset(), segment.size())?);
+            segments.push(range(flatbuffer.file.as_ref(), segment_base, segment.offset(), segment.size())?);
         }
-        Ok(Self { bytes, flatbuffer_len, segments })
+        Ok(Self { flatbuffer, segments })
     }
 
     /// The whole file.
     pub fn bytes(&self) -> &B {
-        &self.bytes
+        &self.flatbuffer.file
     }
 
     /// The size of the flatbuffer, with which the file starts.
     pub fn flatbuffer_len(&self) -> usize {
-        self.flatbuffer_len
+        self.flatbuffer.range.end
     }
 
     /// Where each segment lies in the file.
@@ -56,14 +55,13 @@ impl<B: AsRef<[u8]>> ProgramFile<B> {
         &self.segments
     }
 
-    /// The root table.
-    ///
-    /// # Safety
-    ///
-    /// `B::as_ref` must give the same bytes that it gave to [`parse`](Self::parse).
-    #[allow(unsafe_code)]
-    pub unsafe fn root(&self) -> pte::Program<'_> {
-        // SAFETY: `parse` verified these bytes as a `Program`, and the caller vouches that they are unchanged.
-        unsafe { pte::root_as_program_unchecked(&self.bytes.as_ref()[..self.flatbuffer_len]) }
+    /// The root table. The bytes of its blobs must be taken from the file, through [`locate`](Self::locate).
+    pub fn root(&self) -> pte::Program<'_> {
+        self.flatbuffer.root()
+    }
+
+    /// Where in the file a vector of the root's lies.
+    pub fn locate(&self, vector: &[u8]) -> Range<usize> {
+        self.flatbuffer.locate(vector)
     }
 }

@@ -1,17 +1,18 @@
 //! Reads an operator's name and parameters from its PyTorch schema.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+
+use pteron_parallel::fork::Lock;
 
 use crate::{Param, ParamKind, Result, bail, ensure, error};
 
 type Declaration = (&'static str, &'static [Param]);
 
 /// A kernel borrows its name and signature for good, so each distinct schema is kept once.
-static KNOWN: Mutex<BTreeMap<String, Declaration>> = Mutex::new(BTreeMap::new());
+static KNOWN: Lock<BTreeMap<String, Declaration>> = Lock::new();
 
 pub(super) fn intern(schema: &str) -> Result<Declaration> {
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = KNOWN.lock();
     if let Some(declaration) = known.get(schema) {
         return Ok(*declaration);
     }

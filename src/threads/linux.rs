@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::LazyLock;
+
+use pteron_parallel::fork::PerProcess;
 
 /// A step down in capacity to this many percent divides two kinds of core. Little cores have half that of the
 /// next kind or less, and big cores of one design at different clocks have three quarters or more.
@@ -14,11 +15,12 @@ const MAX_CORES: usize = 1 << 14;
 
 /// How many fast cores this thread may run on, unless it may run on none or there is only one kind.
 pub(super) fn fast_cores() -> Option<usize> {
-    static SLOW: LazyLock<Vec<usize>> = LazyLock::new(|| slow_cores(Path::new("/sys/devices/system/cpu")));
-    if SLOW.is_empty() {
+    static SLOW: PerProcess<Vec<usize>> = PerProcess::new();
+    let slow = SLOW.get(|_| slow_cores(Path::new("/sys/devices/system/cpu")));
+    if slow.is_empty() {
         return None;
     }
-    count_allowed(&fs::read_to_string("/proc/thread-self/status").ok()?, &SLOW)
+    count_allowed(&fs::read_to_string("/proc/thread-self/status").ok()?, slow)
 }
 
 /// The cores that the affinity mask in a thread's `status` allows, but for the `slow`.

@@ -5,17 +5,17 @@ mod apple;
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod linux;
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::Arc;
 
-use pteron_parallel::{Serial, Team};
+use pteron_parallel::{Pool, Serial, Team};
 
 use crate::{Parallel, Result, ensure, error};
 
 /// More is surely a mistake, and would take the process's address space.
 const MAX_THREADS: usize = 1024;
 
-/// The teams that some method still holds.
-static TEAMS: Mutex<Vec<Weak<Team>>> = Mutex::new(Vec::new());
+/// The teams that some method still holds, by their sizes.
+static TEAMS: Pool<usize, Team> = Pool::new();
 
 /// Every step ends with a wait for its slowest thread, so a little core can cost more time than it saves. Threads
 /// are not pinned: the system moves busy ones to the fast cores.
@@ -45,13 +45,6 @@ pub(crate) fn team(count: Option<usize>) -> Result<Arc<dyn Parallel>> {
     if count == 1 {
         return Ok(Arc::new(Serial));
     }
-    let mut teams = TEAMS.lock().unwrap_or_else(PoisonError::into_inner);
-    teams.retain(|team| team.strong_count() > 0);
-    if let Some(team) = teams.iter().filter_map(Weak::upgrade).find(|team| team.threads() == count) {
-        return Ok(team);
-    }
     let refused = |cause| error!(Limit, "cannot start {count} threads: {cause}; ask for fewer");
-    let team = Arc::new(Team::new(count).map_err(refused)?);
-    teams.push(Arc::downgrade(&team));
-    Ok(team)
+    Ok(TEAMS.get_or_make(count, || Team::new(count).map(Arc::new)).map_err(refused)?)
 }

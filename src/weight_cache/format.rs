@@ -80,6 +80,14 @@ pub(super) fn read(file: &Bytes) -> Option<Vec<Entry>> {
     (0..count).map(entry).collect()
 }
 
+/// How many bytes [`write`] writes.
+#[cfg(unix)]
+pub(super) fn len(entries: &[Entry]) -> u64 {
+    let table = HEADER_LEN + entries.len() * ENTRY_LEN;
+    (entries.iter().fold(table, |end, entry| end.next_multiple_of(ALIGN) + entry.bytes.len()) + MAGIC.len())
+        as u64
+}
+
 pub(super) fn write(entries: &[Entry], file: &mut impl Write) -> io::Result<()> {
     let mut table = [&MAGIC[..], &build().to_le_bytes(), &(entries.len() as u64).to_le_bytes()].concat();
     let mut end = HEADER_LEN + entries.len() * ENTRY_LEN;

@@ -6,20 +6,40 @@
 mod format;
 
 use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{fs, io};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use pteron_parallel::Pool;
 use pteron_runtime::{Buffer, Fill, Parallel, Serial, WeightCache};
 
 use self::format::{Entry, digest};
 use crate::replace::Replacement;
-use crate::{Bytes, Result, bail, file};
+use crate::{Bytes, Result, Source, file};
+
+/// The layers that no file had, by key and length. Instances share them even if no file ever will.
+static ON_HEAP: Pool<(u128, usize), Packed> = Pool::new();
+
+struct Packed {
+    bytes: Bytes,
+    checksum: u128,
+}
+
+/// Keeps a layer in the pool.
+struct Held(Arc<Packed>);
+
+impl Source for Held {
+    fn bytes(&self) -> &[u8] {
+        &self.0.bytes
+    }
+}
 
 /// The cache file, while a method or a group of them is being loaded.
 pub(crate) struct Cache {
     path: PathBuf,
     owner: u64,
+    file: Bytes,
     /// The file's entries, and their positions by key.
     saved: Vec<Entry>,
     positions: HashMap<u128, usize>,
@@ -32,32 +52,23 @@ struct Used {
     entries: Vec<Entry>,
     positions: HashMap<u128, usize>,
     any_packed: bool,
+    any_mapped: bool,
 }
 
 impl Cache {
-    /// `None`, after a warning, if the path names some other file.
-    pub fn open(path: &Path, methods: &[&str]) -> Result<Option<Self>> {
-        // Through a link, it is the target that is replaced.
-        let (shown, path) = (path.display(), fs::canonicalize(path).unwrap_or_else(|_| path.into()));
-        let saved = match fs::metadata(&path) {
-            Ok(found) if !found.is_file() => {
-                bail!(Io, "the weight cache {shown} is not a regular file; name one")
-            }
-            Ok(_) => match file::map(&path)? {
-                bytes if format::is_cache(&bytes) => format::read(&bytes).unwrap_or_default(),
-                _ => {
-                    log::warn!(
-                        "{shown} is not a weight cache, so it is left as it is; delete it or name another file"
-                    );
-                    return Ok(None);
-                }
-            },
-            Err(_) if path.file_name().is_some() && path.parent().is_some_and(is_folder) => Vec::new(),
-            Err(_) => bail!(Io, "the weight cache \"{shown}\" must be a file in a folder that exists"),
-        };
+    /// `None`, after a warning, if the path is of no use as a cache.
+    pub fn open(path: &Path, methods: &[&str]) -> Option<Self> {
+        let warn = |why: &io::Error| log::warn!("the weight cache \"{}\" is not used: {why}", path.display());
+        let (file, saved) = read(path).inspect_err(warn).ok()?;
         let owner = digest(&methods.iter().map(|name| name.as_bytes()).collect::<Vec<_>>(), &Serial) as u64;
         let positions = saved.iter().enumerate().map(|(position, entry)| (entry.key, position)).collect();
-        Ok(Some(Self { path, owner, saved, positions, used: Mutex::default() }))
+        Some(Self { path: path.into(), owner, file, saved, positions, used: Mutex::default() })
+    }
+
+    /// If not, what was loaded from it cannot be trusted, and a warning says so.
+    pub fn is_unchanged(&self) -> bool {
+        let warn = |_: &_| log::warn!("the weight cache {} changed, so it is not used", self.path.display());
+        self.file.check().inspect_err(warn).is_ok()
     }
 
     fn used(&self) -> MutexGuard<'_, Used> {
@@ -66,7 +77,7 @@ impl Cache {
 
     /// Replaces the file, if anything had to be packed. The method works without it, so failing is only a warning.
     pub fn save(&self) {
-        let Used { mut entries, positions, any_packed } = std::mem::take(&mut *self.used());
+        let Used { mut entries, positions, any_packed, .. } = std::mem::take(&mut *self.used());
         if !any_packed {
             return;
         }
@@ -89,11 +100,18 @@ impl WeightCache for Cache {
         let is_sound =
             |entry: &&Entry| entry.bytes.len() == len && digest(&[&entry.bytes], threads) == entry.checksum;
         let entry = match self.positions.get(&key).map(|&at| &self.saved[at]).filter(is_sound) {
-            Some(entry) => entry.clone(),
+            Some(entry) => {
+                used.any_mapped = true;
+                entry.clone()
+            }
             None => {
-                let bytes = Buffer::filled(len, fill)?;
+                let mut pack = || {
+                    Buffer::filled(len, fill)
+                        .map(|bytes| Packed { checksum: digest(&[&bytes], threads), bytes })
+                };
+                let packed = ON_HEAP.get_or_make((key, len), || pack().map(Arc::new))?;
                 used.any_packed = true;
-                Entry { key, checksum: digest(&[&bytes], threads), owner: self.owner, bytes }
+                Entry { key, checksum: packed.checksum, owner: self.owner, bytes: Bytes::new(Held(packed)) }
             }
         };
         let position = used.entries.len();
@@ -101,14 +119,46 @@ impl WeightCache for Cache {
         used.entries.push(entry.clone());
         Ok(entry.bytes)
     }
+
+    fn file(&self) -> Option<Bytes> {
+        self.used().any_mapped.then(|| self.file.clone())
+    }
 }
 
-fn is_folder(path: &Path) -> bool {
-    path.as_os_str().is_empty() || path.is_dir()
+/// The file and its entries. With none, it must at least be possible to write it.
+fn read(path: &Path) -> io::Result<(Bytes, Vec<Entry>)> {
+    let refuse = |why: &str| Err(io::Error::other(why));
+    let file = match fs::metadata(path) {
+        Ok(found) if !found.is_file() => return refuse("it is not a regular file; name one"),
+        Ok(found) if found.len() == 0 => Bytes::default(),
+        Ok(_) => {
+            let shown = path.display();
+            let complaint =
+                format!("the weight cache {shown} changed while it was in use; load the method again");
+            file::map_whole(&File::open(path)?, complaint)?
+        }
+        Err(why) if why.kind() == io::ErrorKind::NotFound => Bytes::default(),
+        Err(why) => return Err(why),
+    };
+    if !format::is_cache(&file) {
+        return refuse("it is not a weight cache, so it is left as it is; delete it or name another file");
+    }
+    let saved = format::read(&file).unwrap_or_default();
+    if saved.is_empty() {
+        Replacement::create(path).map_err(|why| match why.kind() {
+            io::ErrorKind::NotFound => io::Error::other("it must be a file in a folder that exists"),
+            _ => io::Error::other(format!("it cannot be written: {why}")),
+        })?;
+    }
+    Ok((file, saved))
 }
 
 /// Does not wait for the disk: after a power cut the checksums reject whatever did not reach it.
 fn replace(path: &Path, entries: &[Entry]) -> io::Result<()> {
+    #[cfg(unix)]
+    if format::len(entries) > file::size_limit() {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
     let mut file = Replacement::create(path)?;
     format::write(entries, &mut file)?;
     file.finish_unsynced()?.put_in_place()

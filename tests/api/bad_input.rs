@@ -72,3 +72,22 @@ fn a_file_cut_anywhere_is_called_truncated() {
         assert_fails(Program::from_bytes(file[..len].to_vec()), ErrorKind::InvalidFile, "truncated");
     }
 }
+
+#[test]
+fn a_fixed_float_must_round_to_the_same_f32() {
+    let cases: [(f64, &[f64], &[f64]); 5] = [
+        (1e-5, &[1e-5f32 as f64], &[9e-5, 1.00001e-5, 0.0]),
+        (1000.1, &[1000.1f32 as f64], &[1000.101]),
+        (0.0, &[-0.0], &[1e-9, 1e-60]),
+        (1e-60, &[], &[0.0, 2e-60]),
+        (1e60, &[], &[2e60, f64::INFINITY, f64::NAN]),
+    ];
+    for (exported, same, others) in cases {
+        let m = pteron_builder::MethodBuilder::new("forward");
+        let file = m.build([m.fixed_input(exported)]).unwrap();
+        let mut method = Program::from_bytes(file).unwrap().method("forward").unwrap();
+        let mut give = |x| method.run(&[pteron::Value::Scalar(pteron::Scalar::Double(x))]).map(drop);
+        same.iter().chain([&exported]).for_each(|&x| give(x).unwrap());
+        others.iter().for_each(|&x| assert_fails(give(x), ErrorKind::InvalidInput, "the export fixed it"));
+    }
+}

@@ -123,3 +123,25 @@ fn one_long_list_cannot_be_named_without_end() {
     let program = Program::from_bytes(model::Program::new([method]).to_bytes().unwrap()).unwrap();
     assert_fails(program.method("forward"), ErrorKind::InvalidFile, "list items");
 }
+
+#[test]
+fn memory_that_no_step_touches_is_not_counted() {
+    let m = MethodBuilder::new("forward");
+    let (x, total) = (m.input(Spec::f32([2])), m.state(&[10.0f32, 20.0], [2]));
+    let sum = total + x;
+    total.assign(sum);
+    let mut method = m.finish([sum * 2.0]).unwrap();
+    // Every tensor lies far from the others, in an arena that is larger than the default limit.
+    for (index, value) in method.values.iter_mut().enumerate() {
+        if let model::Value::Tensor(model::Tensor { allocation: Some(allocation), .. }) = value {
+            allocation.offset = ((index as u64) << 30) + 4092;
+        }
+    }
+    method.arena_sizes[1] = 1 << 40;
+    let program = Program::from_bytes(model::Program::new([method]).to_bytes().unwrap()).unwrap();
+    for optimize in [true, false] {
+        let options = limited(|limits| limits.max_memory = 64 << 10).optimize(optimize);
+        let mut method = program.method_with("forward", &options).unwrap();
+        assert_eq!([1.0f32, 2.0].map(|x| run(&mut method, &[vector(&[x; 2])])), [[22.0, 42.0], [26.0, 46.0]]);
+    }
+}

@@ -119,3 +119,20 @@ fn an_input_may_have_any_dim_order() {
         assert_close(&run(&mut program.method("forward").unwrap(), &[x.into()]), &expected);
     }
 }
+
+#[test]
+fn methods_are_found_in_any_order_and_the_first_of_a_name_wins() {
+    let names: Vec<String> = (0..100).map(|index| format!("m{}", index * 37 % 90)).collect();
+    let methods = names.iter().zip(0i64..).map(|(name, index)| {
+        let m = pteron_builder::MethodBuilder::new(name);
+        m.finish([index]).unwrap()
+    });
+    let program =
+        Program::from_bytes(pteron_builder::model::Program::new(methods).to_bytes().unwrap()).unwrap();
+    for (name, index) in names.iter().zip(0..) {
+        assert_eq!(program.meta(name).unwrap().outputs(), [ValueInfo::Scalar(Scalar::Int(index % 90))]);
+    }
+    for absent in ["", "m", "m900", "z"] {
+        assert_fails(program.meta(absent), ErrorKind::NotFound, "has no method");
+    }
+}

@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use pteron::{ErrorKind, Options, Program};
+use pteron::{Options, Program};
 use pteron_builder::xnnpack::Datatype;
 use pteron_builder::{ConvOptions, MethodBuilder, Spec, model};
 use tempfile::TempDir;
 
-use crate::common::assert_fails;
+use crate::allocator::allocated;
 use crate::quantised::payloads::{SHAPE, dynamic_layers, static_layer};
 use crate::quantised::{numbers, trace};
 
@@ -81,7 +81,7 @@ fn a_method_outlives_the_file_that_it_maps() {
     let options = Options::new().weight_cache(&path);
     let mut method = Program::from_bytes(floats(1)).unwrap().method_with("forward", &options).unwrap();
     // Not every system lets a mapped file be replaced, and then the cache is simply not saved.
-    run(&floats(7), &path);
+    trace(&floats(7), &SHAPE, &options);
     let got = crate::common::run(&mut method, &[pteron::Tensor::new(&input, SHAPE).unwrap().into()]);
     assert_eq!(got, trace(&floats(1), &SHAPE, &Options::new()).0);
 }
@@ -109,17 +109,23 @@ fn another_file_is_never_replaced() {
 }
 
 #[test]
-fn a_path_that_cannot_be_a_cache_is_explained() {
-    let ((folder, path), program) = (folder(), Program::from_bytes(floats(1)).unwrap());
-    for (path, message) in [
-        (folder.path(), "is not a regular file"),
-        (&path.join("below"), "in a folder that exists"),
-        (Path::new(""), "in a folder that exists"),
-    ] {
-        assert_fails(
-            program.method_with("forward", &Options::new().weight_cache(path)),
-            ErrorKind::Io,
-            message,
-        );
+fn no_path_stops_a_load_or_the_sharing_of_weights() {
+    const WEIGHT_BYTES: usize = 1 << 20;
+    let m = MethodBuilder::new("forward");
+    let y = m.input(Spec::f32([4, 512])).linear(m.constant(&numbers(3, WEIGHT_BYTES / 4), [512, 512]), None);
+    let ((folder, path), program) = (folder(), Program::from_bytes(m.build([y]).unwrap()).unwrap());
+    let foreign = folder.path().join("notes");
+    fs::write(&foreign, "notes").unwrap();
+    let load = |path: &Path| {
+        allocated(|| program.method_with("forward", &Options::new().threads(1).weight_cache(path)).unwrap())
+    };
+    let (_kept, unshared) = load(&foreign);
+    for path in [folder.path(), &path.join("below"), &foreign, &foreign.join("below"), Path::new("")] {
+        assert!(load(path).1 + WEIGHT_BYTES <= unshared, "{path:?}");
     }
+    // As if the disk had been full.
+    let (_kept, unshared) = load(&path);
+    fs::remove_file(&path).unwrap();
+    assert!(load(&path).1 + WEIGHT_BYTES / 2 <= unshared);
+    assert_eq!(fs::read(foreign).unwrap(), b"notes");
 }

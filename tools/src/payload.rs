@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use pteron::Bytes;
 use pteron_schema::{XnnpackPayload, xnn};
 
 use crate::model::{Delegate, Program};
@@ -18,8 +19,8 @@ pub fn identity(delegate: &Delegate) -> (usize, usize) {
     delegate.processed.as_ref().map_or((0, 0), |bytes| (bytes.as_ptr().addr(), bytes.len()))
 }
 
-pub fn xnnpack(delegate: &Delegate) -> Option<XnnpackPayload<'_>> {
-    XnnpackPayload::parse(delegate.processed.as_ref().filter(|_| delegate.backend == XNNPACK)?).ok()
+pub fn xnnpack(delegate: &Delegate) -> Option<XnnpackPayload<Bytes>> {
+    XnnpackPayload::parse(delegate.processed.clone().filter(|_| delegate.backend == XNNPACK)?).ok()
 }
 
 pub fn nested(delegate: &Delegate) -> Option<Program> {
@@ -33,8 +34,8 @@ pub fn input_counts(delegates: &[Delegate]) -> Vec<Option<usize>> {
         DEMO => Some(2),
         EXECUTOR => Some(nested(delegate)?.method("forward").ok()?.inputs.len()),
         _ => {
-            let outputs =
-                values(xnnpack(delegate)?.graph).filter(|(value, _)| value.flags() & OUTPUT_FLAG != 0);
+            let payload = xnnpack(delegate)?;
+            let outputs = values(payload.graph()).filter(|(value, _)| value.flags() & OUTPUT_FLAG != 0);
             outputs.map(|(value, _)| value.argument() as usize).min()
         }
     };

@@ -59,6 +59,10 @@ impl Delegate for Nested {
         self.0.restore(&snapshot)
     }
 
+    fn wrote_state(&self) -> bool {
+        self.0.wrote_state()
+    }
+
     fn reset(&mut self) -> Result<()> {
         self.0.reset()
     }

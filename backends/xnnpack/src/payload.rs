@@ -3,19 +3,15 @@
 use pteron_cpu::Subgraph;
 use pteron_cpu::graph::{Graph, ValueId};
 use pteron_runtime::{Bytes, DType, InitContext, Result, error};
-use pteron_schema::{XnnpackPayload, xnn};
+use pteron_schema::{FormatError, XnnpackPayload, xnn};
 
 use crate::nodes;
 use crate::values::{INPUT, Values, dense};
 
 pub(crate) struct Payload {
-    bytes: Bytes,
+    source: XnnpackPayload<Bytes>,
     constants: Vec<Bytes>,
     input_count: usize,
-}
-
-fn parse(bytes: &[u8]) -> Result<XnnpackPayload<'_>> {
-    XnnpackPayload::parse(bytes).map_err(|cause| error!(InvalidFile, "its payload cannot be read: {cause}"))
 }
 
 /// The engine's graph already has `earlier` values, and its tables may double.
@@ -32,7 +28,11 @@ fn ensure_room_for(graph: xnn::Graph, earlier: usize) -> Result<()> {
 
 impl Payload {
     pub fn new(cx: &InitContext, bytes: Bytes) -> Result<Self> {
-        let XnnpackPayload { graph, constants: appended } = parse(&bytes)?;
+        let source = XnnpackPayload::parse(bytes.clone()).map_err(|cause| match cause {
+            FormatError::NoRoom => error!(Limit, "its payload {cause}"),
+            _ => error!(InvalidFile, "its payload cannot be read: {cause}"),
+        })?;
+        let (graph, appended) = (source.graph(), source.constants());
         ensure_room_for(graph, 0)?;
         let outside = || error!(InvalidFile, "a constant lies outside its payload");
         let find = |constant: xnn::ConstantRef| match constant.key().filter(|key| !key.is_empty()) {
@@ -47,7 +47,7 @@ impl Payload {
         let constants = match graph.inline_constants().filter(|blobs| blobs.len() > 1) {
             Some(blobs) => {
                 let inline = |blob: xnn::Blob| {
-                    bytes.part(blob.bytes().unwrap_or_default().bytes()).ok_or_else(outside)
+                    bytes.slice(source.locate(blob.bytes().unwrap_or_default().bytes())).ok_or_else(outside)
                 };
                 blobs.iter().map(inline).collect::<Result<_>>()?
             }
@@ -61,7 +61,7 @@ impl Payload {
         let first_output = outputs.iter().map(|value| value.argument() as usize).min();
         let after_inputs = inputs.iter().map(|value| (value.argument() as usize).saturating_add(1)).max();
         let input_count = first_output.or(after_inputs).unwrap_or(0);
-        Ok(Self { bytes, constants, input_count })
+        Ok(Self { source, constants, input_count })
     }
 }
 
@@ -76,7 +76,7 @@ impl Subgraph for Payload {
         inputs: &[Option<ValueId>],
         outputs: &[DType],
     ) -> Result<Vec<ValueId>> {
-        let source = parse(&self.bytes)?.graph;
+        let source = self.source.graph();
         ensure_room_for(source, graph.value_count())?;
         let mut values = Values::new(graph, source, &self.constants, inputs)?;
         for (position, node) in source.nodes().unwrap_or_default().iter().enumerate() {

@@ -33,7 +33,7 @@ typedef struct pteron_options pteron_options;
 // A verified `.pte` file.
 typedef struct pteron_program pteron_program;
 
-// A copy of a method's state.
+// A copy of a method's state, or of a group's.
 typedef struct pteron_snapshot pteron_snapshot;
 
 // `PTERON_OK`, or one of the `PTERON_ERROR_` codes. Later versions may add codes.
@@ -307,7 +307,8 @@ const char *pteron_version(void);
 // Why this thread's last failed call failed, in UTF-8. It is never NULL, and is valid until the thread's next failure.
 const char *pteron_last_error(void);
 
-// Maps a file and verifies it. The file must not change while the program, or a method of it, lives.
+// Maps a file and verifies it. Once it has been written to, loads and runs fail with `PTERON_ERROR_IO`. Renaming
+// another file over it, or deleting it, is harmless.
 pteron_status pteron_program_open(const char *path, struct pteron_program **out);
 
 // Reads a file into memory and verifies it.
@@ -405,10 +406,23 @@ pteron_status pteron_options_add_plugin(struct pteron_options *options, const ch
 void pteron_options_free(struct pteron_options *options);
 
 // Loads a method. `options` may be NULL. Each call gives an independent instance; packed weights are shared.
+//
+// It fails if the method was exported to share buffers with another that is loaded: use `pteron_method_load_group`.
 pteron_status pteron_method_load(const struct pteron_program *program,
                                  const char *name,
                                  const struct pteron_options *options,
                                  struct pteron_method **out);
+
+// Loads `count` methods that were exported with `share_mutable_buffers`, over one copy of those buffers. `out` has
+// room for a handle for each name, and is all NULL after a failure.
+//
+// Use and free each like any other method, but only one at a time. A reset, a snapshot or a restore of any of them
+// covers the whole group.
+pteron_status pteron_method_load_group(const struct pteron_program *program,
+                                       const char *const *names,
+                                       size_t count,
+                                       const struct pteron_options *options,
+                                       struct pteron_method **out);
 
 // Checks an input and copies it in. A tensor may have any dim order and any alignment.
 pteron_status pteron_method_set_input(struct pteron_method *method, size_t index, const struct pteron_value *value);
@@ -423,14 +437,17 @@ pteron_status pteron_method_input_buffer(struct pteron_method *method,
                                          const size_t *shape,
                                          struct pteron_tensor *out);
 
-// Runs the method. Every input must have been set since the last run. After an error it can run again.
+// Runs the method. Every input must have been set since the last run. After an error it can run again, unless it had
+// written state: then reset or restore it first.
 pteron_status pteron_method_run(struct pteron_method *method);
 
-// An output of the last run, without a copy. It is valid until an input is set, or the method is run, reset, restored
-// or freed. So to feed several outputs back as inputs, copy them first.
+// An output of the last run, without a copy. It is valid until the method or its group is run, reset, restored or
+// freed, and outputs may be fed back as inputs in any order. Only setting the input of a method that has just one
+// ends it sooner.
 pteron_status pteron_method_output(const struct pteron_method *method, size_t index, struct pteron_value *out);
 
 // Makes the run in progress, or else the next one, fail before its next step. Any thread may call it at any time.
+// A reset or a restore withdraws a request that no run has met.
 void pteron_method_cancel(const struct pteron_method *method);
 
 // Puts the method's state, such as a KV cache, back to what it was after loading.

@@ -6,6 +6,7 @@
 
 mod errors;
 mod handles;
+mod loaded;
 mod logging;
 mod meta;
 mod method;

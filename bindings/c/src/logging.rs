@@ -2,9 +2,9 @@
 #![expect(dead_code, reason = "some of the levels are only for the header")]
 
 use std::ffi::{c_char, c_void};
-use std::sync::{PoisonError, RwLock};
 
 use log::{LevelFilter, Log, Metadata, Record};
+use pteron::foreign::fork::Lock;
 use pteron_plugin::pointers::c_string;
 
 /// One of the `PTERON_LOG_` codes.
@@ -20,14 +20,15 @@ pub type pteron_log_callback =
     Option<unsafe extern "C" fn(user: *mut c_void, level: pteron_log_level, message: *const c_char)>;
 
 /// The callback and its `user`.
-struct Logger(RwLock<(pteron_log_callback, *mut c_void)>);
+#[derive(Clone, Copy, Default)]
+struct Sink(pteron_log_callback, *mut c_void);
 
 // SAFETY: the header says that any thread may call the callback.
-unsafe impl Send for Logger {}
-// SAFETY: as above.
-unsafe impl Sync for Logger {}
+unsafe impl Send for Sink {}
 
-static LOGGER: Logger = Logger(RwLock::new((None, std::ptr::null_mut())));
+struct Logger(Lock<Sink>);
+
+static LOGGER: Logger = Logger(Lock::new());
 
 impl Log for Logger {
     fn enabled(&self, _: &Metadata) -> bool {
@@ -35,8 +36,8 @@ impl Log for Logger {
     }
 
     fn log(&self, record: &Record) {
-        let sink = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        if let (Some(callback), user) = *sink {
+        let sink = self.0.lock();
+        if let Sink(Some(callback), user) = *sink {
             let message = c_string(&record.args().to_string());
             // SAFETY: the lock is held, so the callback has not been replaced.
             unsafe { callback(user, record.level() as pteron_log_level, message.as_ptr()) }
@@ -54,7 +55,7 @@ pub unsafe extern "C" fn pteron_set_log_callback(
     user: *mut c_void,
     level: pteron_log_level,
 ) {
-    *LOGGER.0.write().unwrap_or_else(PoisonError::into_inner) = (callback, user);
+    *LOGGER.0.lock() = Sink(callback, user);
     // It fails only when it has been done before.
     _ = log::set_logger(&LOGGER);
     let level = level.clamp(0, PTERON_LOG_DEBUG) as usize;

@@ -1,47 +1,50 @@
 //! Loading and running a method, and its state.
 
 use std::ffi::c_char;
-use std::sync::{Mutex, TryLockError};
+use std::sync::{Arc, Mutex, TryLockError};
 
-use pteron::{Canceller, Method, Options, Result, Snapshot, Tensor, Value, bail, ensure};
+use pteron::{Canceller, Options, Result, Snapshot, bail, ensure};
 use pteron_plugin::pointers::{reference, slice, text};
 use pteron_plugin::status::pteron_status;
 use pteron_plugin::value::{pteron_tensor, pteron_value};
 
 use crate::errors::guard;
 use crate::handles::{create, free, write};
+use crate::loaded::{Loaded, Methods};
 use crate::options::pteron_options;
 use crate::program::pteron_program;
 
 /// A loaded method, with its own memory and state.
 pub struct pteron_method {
     /// Never waited for: it turns use by two threads at once, or after a panic, into an error.
-    loaded: Mutex<Loaded>,
+    loaded: Arc<Mutex<Loaded>>,
+    /// Its position in its group, or 0.
+    member: usize,
     canceller: Canceller,
 }
 
-struct Loaded {
-    method: Method,
-    /// The last run's, until anything else writes to the method's memory.
-    outputs: Vec<pteron_value>,
-}
+/// A copy of a method's state, or of a group's.
+pub struct pteron_snapshot(Vec<Snapshot>);
 
-/// A copy of a method's state.
-pub struct pteron_snapshot(Snapshot);
-
-impl Loaded {
-    fn changing(&mut self) -> &mut Method {
-        self.outputs.clear();
-        &mut self.method
-    }
+/// A handle for each of the methods.
+#[expect(clippy::arc_with_non_send_sync, reason = "the outputs' pointers go wherever their method does")]
+fn handles(methods: Methods) -> impl Iterator<Item = pteron_method> {
+    let cancellers: Vec<_> = methods.all().iter().map(|method| method.canceller()).collect();
+    let loaded = Arc::new(Mutex::new(Loaded::new(methods)));
+    let handle = move |(member, canceller)| pteron_method { loaded: Arc::clone(&loaded), member, canceller };
+    cancellers.into_iter().enumerate().map(handle)
 }
 
 /// # Safety
 /// `method` is null or a live handle.
-unsafe fn with<T>(method: *const pteron_method, body: impl FnOnce(&mut Loaded) -> Result<T>) -> Result<T> {
+unsafe fn with<T>(
+    method: *const pteron_method,
+    body: impl FnOnce(&mut Loaded, usize) -> Result<T>,
+) -> Result<T> {
     // SAFETY: the caller's promise.
-    match unsafe { reference(method, "method") }?.loaded.try_lock() {
-        Ok(mut loaded) => body(&mut loaded),
+    let method = unsafe { reference(method, "method") }?;
+    match method.loaded.try_lock() {
+        Ok(mut loaded) => body(&mut loaded, method.member),
         Err(TryLockError::WouldBlock) => {
             bail!(InvalidInput, "the method is in use; load one for each thread")
         }
@@ -52,6 +55,8 @@ unsafe fn with<T>(method: *const pteron_method, body: impl FnOnce(&mut Loaded) -
 }
 
 /// Loads a method. `options` may be NULL. Each call gives an independent instance; packed weights are shared.
+///
+/// It fails if the method was exported to share buffers with another that is loaded: use `pteron_method_load_group`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pteron_method_load(
     program: *const pteron_program,
@@ -64,11 +69,35 @@ pub unsafe extern "C" fn pteron_method_load(
         create(out, || {
             let options = options.as_ref().map_or_else(Options::new, pteron_options::resolve);
             let method = reference(program, "program")?.inner.method_with(text(name, "name")?, &options)?;
-            let (canceller, outputs) =
-                (method.canceller(), Vec::with_capacity(method.meta().outputs().len()));
-            Ok(pteron_method { loaded: Mutex::new(Loaded { method, outputs }), canceller })
+            handles(Methods::One(method.into())).next().ok_or_else(|| pteron::error!("no method was loaded"))
         })
     }
+}
+
+/// Loads `count` methods that were exported with `share_mutable_buffers`, over one copy of those buffers. `out` has
+/// room for a handle for each name, and is all NULL after a failure.
+///
+/// Use and free each like any other method, but only one at a time. A reset, a snapshot or a restore of any of them
+/// covers the whole group.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_method_load_group(
+    program: *const pteron_program,
+    names: *const *const c_char,
+    count: usize,
+    options: *const pteron_options,
+    out: *mut *mut pteron_method,
+) -> pteron_status {
+    // SAFETY: the library's contract.
+    guard(|| unsafe {
+        ensure!(count > 0, InvalidInput, "a group needs the name of at least one method");
+        (0..count).try_for_each(|index| write(out.wrapping_add(index), std::ptr::null_mut()))?;
+        let names = slice(names, count, "names")?.iter().map(|&name| text(name, "names"));
+        let names = names.collect::<Result<Vec<_>>>()?;
+        let options = options.as_ref().map_or_else(Options::new, pteron_options::resolve);
+        let group = reference(program, "program")?.inner.method_group(&names, &options)?;
+        let mut handles = handles(Methods::Group(group)).enumerate();
+        handles.try_for_each(|(index, handle)| write(out.add(index), Box::into_raw(Box::new(handle))))
+    })
 }
 
 /// Checks an input and copies it in. A tensor may have any dim order and any alignment.
@@ -81,19 +110,7 @@ pub unsafe extern "C" fn pteron_method_set_input(
     // SAFETY: the library's contract.
     guard(|| unsafe {
         let value = reference(value, "value")?.read()?;
-        with(method, |loaded| {
-            match value {
-                // An output that is fed back may lie in the memory that is about to be written.
-                Value::Tensor(tensor) if loaded.method.owns(tensor.bytes()) => {
-                    let mut bytes = Vec::new();
-                    bytes.try_reserve_exact(tensor.bytes().len())?;
-                    bytes.extend_from_slice(tensor.bytes());
-                    let copy = Tensor::from_bytes(&bytes, tensor.dtype(), tensor.shape())?;
-                    loaded.changing().set_input(index, copy.with_dim_order(tensor.dim_order())?.into())
-                }
-                _ => loaded.changing().set_input(index, value),
-            }
-        })
+        with(method, |loaded, member| loaded.set_input(member, index, value))
     })
 }
 
@@ -112,51 +129,39 @@ pub unsafe extern "C" fn pteron_method_input_buffer(
     // SAFETY: the library's contract.
     guard(|| unsafe {
         ensure!(!out.is_null(), InvalidInput, "`out` is NULL");
-        with(method, |loaded| {
-            let shape = pteron::Shape::new(match loaded.method.meta().inputs().get(index) {
+        with(method, |loaded, member| {
+            let shape = pteron::Shape::new(match loaded.method(member).meta().inputs().get(index) {
                 Some(pteron::ValueInfo::Tensor(info)) if rank == 0 && shape.is_null() => info.shape(),
                 _ => slice(shape, rank, "shape")?,
             })?;
-            write(out, pteron_tensor::of_output(&mut loaded.changing().input_mut(index, &shape)?))
+            write(out, loaded.input_buffer(member, index, &shape)?)
         })
     })
 }
 
-/// Runs the method. Every input must have been set since the last run. After an error it can run again.
+/// Runs the method. Every input must have been set since the last run. After an error it can run again, unless it had
+/// written state: then reset or restore it first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pteron_method_run(method: *mut pteron_method) -> pteron_status {
-    let run = |Loaded { method, outputs }: &mut Loaded| {
-        outputs.clear();
-        outputs.extend(method.execute()?.iter().copied().map(pteron_value::of));
-        Ok(())
-    };
     // SAFETY: the library's contract.
-    guard(|| unsafe { with(method, run) })
+    guard(|| unsafe { with(method, Loaded::run) })
 }
 
-/// An output of the last run, without a copy. It is valid until an input is set, or the method is run, reset, restored
-/// or freed. So to feed several outputs back as inputs, copy them first.
+/// An output of the last run, without a copy. It is valid until the method or its group is run, reset, restored or
+/// freed, and outputs may be fed back as inputs in any order. Only setting the input of a method that has just one
+/// ends it sooner.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pteron_method_output(
     method: *const pteron_method,
     index: usize,
     out: *mut pteron_value,
 ) -> pteron_status {
-    let find = |Loaded { method, outputs }: &mut Loaded| {
-        let (name, count) = (method.meta().name(), method.meta().outputs().len());
-        ensure!(index < count, InvalidInput, "`{name}` has no output {index}: it has {count}");
-        ensure!(
-            !outputs.is_empty(),
-            InvalidInput,
-            "`{name}` has no results; read them after a run, before the next input is set"
-        );
-        Ok(outputs[index])
-    };
     // SAFETY: the library's contract.
-    guard(|| unsafe { write(out, with(method, find)?) })
+    guard(|| unsafe { write(out, with(method, |loaded, member| loaded.output(member, index))?) })
 }
 
 /// Makes the run in progress, or else the next one, fail before its next step. Any thread may call it at any time.
+/// A reset or a restore withdraws a request that no run has met.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pteron_method_cancel(method: *const pteron_method) {
     // SAFETY: the library's contract.
@@ -169,7 +174,7 @@ pub unsafe extern "C" fn pteron_method_cancel(method: *const pteron_method) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pteron_method_reset(method: *mut pteron_method) -> pteron_status {
     // SAFETY: the library's contract.
-    guard(|| unsafe { with(method, |loaded| loaded.changing().reset()) })
+    guard(|| unsafe { with(method, |loaded, _| loaded.reset()) })
 }
 
 /// Copies the method's state.
@@ -179,7 +184,7 @@ pub unsafe extern "C" fn pteron_method_snapshot(
     out: *mut *mut pteron_snapshot,
 ) -> pteron_status {
     // SAFETY: the library's contract.
-    unsafe { create(out, || with(method, |loaded| loaded.method.snapshot().map(pteron_snapshot))) }
+    unsafe { create(out, || with(method, |loaded, _| loaded.snapshot().map(pteron_snapshot))) }
 }
 
 /// Goes back to a snapshot of this method, or of another instance of it.
@@ -189,7 +194,7 @@ pub unsafe extern "C" fn pteron_method_restore(
     snapshot: *const pteron_snapshot,
 ) -> pteron_status {
     // SAFETY: the library's contract.
-    guard(|| unsafe { with(method, |loaded| loaded.changing().restore(&reference(snapshot, "snapshot")?.0)) })
+    guard(|| unsafe { with(method, |loaded, _| loaded.restore(&reference(snapshot, "snapshot")?.0)) })
 }
 
 #[unsafe(no_mangle)]

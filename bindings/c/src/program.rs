@@ -96,7 +96,8 @@ unsafe fn extend(
     })
 }
 
-/// Maps a file and verifies it. The file must not change while the program, or a method of it, lives.
+/// Maps a file and verifies it. Once it has been written to, loads and runs fail with `PTERON_ERROR_IO`. Renaming
+/// another file over it, or deleting it, is harmless.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pteron_program_open(
     path: *const c_char,

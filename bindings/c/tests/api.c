@@ -155,8 +155,60 @@ static void state(void) {
     OK(pteron_method_set_input(total, 0, &step));
     FAILS(pteron_method_run(total), PTERON_ERROR_CANCELLED, "cancelled");
     CHECK(run(total, step)[1] == 22);
+    pteron_method_cancel(total);  // Too late for that run.
+    OK(pteron_method_reset(total));
+    CHECK(run(total, step)[1] == 22);
     pteron_snapshot_free(snapshot);
     pteron_method_free(total);
+}
+
+static void groups(void) {
+    pteron_program *program;
+    pteron_method *group[2], *add, *subtract;
+    pteron_snapshot *snapshot;
+    pteron_value step = floats((float[]){1, 2}, 2);
+    const char *names[] = {"add", "subtract"}, *wrong[] = {"add", "divide"};
+    OK(pteron_program_open(FIXTURE("shared_total.pte"), &program));
+    OK(pteron_method_load(program, "add", NULL, &add));
+    FAILS(pteron_method_load(program, "subtract", NULL, &subtract), PTERON_ERROR_INVALID_INPUT, "method group");
+    FAILS(pteron_method_load_group(program, wrong, 2, NULL, group), PTERON_ERROR_NOT_FOUND, "divide");
+    CHECK(!group[0] && !group[1]);
+    FAILS(pteron_method_load_group(program, names, 0, NULL, group), PTERON_ERROR_INVALID_INPUT, "at least one");
+    FAILS(pteron_method_load_group(program, names, 2, NULL, NULL), PTERON_ERROR_INVALID_INPUT, "`out` is NULL");
+    OK(pteron_method_load_group(program, names, 2, NULL, group));
+    pteron_program_free(program);
+
+    CHECK(run(group[0], step)[1] == 2 && run(group[0], step)[1] == 4);
+    OK(pteron_method_snapshot(group[0], &snapshot));
+    CHECK(run(group[1], step)[1] == 2);
+    OK(pteron_method_restore(group[1], snapshot));
+    FAILS(pteron_method_restore(add, snapshot), PTERON_ERROR_INVALID_INPUT, "a group's");
+    CHECK(run(group[0], step)[1] == 6);
+    OK(pteron_method_reset(group[1]));
+    pteron_method_free(group[1]);
+    CHECK(run(group[0], step)[1] == 2);
+    pteron_method_free(group[0]);
+    pteron_method_free(add);
+    pteron_snapshot_free(snapshot);
+}
+
+static void changed_file(void) {
+    size_t size;
+    char *model = slurp(FIXTURE("total.pte"), &size);
+    FILE *file = tmpfile();
+    pteron_program *program;
+    pteron_method *add, *again;
+    pteron_value step = floats((float[]){1, 2}, 2);
+    CHECK(pwrite(fileno(file), model + 1, size, 5001) == (ssize_t)size);
+    OK(pteron_program_from_fd(fileno(file), 5001, size, &program));
+    OK(pteron_method_load(program, "add", NULL, &add));
+    CHECK(ftruncate(fileno(file), 0) == 0 && fclose(file) == 0);
+    OK(pteron_method_set_input(add, 0, &step));
+    FAILS(pteron_method_run(add), PTERON_ERROR_IO, "changed while it was in use");
+    FAILS(pteron_method_load(program, "add", NULL, &again), PTERON_ERROR_IO, "changed while it was in use");
+    pteron_method_free(add);
+    pteron_program_free(program);
+    free(model);
 }
 
 static void count_message(void *count, pteron_log_level level, const char *message) {
@@ -221,6 +273,8 @@ int main(void) {
     metadata();
     inputs();
     state();
+    groups();
+    changed_file();
     options_and_threads();
     null_pointers();
     return 0;

@@ -120,6 +120,10 @@ static void backends(void) {
     OK(pteron_method_snapshot(method, &snapshot));
     OK(pteron_method_set_input(method, 0, &one));
     FAILS(pteron_method_run(method), PTERON_ERROR_EXECUTION, "(ChainBackend) of `forward`: the result has shape [1000]");
+    // The delegate has state, and may have changed it before it failed.
+    OK(pteron_method_set_input(method, 0, &x));
+    FAILS(pteron_method_run(method), PTERON_ERROR_INVALID_INPUT, "restore a snapshot");
+    OK(pteron_method_restore(method, snapshot));
     CHECK(run(method, x)[2] == 17 && run(method, x)[2] == 18);
     OK(pteron_method_restore(method, snapshot));
     CHECK(run(method, x)[2] == 17);

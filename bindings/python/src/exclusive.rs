@@ -1,8 +1,9 @@
 //! A lock that Python threads can wait for.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, TryLockError};
 
+use pteron::foreign::fork::generation;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 
@@ -13,11 +14,13 @@ pub struct Exclusive<T> {
     value: Mutex<T>,
     /// The [`thread_token`] of the holder, or 0.
     holder: AtomicUsize,
+    /// The last generation of the process in which the lock was known to have no dead holder.
+    generation: AtomicUsize,
 }
 
 impl<T> Exclusive<T> {
     pub fn new(value: T) -> Self {
-        Self { value: Mutex::new(value), holder: AtomicUsize::new(0) }
+        Self { value: Mutex::new(value), holder: AtomicUsize::new(0), generation: generation().into() }
     }
 
     /// Calls `body` with the value. If this thread holds it already, that is an error and not a deadlock.
@@ -29,6 +32,15 @@ impl<T> Exclusive<T> {
                 InvalidInput,
                 "a method cannot be used from inside its own run; load another instance of it"
             )));
+        }
+        if self.generation.load(Ordering::Relaxed) != generation() {
+            if matches!(self.value.try_lock(), Err(TryLockError::WouldBlock)) {
+                return Err(raise(pteron::error!(
+                    InvalidInput,
+                    "another thread was running this method when the process forked; load it again"
+                )));
+            }
+            self.generation.store(generation(), Ordering::Relaxed);
         }
         let mut value = self.value.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
         self.holder.store(thread, Ordering::Relaxed);

@@ -132,6 +132,24 @@ def test_state(total):
         total.method("answer").restore(saved)
 
 
+def test_methods_that_share_are_not_loaded_apart(fixtures):
+    program = pteron.load(fixtures / "shared_total.pte")
+    add = program.method("add")
+    with pytest.raises(pteron.InvalidInputError, match="method group"):
+        program.method("subtract")
+    del add
+    assert program.method("subtract")([1, 1])[0].tolist() == [-1, -1]
+
+
+def test_a_file_that_is_written_over_is_an_error(fixtures, tmp_path):
+    path = tmp_path / "model.pte"
+    path.write_bytes((fixtures / "total.pte").read_bytes())
+    add = pteron.load(path).method("add")
+    path.write_bytes(b"")
+    with pytest.raises(pteron.FileError, match="changed while it was in use"):
+        add([1, 2])
+
+
 def test_a_group_shares_its_state(fixtures):
     program = pteron.load(fixtures / "shared_total.pte")
     group = program.method_group(["add", "subtract"])

@@ -66,7 +66,7 @@ def test_cancel_stops_one_run(root):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_runs_without_the_parents_threads(root):
+def test_a_forked_child_runs_inherited_and_new_methods(root):
     program, x = pteron.load(root / "models/digits/digits.pte"), np.ones((1, 1, 28, 28), np.float32)
     forward = program.method(threads=2)
     (expected,) = forward(x)
@@ -80,4 +80,34 @@ def test_a_forked_child_runs_without_the_parents_threads(root):
             status = 0 if np.array_equal(found, [expected, expected]) else 2
         finally:
             os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_does_not_wait_for_a_run_of_its_parents(root):
+    inside, forked = threading.Event(), threading.Event()
+
+    def shrink(x, by):
+        inside.set()
+        forked.wait(60)
+        return x
+
+    schema = "example::shrink.out(Tensor x, float by, *, Tensor(a!) out) -> Tensor(a!)"
+    forward = pteron.load(root / "examples/custom_kernel.pte").method(kernels={schema: shrink})
+    thread = threading.Thread(target=forward, args=([1, 2, 3, 4],))
+    thread.start()
+    inside.wait(60)
+    child = os.fork()
+    if child == 0:
+        status = 1
+        try:
+            signal.alarm(60)
+            with pytest.raises(pteron.InvalidInputError, match="forked"):
+                forward([1, 2, 3, 4])
+            status = 0
+        finally:
+            os._exit(status)
+    forked.set()
+    thread.join()
     assert os.waitpid(child, 0)[1] == 0

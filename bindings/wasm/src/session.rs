@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use pteron::foreign::Ledger;
 use pteron_runtime::{
     Buffer, Bytes, Method, MethodGroup, Options, Program, Registry, Result, Snapshot, Value, bail, error,
 };
@@ -17,6 +18,7 @@ static REGISTRY: LazyLock<Arc<Registry>> = LazyLock::new(|| Arc::new(pteron::sta
 #[derive(Default)]
 pub(crate) struct Session {
     program: Option<Program>,
+    ledger: Ledger,
     loaded: BTreeMap<u64, Loaded>,
     snapshots: BTreeMap<u64, Vec<Snapshot>>,
     /// Handles are never reused, so a stale one finds nothing.
@@ -41,11 +43,13 @@ impl Session {
             "signature" => Ok(values::signature(&program?.meta(name)?)),
             "method" => {
                 let method = program?.method(name, &options(&request["options"]))?;
+                self.ledger.admit(std::slice::from_ref(&method))?;
                 Ok(self.keep(Loaded::One(Box::new(method))))
             }
             "group" => {
                 let names: Vec<_> = items(&request["names"]).iter().map(text).collect();
                 let group = program?.method_group(&names, &options(&request["options"]))?;
+                self.ledger.admit(group.methods())?;
                 Ok(self.keep(Loaded::Group(group)))
             }
             "run" => {

@@ -78,6 +78,14 @@ test("state carries over, and can be reset and restored", async () => {
   assert.throws(() => total.restore(snapshot), failure("InvalidInput", /snapshot has been freed/));
 });
 
+test("methods that share buffers are not loaded apart", async () => {
+  const program = await load(fixture("shared_total"));
+  const add = program.method("add");
+  assert.throws(() => program.method("subtract"), failure("InvalidInput", /method group/));
+  add.free();
+  assert.deepEqual(first(program.method("subtract").run([1, 2])), [-1, -2]);
+});
+
 test("a group shares its buffers", async () => {
   const group = (await load(fixture("shared_total"))).methodGroup(["add", "subtract"]);
   group.run("add", [5, 6]);

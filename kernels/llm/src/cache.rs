@@ -36,7 +36,7 @@ pub(crate) fn update_cache_with_indices(
     }
     for (token, &index) in indices.iter().enumerate() {
         let row = token / tokens * length + index as usize;
-        cache.bytes_mut()[row * row_len..][..row_len]
+        cache.first_bytes_mut((row + 1) * row_len)[row * row_len..]
             .copy_from_slice(&value.bytes()[token * row_len..][..row_len]);
     }
     out.bytes_mut().fill(0);
@@ -45,10 +45,11 @@ pub(crate) fn update_cache_with_indices(
 
 /// Writes the tokens of `value` from position `start` on.
 pub(crate) fn append(value: &Tensor, cache: &mut TensorMut, start: i64) -> Result<()> {
-    let [_, tokens, length, row_len] = sizes(value, cache)?;
+    let [batch, tokens, length, row_len] = sizes(value, cache)?;
     let start = end_of(start, tokens, length)? - tokens;
     if !value.bytes().is_empty() {
-        let sequences = cache.bytes_mut().chunks_exact_mut(length * row_len);
+        let rows = (batch - 1) * length + start + tokens;
+        let sequences = cache.first_bytes_mut(rows * row_len).chunks_mut(length * row_len);
         for (to, from) in sequences.zip(value.bytes().chunks_exact(tokens * row_len)) {
             to[start * row_len..][..from.len()].copy_from_slice(from);
         }

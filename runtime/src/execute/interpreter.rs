@@ -26,6 +26,8 @@ pub(crate) struct Interpreter {
     pub name: String,
     pub memory: Memory,
     pub delegates: Vec<(String, Box<dyn Delegate>)>,
+    /// For each delegate, whether it has been called in the last run.
+    pub is_called: Vec<bool>,
     pub resources: Resources,
     steps: Vec<LinkedStep>,
     has_run: bool,
@@ -80,6 +82,7 @@ impl Interpreter {
         Ok(Self {
             name: take(&mut plan.name),
             memory,
+            is_called: alloc::vec![false; plan.delegates.len()],
             delegates: take(&mut plan.delegates),
             resources: Resources::new(options, budget.memory.clone()),
             steps: table::collect(steps)?,
@@ -150,7 +153,10 @@ impl Interpreter {
         let borrow = |memory| unsafe { Args::new(memory, args) };
         match action {
             Action::Kernel(kernel) => kernel.run(cx, &mut borrow(memory))?,
-            Action::Delegate(index) => self.delegates[*index].1.execute(cx, &mut borrow(memory))?,
+            Action::Delegate(index) => {
+                self.is_called[*index] = true;
+                self.delegates[*index].1.execute(cx, &mut borrow(memory))?;
+            }
             Action::Routine(routine) => routine.execute(cx, &mut borrow(memory))?,
             Action::View => match (&args[0].operand, &args[1].operand, &args[2].operand) {
                 (Operand::Tensor(base), Operand::Ints(sizes), Operand::Tensor(view)) => {

@@ -41,7 +41,7 @@ pub(super) struct IntList {
 
 pub(crate) struct Memory {
     pub(super) regions: Vec<Storage>,
-    pub(super) slots: Vec<Slot>,
+    pub slots: Vec<Slot>,
     pub(super) scalars: Vec<Cell<Option<Scalar>>>,
     pub(super) int_lists: Vec<IntList>,
 }
@@ -138,6 +138,7 @@ impl Memory {
         target.resize(source.shape())?;
         ensure!(source.byte_len() == target.byte_len(), "the two tensors differ in dtype");
         let len = source.byte_len();
+        target.note_write(len);
         let (from, to) = (Place { len, ..source.place }, Place { len, ..target.place });
         if let Ok([source, target]) = self.regions.get_disjoint_mut([from.region, to.region]) {
             target.get_mut(to).copy_from_slice(source.get(from));

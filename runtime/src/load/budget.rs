@@ -42,10 +42,11 @@ impl Budget {
         Ok(())
     }
 
-    pub fn charge_nested_program(&self) -> Result<()> {
+    /// Gives the program's number, counted from 1.
+    pub fn charge_nested_program(&self) -> Result<u64> {
         let within = charge(&self.nested_programs, 1, MAX_NESTED_PROGRAMS as u64);
         ensure!(within, Limit, "the method holds more than {MAX_NESTED_PROGRAMS} nested programs");
-        Ok(())
+        Ok(self.nested_programs.get())
     }
 
     pub fn charge_list(&self, items: usize) -> Result<()> {

@@ -3,12 +3,14 @@
 //! Its stages are `#[inline(never)]`: merged into one function, they take more of a microcontroller's flash and stack.
 
 mod budget;
+mod compact;
 mod instructions;
 mod placement;
 mod resolve;
 mod signature;
 mod tensors;
 mod values;
+mod writable;
 
 use pteron_schema::flatbuffers::{Follow, Vector};
 
@@ -16,13 +18,15 @@ pub(crate) use budget::Budget;
 pub(crate) use tensors::{external_key, is_unplanned};
 
 use crate::execute::Given;
+use crate::hosted::{HOSTED, IfHosted};
 use crate::plan::{Plan, Region};
+use crate::state::{SHARED_ARENA, search};
 use crate::{InitContext, Method, Result, ensure_room, error};
 
 /// More than the tables hold for one value or instruction.
 pub(crate) const BYTES_PER_ENTRY: usize = 512;
 
-pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given) -> Result<Method> {
+pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given, in_group: bool) -> Result<Method> {
     let (program, options) = (cx.program, cx.options);
     let (source, meta) = (program.find(name)?, program.meta(name)?);
     let kernels = resolve::kernels(&meta, &options.registry)?;
@@ -40,15 +44,27 @@ pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given) -> Result<Met
     plan.delegates = resolve::delegates(cx, &meta)?;
     ensure_room(tables)?;
     instructions::decode(source, &values, &kernels, meta.delegates(), cx.budget, &mut plan)
+        .and_then(|()| writable::promote(source, cx.budget, &mut plan))
         .and_then(|()| placement::settle(&mut plan))
         .map_err(|error| program.damaged(error))?;
 
-    if let Some(optimizer) = options.registry.optimizer {
-        optimizer.apply(&mut plan, options).map_err(|error| program.damaged(error))?;
+    let found = IfHosted::new(|| search::of_plan(&plan, &meta, in_group));
+    plan.state = found.get().map(|found| found.places.clone());
+    if let Some(optimizer) = options.registry.optimizer.filter(|_| HOSTED) {
+        optimizer.optimize(&mut plan, options).map_err(|error| program.damaged(error))?;
     }
     log::debug!("`{name}`: {} instructions became {} steps", meta.instruction_count(), plan.steps.len());
     ensure_room(plan.slots.len().saturating_add(plan.steps.len()).saturating_mul(BYTES_PER_ENTRY))?;
-    Method::link(plan, meta, options, cx.budget, given).map_err(|error| program.damaged(error))
+    let writers = search::writers(&plan, found.get());
+    if HOSTED {
+        // A group's methods must agree on where things are in the arena that they share.
+        compact::drop_unused(&mut plan, Some(SHARED_ARENA).filter(|_| in_group));
+    }
+    let mut linked = Method::link(plan, meta, options, cx.budget, given);
+    if let Ok(Method { state, .. }) = &mut linked {
+        (state.writers, state.found) = (writers, found);
+    }
+    linked.map_err(|error| program.damaged(error))
 }
 
 /// An element of a vector, by an index from the file.

@@ -10,6 +10,7 @@ use scalar::{arithmetic, compare, floor_divide, remainder, select, to_int};
 use crate::{Context, Kernel, Scalar, ScalarOut, Tensor, TensorMut, kernel};
 
 pub(crate) const VIEW: &str = "executorch_prim::et_view.default";
+pub(crate) const COPY_ROW: &str = "executorch_prim::et_copy_index.tensor";
 
 /// A move between tensors of different dim orders.
 pub(crate) const COPY: Kernel =
@@ -32,7 +33,7 @@ pub const KERNELS: &[Kernel] = &[
     kernel!("aten::sym_numel", tensor::numel).standard(),
     kernel!("aten::_local_scalar_dense", tensor::first_element).standard(),
     kernel!(VIEW, tensor::view_copy).standard(),
-    kernel!("executorch_prim::et_copy_index.tensor", tensor::copy_row).standard(),
+    kernel!(COPY_ROW, tensor::copy_row).standard(),
     scalar!("add.Scalar", |a, b| arithmetic(a, "+", b, i64::checked_add, |a, b| a + b)?),
     scalar!("sub.Scalar", |a, b| arithmetic(a, "-", b, i64::checked_sub, |a, b| a - b)?),
     scalar!("mul.Scalar", |a, b| arithmetic(a, "*", b, i64::checked_mul, |a, b| a * b)?),

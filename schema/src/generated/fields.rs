@@ -31,7 +31,7 @@ pub mod pte {
     use crate::verifier::{Field::*, Fields};
     const PROGRAM: Fields = &[Unread, Tables(METHOD), Tables(BLOB), Tables(BLOB), Tables(SEGMENT), Table(SEGMENT_PARTS), Tables(SEGMENT_PARTS), Tables(NAMED_SEGMENT)];
     impl crate::verifier::Root for crate::pte::Program<'_> { const FIELDS: Fields = PROGRAM; }
-    const BLOB: Fields = &[Numbers(1)];
+    const BLOB: Fields = &[Blob];
     const SEGMENT: Fields = &[Number(8), Number(8)];
     const SEGMENT_PARTS: Fields = &[Number(4), Numbers(8)];
     const NAMED_SEGMENT: Fields = &[Text, Number(4)];
@@ -70,7 +70,7 @@ pub mod xnn {
     use crate::verifier::{Field::*, Fields};
     const GRAPH: Fields = &[Unread, Tables(NODE), Tables(VALUE), Unread, Unread, Unread, Tables(BLOB), Unread, Tables(CONSTANT_REF)];
     impl crate::verifier::Root for crate::xnn::Graph<'_> { const FIELDS: Fields = GRAPH; }
-    const BLOB: Fields = &[Numbers(1)];
+    const BLOB: Fields = &[Blob];
     const CONSTANT_REF: Fields = &[Number(8), Number(8), Text];
     const VALUE_DATA: &[Fields] = &[DENSE, QUANTIZED];
     const VALUE: Fields = &[Union(VALUE_DATA), Unread];

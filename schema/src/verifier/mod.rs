@@ -3,8 +3,11 @@
 //! flatc writes a function for each table, and for a program those would take a third of the flash that the whole
 //! runtime may. This makes the same checks, and `tests.rs` holds the two against each other.
 
+mod copier;
 #[cfg(test)]
 mod tests;
+
+use core::ops::Range;
 
 use flatbuffers::Follow;
 
@@ -20,6 +23,8 @@ pub(crate) enum Field {
     /// A number of this many bytes.
     Number(u8),
     Numbers(u8),
+    /// Bytes that are only located, and never read as structure.
+    Blob,
     Text,
     Table(Fields),
     Tables(Fields),
@@ -35,13 +40,7 @@ pub(crate) trait Root {
 /// Verifies a flatbuffer and returns its root.
 #[allow(unsafe_code)]
 pub(crate) fn root<'a, T: 'a + Follow<'a> + Root>(buffer: &'a [u8]) -> Result<T::Inner, FormatError> {
-    verify(buffer, T::FIELDS).map_err(|fault| {
-        FormatError::Damaged(match fault {
-            Fault::Outside => "a table points past its end",
-            Fault::Text => "a name in it is not valid text",
-            Fault::Inconsistent => "its tables are inconsistent",
-        })
-    })?;
+    verify(buffer, T::FIELDS)?;
     // SAFETY: `T`'s accessors and fields come from one schema, so all that they can read has just been checked.
     Ok(unsafe { flatbuffers::root_unchecked::<T>(buffer) })
 }
@@ -53,26 +52,61 @@ enum Fault {
     Inconsistent,
 }
 
-fn verify(buffer: &[u8], fields: Fields) -> Result<(), Fault> {
-    Verifier { buffer, tables_left: buffer.len() / 2, bytes_left: buffer.len().saturating_mul(16) }
-        .table(0, fields)
+impl From<Fault> for FormatError {
+    fn from(fault: Fault) -> Self {
+        Self::Damaged(match fault {
+            Fault::Outside => "a table points past its end",
+            Fault::Text => "a name in it is not valid text",
+            Fault::Inconsistent => "its tables are inconsistent",
+        })
+    }
+}
+
+/// Verifies a flatbuffer where it is. With `copy`, which is as long and holds zeros, it verifies that instead, after
+/// filling in all that an accessor can read but the blobs.
+pub(crate) fn check(buffer: &[u8], copy: Option<&mut [u8]>, fields: Fields) -> Result<(), FormatError> {
+    Ok(match copy {
+        Some(copy) => verify(copier::Copier::new(buffer, copy), fields),
+        None => verify(buffer, fields),
+    }?)
+}
+
+fn verify(buffer: impl Buffer, fields: Fields) -> Result<(), Fault> {
+    let len = buffer.len();
+    Verifier { buffer, tables_left: len / 2, bytes_left: len.saturating_mul(16) }.table(0, fields)
+}
+
+/// The bytes that are being verified. Those that have been read once stay as they are.
+trait Buffer {
+    fn len(&self) -> usize;
+    fn read(&mut self, range: Range<usize>) -> Option<&[u8]>;
+}
+
+impl Buffer for &[u8] {
+    fn len(&self) -> usize {
+        <[u8]>::len(self)
+    }
+
+    fn read(&mut self, range: Range<usize>) -> Option<&[u8]> {
+        self.get(range)
+    }
 }
 
 /// Tables may be shared, so a few bytes can describe a huge tree. The allowances grow with the buffer, which keeps
 /// this check, and any walk over the result, linear in its size.
-struct Verifier<'a> {
-    buffer: &'a [u8],
+struct Verifier<B> {
+    buffer: B,
     tables_left: usize,
     bytes_left: usize,
 }
 
-impl<'a> Verifier<'a> {
+impl<B: Buffer> Verifier<B> {
     /// `len` bytes at `start`, which must be a multiple of `align`, a power of two.
-    fn bytes(&mut self, start: usize, len: usize, align: usize) -> Result<&'a [u8], Fault> {
+    fn bytes(&mut self, start: usize, len: usize, align: usize) -> Result<&[u8], Fault> {
         if start & (align - 1) != 0 {
             return Err(Fault::Inconsistent);
         }
-        let bytes = self.buffer.get(start..start.saturating_add(len)).ok_or(Fault::Outside)?;
+        let bytes = self.buffer.read(start..start.saturating_add(len)).ok_or(Fault::Outside)?;
         self.bytes_left = self.bytes_left.checked_sub(len).ok_or(Fault::Inconsistent)?;
         Ok(bytes)
     }
@@ -89,7 +123,7 @@ impl<'a> Verifier<'a> {
     }
 
     /// The start and the bytes of the vector that `position` points to.
-    fn vector(&mut self, position: usize, width: usize) -> Result<(usize, &'a [u8]), Fault> {
+    fn vector(&mut self, position: usize, width: usize) -> Result<(usize, &[u8]), Fault> {
         let header = self.follow(position)?;
         let (count, start) = (self.number(header, 4)?, header + 4);
         // Older writers do not align an empty vector of 8-byte numbers.
@@ -143,10 +177,21 @@ impl<'a> Verifier<'a> {
             Field::Unread | Field::Union(_) => Ok(()),
             Field::Number(width) => self.bytes(position, width.into(), width.into()).map(drop),
             Field::Numbers(width) => self.vector(position, width.into()).map(drop),
+            // Firmware copies nothing, and this way takes less flash.
+            Field::Blob if cfg!(target_os = "none") => self.field(position, Field::Numbers(1)),
+            Field::Blob => {
+                let header = self.follow(position)?;
+                let len = self.number(header, 4)?;
+                if len > self.buffer.len() - header - 4 {
+                    return Err(Fault::Outside);
+                }
+                self.bytes_left = self.bytes_left.checked_sub(len).ok_or(Fault::Inconsistent)?;
+                Ok(())
+            }
             Field::Text => {
                 let (start, text) = self.vector(position, 1)?;
-                let is_valid =
-                    self.buffer.get(start + text.len()) == Some(&0) && str::from_utf8(text).is_ok();
+                let (end, is_utf8) = (start + text.len(), str::from_utf8(text).is_ok());
+                let is_valid = is_utf8 && matches!(self.buffer.read(end..end + 1), Some([0]));
                 if is_valid { Ok(()) } else { Err(Fault::Text) }
             }
             Field::Table(fields) => self.table(position, fields),

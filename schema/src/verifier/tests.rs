@@ -41,7 +41,9 @@ fn write(builder: &mut FlatBufferBuilder, rng: &mut Rng, fields: Fields) -> WIPO
             Field::Number(width) => numbers.push((slot, width, rng.u8(..))),
             Field::Numbers(8) => offsets.push((slot, builder.create_vector(&[7u64; 2][..count]).value())),
             Field::Numbers(4) => offsets.push((slot, builder.create_vector(&[7u32; 2][..count]).value())),
-            Field::Numbers(_) => offsets.push((slot, builder.create_vector(&[7u8; 2][..count]).value())),
+            Field::Numbers(_) | Field::Blob => {
+                offsets.push((slot, builder.create_vector(&[7u8; 2][..count]).value()))
+            }
             Field::Text => offsets.push((slot, builder.create_string(["", "name", "né"][count]).value())),
             Field::Table(fields) => offsets.push((slot, write(builder, rng, fields).value())),
             Field::Tables(fields) => {
@@ -97,7 +99,9 @@ fn agrees_on_mutants<T: Root + Verifiable>() {
         for _ in 0..50 {
             let mut mutant = valid.to_vec();
             (0..rng.usize(1..4)).for_each(|_| mutate(rng, &mut mutant));
-            let verdict = verify(&mutant, T::FIELDS);
+            let verdict = verify(&mutant[..], T::FIELDS);
+            let copy = &mut alloc::vec![0; mutant.len()];
+            assert_eq!(verify(super::copier::Copier::new(&mutant, copy), T::FIELDS), verdict);
             assert_eq!(verdict, stock::<T>(&mutant), "{mutant:?}");
             verdicts.extend((!verdicts.contains(&verdict)).then_some(verdict));
         }
@@ -132,10 +136,39 @@ fn sharing_is_refused_from_the_same_size_on() {
     for name in ["", &"long".repeat(100)] {
         let verdicts = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1000].map(|count| {
             let file = shared_tables(count, name);
-            let verdict = verify(&file, pte::Program::FIELDS);
+            let verdict = verify(&file[..], pte::Program::FIELDS);
             assert_eq!(verdict, stock::<pte::Program>(&file), "{count} times {name:?}");
             verdict
         });
         assert_eq!((verdicts[1], verdicts[10]), (Ok(()), Err(Fault::Inconsistent)));
     }
+}
+
+#[test]
+fn a_copy_has_the_tables_but_not_the_weights_between_them() {
+    let (mut builder, weights) = (FlatBufferBuilder::new(), alloc::vec![7u8; 100_000]);
+    let blobs = [(); 3].map(|()| {
+        let bytes = Some(builder.create_vector(&weights));
+        pte::Blob::create(&mut builder, &pte::BlobArgs { bytes })
+    });
+    let long_name = "n".repeat(20_000);
+    let name = Some(builder.create_string(&long_name));
+    let method = pte::Method::create(&mut builder, &pte::MethodArgs { name, ..Default::default() });
+    let (methods, inline_constants) =
+        (Some(builder.create_vector(&[method])), Some(builder.create_vector(&blobs)));
+    let root = pte::Program::create(
+        &mut builder,
+        &pte::ProgramArgs { methods, inline_constants, ..Default::default() },
+    );
+    builder.finish_minimal(root);
+
+    let file = builder.finished_data();
+    let copy = &mut alloc::vec![0; file.len()];
+    super::check(file, Some(copy), pte::Program::FIELDS).unwrap();
+    assert!(copy.iter().filter(|&&byte| byte == 7).count() < 6 * 4096);
+    let program = super::root::<pte::Program>(copy).unwrap();
+    assert_eq!(program.methods().unwrap().get(0).name(), Some(&*long_name));
+    assert!(
+        program.inline_constants().unwrap().iter().all(|blob| blob.bytes().unwrap().len() == weights.len())
+    );
 }

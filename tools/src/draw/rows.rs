@@ -114,7 +114,7 @@ impl Drawing {
         opened: &mut usize,
     ) -> Result<Option<Vec<Option<usize>>>> {
         if let Some(payload) = payload::xnnpack(delegate) {
-            *opened += 1 + payload.graph.values().unwrap_or_default().len();
+            *opened += 1 + payload.graph().values().unwrap_or_default().len();
             return Ok(Some(self.add_xnnpack(&payload, scope, args)));
         }
         let Some(nested) = payload::nested(delegate) else { return Ok(None) };
@@ -125,16 +125,16 @@ impl Drawing {
 
     fn add_xnnpack(
         &mut self,
-        payload: &XnnpackPayload,
+        payload: &XnnpackPayload<pteron::Bytes>,
         scope: &Scope,
         args: &[Option<usize>],
     ) -> Vec<Option<usize>> {
-        let values = || payload::values(payload.graph).map(|(value, _)| value);
+        let values = || payload::values(payload.graph()).map(|(value, _)| value);
         let declared = HashMap::<_, _>::from_iter(values().map(|value| (value.id(), value)));
         let inputs = values().filter(|value| value.flags() & INPUT_FLAG != 0);
         let inputs = inputs.filter_map(|value| Some((value.id(), (*args.get(value.argument() as usize)?)?)));
         let mut maker: HashMap<u32, usize> = inputs.collect();
-        for (position, source) in payload.graph.nodes().unwrap_or_default().iter().enumerate() {
+        for (position, source) in payload.graph().nodes().unwrap_or_default().iter().enumerate() {
             let Some((inputs, output)) = Node::of(source).map(Node::ends) else { continue };
             let clamp = source.clamp().filter(|bounds| bounds.min().is_finite() || bounds.max().is_finite());
             let clamp =

@@ -6,11 +6,13 @@
 mod access;
 pub mod structure;
 mod trace;
+mod unplanned;
 
 use pteron::{DType, Result, bail};
 
 use crate::model::Method;
 pub use access::{VIEW, operator_of};
+pub use unplanned::plan_buffers;
 
 pub struct Flow {
     /// One for each instruction.

@@ -89,6 +89,7 @@ pub fn lower_to_file(
 fn replace_all(program: &Program, backend: &dyn Lowering, specs: &[(String, Bytes)]) -> Result<Lowered> {
     let mut lowered = Lowered { program: program.clone(), instructions: 0, calls: 0 };
     for method in &mut lowered.program.methods {
+        crate::flow::plan_buffers(method);
         let sizes = regions::replace(method, backend, specs)?;
         lowered.instructions += sizes.iter().sum::<usize>();
         lowered.calls += sizes.len();

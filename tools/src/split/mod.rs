@@ -81,7 +81,9 @@ pub fn split_by_tags(
     tags: &[Option<&str>],
 ) -> Result<Split> {
     ensure!(!order.is_empty(), InvalidInput, "the list of tags is empty; name at least one");
-    stages::split(program, program.method(method)?, order, tags)
+    let mut method = program.method(method)?.clone();
+    crate::flow::plan_buffers(&mut method);
+    stages::split(program, &method, order, tags)
 }
 
 /// Cuts a method before each of these instructions. The tags are `0`, `1` and so on.

@@ -151,9 +151,10 @@ impl Cutter<'_> {
         let (mut keys, mut seen) = (HashSet::new(), HashSet::new());
         for delegate in stage.delegates.iter().filter(|delegate| seen.insert(payload::identity(delegate))) {
             let Some(payload) = payload::xnnpack(delegate) else { return self.program.named_data.clone() };
-            keys.extend(payload.graph.constants().unwrap_or_default().iter().filter_map(|entry| entry.key()));
+            let constants = payload.graph().constants().unwrap_or_default();
+            keys.extend(constants.iter().filter_map(|entry| entry.key()).map(String::from));
         }
-        let positions = BTreeSet::from_iter(keys.iter().filter_map(|key| self.named.get(key)));
+        let positions = BTreeSet::from_iter(keys.iter().filter_map(|key| self.named.get(&**key)));
         positions.into_iter().map(|&position| self.program.named_data[position].clone()).collect()
     }
 }

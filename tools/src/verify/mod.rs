@@ -136,10 +136,11 @@ impl Verifier<'_> {
         if depth > Limits::default().max_nesting {
             return report("lowered-module", format!("programs are nested {depth} deep"));
         }
-        let program = match Program::read(file.clone()) {
+        let mut program = match Program::read(file.clone()) {
             Ok(program) => program,
             Err(error) => return report("file", error.to_string()),
         };
+        program.methods.iter_mut().for_each(crate::flow::plan_buffers);
         let mut names = HashSet::new();
         for Method { name, .. } in program.methods.iter().filter(|method| !names.insert(&method.name)) {
             report("signature", format!("two methods are named `{name}`"));

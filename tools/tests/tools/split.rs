@@ -72,3 +72,16 @@ fn errors_name_the_instructions() {
     let branching = Program::read(fixture("cond.pte")).unwrap();
     assert!(split_at(&branching, "forward", &[1]).unwrap_err().to_string().contains("straight-line"));
 }
+
+#[test]
+fn an_unplanned_buffer_with_a_first_value_is_state() {
+    let m = pteron_builder::MethodBuilder::new("forward");
+    let x = m.input(pteron_builder::Spec::f32([3, 2]).dynamic());
+    let [total, view] = [&[2][..], &[1, 2]].map(|shape| m.constant(&[10.0f32, 20.0], shape).named("total"));
+    let y = x + view;
+    total.assign(total * 2.0);
+    let program = pteron_tools::model::Program::new([m.finish([y]).unwrap()]);
+    let split = pteron_tools::split::split_at(&program, "forward", &[1]).unwrap();
+    assert_eq!(crate::results(&split.top_level().unwrap()), crate::results(&program));
+    assert!(crate::results(&program)[1].contains("[20.25, 44.0]"));
+}

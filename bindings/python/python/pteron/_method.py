@@ -22,7 +22,10 @@ class _Stateful:
             raise
 
     def reset(self) -> None:
-        """Puts the state, such as a KV cache, back to what it was after loading."""
+        """Puts the state, such as a KV cache, back to what it was after loading.
+
+        It is needed after a run that failed having written state, and withdraws a `cancel` that came late.
+        """
         self._runner.reset()
 
     def snapshot(self) -> Snapshot:

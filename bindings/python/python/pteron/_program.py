@@ -49,6 +49,8 @@ class Program:
     ) -> Method:
         """Loads a method. Each call gives an instance with its own state; packed weights are shared.
 
+        Methods that were exported to share buffers cannot be loaded one by one: use `method_group`.
+
         Args:
             threads: How many a run may use; by default one for each core. Results do not depend on it.
             optimize: Whether to fuse and reorder work at load. Without it, each instruction runs as written.
@@ -118,8 +120,8 @@ def load(
     Args:
         source: A path, the file's bytes, or a file that is open in binary mode.
         data: The program's `.ptd` file, or a list of them, each given in one of the same ways.
-        mmap: Whether to map paths. A mapped file must not change while the program or a method of it
-            lives: pass False if it might, as when a notebook exports to the same path again.
+        mmap: Whether to map paths. Once a mapped file has been written to, as when a notebook exports to
+            the same path again, the program's loads and runs raise `FileError`. Pass False to keep a copy.
     """
     if not isinstance(data, list | tuple):
         data = [] if data is None else [data]

@@ -10,10 +10,7 @@ use super::{Allocation, Data, Delegate, Dynamism, Method, Program, Tensor, Value
 
 pub(super) fn program(bytes: Bytes, name: &str) -> Result<Program> {
     let file = &ProgramFile::parse(bytes).map_err(|why| error!(InvalidFile, "{name} {why}"))?;
-    #[allow(unsafe_code)]
-    // SAFETY: a `Bytes` always gives the same slice.
-    let root = unsafe { file.root() };
-    let program = Reader { file, root }.program();
+    let program = Reader { file, root: file.root() }.program();
     program.map_err(|why| error!(InvalidFile, "{name} is damaged: {why}; download or export it again"))
 }
 
@@ -146,7 +143,7 @@ impl Reader<'_> {
     }
 
     fn inline(&self, bytes: Option<Vector<u8>>) -> Bytes {
-        self.file.bytes().part(bytes.unwrap_or_default().bytes()).unwrap_or_default()
+        self.file.bytes().slice(self.file.locate(bytes.unwrap_or_default().bytes())).unwrap_or_default()
     }
 }
 

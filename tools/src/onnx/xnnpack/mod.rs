@@ -50,7 +50,7 @@ impl<'g> Held<'g> {
 }
 
 struct Values<'g, 'p> {
-    payload: &'p XnnpackPayload<'p>,
+    payload: &'p XnnpackPayload<Bytes>,
     file: Bytes,
     declared: HashMap<u32, (xnn::Dense<'p>, Option<xnn::Quantized<'p>>)>,
     held: HashMap<u32, Held<'g>>,
@@ -62,11 +62,11 @@ struct Values<'g, 'p> {
 pub fn translate<'g>(
     translator: &mut Translator<'g>,
     delegate: &Delegate,
-    payload: &XnnpackPayload,
+    payload: &XnnpackPayload<Bytes>,
     tensors: &[Option<&Tensor>],
     inputs: &[Option<Wire<'g>>],
 ) -> Result<Vec<Wire<'g>>> {
-    let declared = payload::values(payload.graph).map(|value| (value.0.id(), value)).collect();
+    let declared = payload::values(payload.graph()).map(|value| (value.0.id(), value)).collect();
     let is_static = tensors.iter().flatten().all(|tensor| tensor.dynamism == Dynamism::Static);
     let file = delegate.processed.clone().unwrap_or_default();
     let mut values = Values { payload, file, declared, held: HashMap::new(), is_static };
@@ -75,7 +75,7 @@ pub fn translate<'g>(
         tensor.ok_or_else(|| error!("argument {} is not a tensor", value.argument()))
     };
     let flagged =
-        |flag| payload::values(payload.graph).map(|value| value.0).filter(move |v| v.flags() & flag != 0);
+        |flag| payload::values(payload.graph()).map(|value| value.0).filter(move |v| v.flags() & flag != 0);
     translator.charge(values.declared.len())?;
     for value in flagged(INPUT_FLAG) {
         let (tensor, wire) = (argument(value)?, inputs.get(value.argument() as usize).copied().flatten());
@@ -87,7 +87,7 @@ pub fn translate<'g>(
         let held = if axes.is_empty() { Held::plain(wire.unsqueeze(0..1), 1) } else { Held { wire, axes } };
         values.held.insert(value.id(), held);
     }
-    for source in payload.graph.nodes().unwrap_or_default() {
+    for source in payload.graph().nodes().unwrap_or_default() {
         translator.charge(1)?;
         let node = Node::of(source).ok_or_else(|| error!("it has a node of an unknown kind"))?;
         let name = format!("XNNPACK's {}", source.op_type().variant_name().unwrap_or_default());
@@ -179,19 +179,19 @@ impl<'g> Values<'g, '_> {
         dtype: DType,
         dims: &[usize],
     ) -> Result<Wire<'g>> {
-        let (graph, index) = (self.payload.graph, index as usize);
+        let (graph, index) = (self.payload.graph(), index as usize);
         let stored = match graph.constants().unwrap_or_default().iter().nth(index) {
             Some(entry) => match entry.key().filter(|key| !key.is_empty()) {
                 Some(key) => Some(translator.named_data(key)?),
                 None => self
                     .payload
-                    .constants
+                    .constants()
                     .get(entry.offset() as usize..)
                     .and_then(|rest| self.file.part(rest)),
             },
             None => {
                 let blob = graph.inline_constants().unwrap_or_default().iter().nth(index);
-                blob.and_then(|blob| self.file.part(blob.bytes()?.bytes()))
+                blob.and_then(|blob| self.file.slice(self.payload.locate(blob.bytes()?.bytes())))
             }
         };
         let len =

@@ -1,5 +1,6 @@
 """Programs, methods and modules in the shape of ExecuTorch's."""
 
+import os
 import sys
 import threading
 from collections.abc import Mapping
@@ -58,18 +59,33 @@ class _Methods:
     ) -> None:
         self._program, self._backend_options = program, backend_options or {}
         self._methods: dict[str, ExecuTorchMethod] = {}
-        self._loading = threading.Lock()
+        # One for each process: a forked child would wait in vain for a thread of its parent's.
+        self._loading: dict[int, threading.Lock] = {}
 
     def _method(self, name: str) -> ExecuTorchMethod:
         if name not in self._methods:
-            with self._loading:
+            with self._loading.setdefault(os.getpid(), threading.Lock()):
                 if name not in self._methods:
                     self._load(name)
         return self._methods[name]
 
     def _load(self, name: str) -> None:
-        method = self._program.method(name, **load_options(self._backend_options))
-        self._methods[name] = ExecuTorchMethod(method._runner, 0, method.meta)
+        # No file says that it shares. The exporter puts shared buffers in a second arena, of one size for all
+        # methods, so those that have it are loaded together.
+        def second_arena(name: str) -> list[int]:
+            return list(self._program.meta(name).arena_sizes[1:2])
+
+        shared = second_arena(name)
+        names = (
+            [each for each in self._program.method_names if second_arena(each) == shared] if shared else []
+        )
+        if len(names) < 2:
+            method = self._program.method(name, **load_options(self._backend_options))
+            self._methods[name] = ExecuTorchMethod(method._runner, 0, method.meta)
+            return
+        group = self._program.method_group(names, **load_options(self._backend_options))
+        for index, member in enumerate(group.names):
+            self._methods[member] = ExecuTorchMethod(group._runner, index, self._program.meta(member))
 
     def method_meta(self, method_name: str) -> MethodMeta:
         return MethodMeta(self._program.meta(method_name))
@@ -93,23 +109,9 @@ class ExecuTorchProgram(_Methods):
     def load_method(self, method_name: str) -> ExecuTorchMethod:
         return self._method(method_name)
 
-    def _load(self, name: str) -> None:
-        # No file says that it shares. ExecuTorch gives all of a program's methods the same arenas, and the
-        # exporter puts shared buffers in the second, so the methods that have one are loaded together.
-        def shares(name: str) -> bool:
-            return len(self._program.meta(name).arena_sizes) > 1
-
-        names = list(filter(shares, self._program.method_names)) if shares(name) else []
-        if len(names) < 2:
-            super()._load(name)
-            return
-        group = self._program.method_group(names, **load_options(self._backend_options))
-        for index, member in enumerate(group.names):
-            self._methods[member] = ExecuTorchMethod(group._runner, index, self._program.meta(member))
-
 
 class ExecuTorchModule(_Methods):
-    """A program whose methods are run by name. Each has its own state, as in ExecuTorch's."""
+    """A program whose methods are run by name. They share buffers as those of an `ExecuTorchProgram` do."""
 
     def run_method(self, method_name: str, inputs: Any = (), clone_outputs: bool = True) -> list[Any]:
         return self._method(method_name)(inputs)
