@@ -95,6 +95,12 @@ impl Program {
             mapped.check()?;
             if let Ok(method) = &mut loaded {
                 method.mapped = mapped;
+                let stream = self
+                    .data
+                    .get(pteron_schema::RANDOM_STREAM_KEY)
+                    .and_then(|entry| entry.bytes.first_chunk());
+                method.interpreter.resources.seed ^=
+                    crate::context::mix(stream.map_or(0, |&bytes| u64::from_le_bytes(bytes)));
             }
         }
         loaded

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pteron::{Bytes, Result};
 use pteron_partition::{Component, Node};
+use pteron_schema::RANDOM_STREAM_KEY;
 
 use super::order::Tagged;
 use super::{SharedState, Split, Stage};
@@ -120,6 +121,8 @@ impl Cutter<'_> {
         let (values, forward) = (part.values.into_iter().collect(), part.draft.finish());
         let mut program = Program::default();
         program.named_data = self.named_data(&forward);
+        program.named_data.retain(|(key, _)| key != RANDOM_STREAM_KEY);
+        program.named_data.push(self.random_stream(component.tag));
         program.methods.push(forward);
         Stage { tag: tag.into(), program, inputs, outputs, instructions, values }
     }
@@ -144,6 +147,15 @@ impl Cutter<'_> {
             (Some(maker), _) if self.flow.is_update(def) => format!("value.{value}.after.{maker}"),
             (Some(_), _) => format!("value.{value}"),
         }
+    }
+
+    /// Stages that are run apart with one seed must not draw the same numbers, nor must the stages of a stage.
+    fn random_stream(&self, stage: usize) -> (String, Bytes) {
+        let inherited =
+            self.named.get(RANDOM_STREAM_KEY).and_then(|&at| self.program.named_data[at].1.first_chunk());
+        let inherited = inherited.map_or(0, |&bytes| u64::from_le_bytes(bytes));
+        let stream = inherited.wrapping_mul(0x9E37_79B9_7F4A_7C15).wrapping_add(stage as u64 + 1);
+        (RANDOM_STREAM_KEY.into(), stream.to_le_bytes().to_vec().into())
     }
 
     /// The named data that a stage's delegates ask for. What an unknown payload asks for cannot be told.

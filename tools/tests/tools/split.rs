@@ -1,8 +1,11 @@
-use pteron_builder::{MethodBuilder, Spec};
+use std::collections::BTreeSet;
+
+use pteron_builder::{MethodBuilder, Spec, args};
+use pteron_tools::lower::{built_in, lower};
 use pteron_tools::model::{Data, Program};
 use pteron_tools::split::{split_at, split_by_tags};
 
-use crate::{fixture, results, tangled};
+use crate::{fixture, load, results, tangled};
 
 #[test]
 fn every_pair_of_cuts_keeps_the_results() {
@@ -84,4 +87,26 @@ fn an_unplanned_buffer_with_a_first_value_is_state() {
     let split = pteron_tools::split::split_at(&program, "forward", &[1]).unwrap();
     assert_eq!(crate::results(&split.top_level().unwrap()), crate::results(&program));
     assert!(crate::results(&program)[1].contains("[20.25, 44.0]"));
+}
+
+#[test]
+fn stages_and_nested_programs_do_not_repeat_random_numbers() {
+    let m = MethodBuilder::new("forward");
+    let draws = [(); 4].map(|()| m.call("aten::rand.out", args![vec![2i64]], Spec::f32([2])));
+    let program = Program::new([m.finish(draws).unwrap()]);
+    let drawn = |program: &Program| -> Vec<u32> {
+        let mut method = load(program);
+        let outputs = method.run(&[]).unwrap();
+        outputs.iter().flat_map(|output| output.as_slice::<f32>().unwrap()).map(|x| x.to_bits()).collect()
+    };
+    let halves = split_at(&program, "forward", &[2]).unwrap();
+    let nested = lower(&program, built_in("ExecutorBackend").unwrap(), &[]).unwrap().program;
+    assert_eq!(drawn(&halves.top_level().unwrap()), drawn(&program));
+    assert_eq!(drawn(&nested), drawn(&program));
+
+    let quarters =
+        halves.stages.iter().flat_map(|half| split_at(&half.program, "forward", &[1]).unwrap().stages);
+    for stages in [halves.stages.clone(), quarters.collect()] {
+        assert_eq!(BTreeSet::from_iter(stages.iter().flat_map(|stage| drawn(&stage.program))).len(), 8);
+    }
 }
