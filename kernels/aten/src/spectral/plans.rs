@@ -4,14 +4,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::vec::Vec;
 
 use num_complex::Complex;
+use pteron_fft::{ComplexToReal, Fft, Planned, RealToComplex};
 use pteron_runtime::ensure_room;
-use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
-use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
 use crate::support::prelude::{DType, Parallel, Real, Result, for_rows};
 
 /// The floats that transforms are computed in.
-pub trait Part: Real + FftNum {
+pub trait Part: Real + Planned {
     const PAIR: DType;
 }
 
@@ -95,9 +94,7 @@ impl<T: Part> Plans<T> {
         forward: bool,
         scale: T,
     ) -> Result<()> {
-        let direction = if forward { FftDirection::Forward } else { FftDirection::Inverse };
-        let plan =
-            self.complex[usize::from(forward)].get(len, || FftPlanner::new().plan_fft(len, direction))?;
+        let plan = self.complex[usize::from(forward)].get(len, || T::complex(len, forward))?;
         self.share(threads, rows, len, plan.get_inplace_scratch_len(), &|_, rows, workspace| {
             plan.process_with_scratch(rows, workspace);
             rescale(bytemuck::cast_slice_mut(rows), scale);
@@ -113,8 +110,7 @@ impl<T: Part> Plans<T> {
         scale: T,
         out: &mut [Complex<T>],
     ) -> Result<()> {
-        let (plan, half) =
-            (self.from_real.get(len, || RealFftPlanner::new().plan_fft_forward(len))?, len / 2 + 1);
+        let (plan, half) = (self.from_real.get(len, || T::from_real(len))?, len / 2 + 1);
         self.share(threads, out, half, half + plan.get_scratch_len(), &|first, rows, workspace| {
             // The transform destroys its input.
             let (copy, workspace) = workspace.split_at_mut(half);
@@ -137,8 +133,7 @@ impl<T: Part> Plans<T> {
         scale: T,
         out: &mut [T],
     ) -> Result<()> {
-        let (plan, half) =
-            (self.to_real.get(len, || RealFftPlanner::new().plan_fft_inverse(len))?, len / 2 + 1);
+        let (plan, half) = (self.to_real.get(len, || T::to_real(len))?, len / 2 + 1);
         self.share(threads, out, len, half + plan.get_scratch_len(), &|first, rows, workspace| {
             let (copy, workspace) = workspace.split_at_mut(half);
             for (row, x) in rows.chunks_exact_mut(len).zip(x[first * half..].chunks_exact(half)) {
