@@ -55,7 +55,7 @@ fn relu(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {
         return simd_unary(cx, Unary::RELU, &x, &mut out);
     }
     let x = Operand::from(&x);
-    map!(cx, [x] as out.dtype() => &mut out; f64 | i64 => x.larger(Number::ZERO))
+    map!(cx, [x] as out.dtype() => &mut out; f64 | i64 | u64 => x.larger(Number::ZERO))
 }
 
 fn leaky_relu(cx: &mut Context, x: Tensor, slope: f64, mut out: TensorMut) -> Result<()> {

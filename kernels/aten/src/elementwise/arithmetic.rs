@@ -11,6 +11,7 @@ kernels! {
     "aten::minimum.out" => binary!(minimum(Tensor, Tensor)),
     "aten::mul.out" => binary!(mul(Tensor, Tensor), tiny => f32::times),
     "aten::mul.Scalar_out" => binary!(mul(Tensor, Scalar)),
+    "aten::polar.out" => binary!(polar(Tensor, Tensor)),
     "aten::pow.Scalar_out" => binary!(pow(Scalar, Tensor)),
     "aten::pow.Tensor_Scalar_out" => pow_scalar,
     "aten::pow.Tensor_Tensor_out" => binary!(pow(Tensor, Tensor)),
@@ -63,14 +64,14 @@ pub(super) fn maximum(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut)
     if simd_binary(cx, Binary::Max, a, b, out)? {
         return Ok(());
     }
-    map!(cx, [a, b] as out.dtype() => out; f32 | f64 | i64 => a.larger(b))
+    map!(cx, [a, b] as out.dtype() => out; f32 | f64 | i64 | u64 => a.larger(b))
 }
 
 pub(super) fn minimum(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
     if simd_binary(cx, Binary::Min, a, b, out)? {
         return Ok(());
     }
-    map!(cx, [a, b] as out.dtype() => out; f32 | f64 | i64 => a.smaller(b))
+    map!(cx, [a, b] as out.dtype() => out; f32 | f64 | i64 | u64 => a.smaller(b))
 }
 
 fn atan2(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
@@ -81,10 +82,15 @@ fn complex(cx: &Context, re: Operand, im: Operand, out: &mut TensorMut) -> Resul
     map!(cx, [re, im] as DType::F64 => out; f64 => Complex::new(re, im))
 }
 
+fn polar(cx: &Context, length: Operand, angle: Operand, out: &mut TensorMut) -> Result<()> {
+    map!(cx, [length, angle] as DType::F64 => out; f64 => Complex::from_polar(length, angle))
+}
+
 fn pow(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
     map!(cx, [a, b] as out.dtype() => out;
         f32 | f64 => a.powf(b),
         i64 => integer_power(a, b),
+        u64 => wrapping_power(a as i64, b),
         Complex => if b == Complex::ZERO { Complex::ONE } else { a.powc(b) })
 }
 
@@ -108,7 +114,7 @@ fn pow_scalar(cx: &mut Context, x: Tensor, exponent: Scalar, mut out: TensorMut)
 }
 
 /// A negative power is truncated, which leaves only those of 1 and -1.
-fn integer_power(mut base: i64, mut exponent: i64) -> i64 {
+fn integer_power(base: i64, exponent: i64) -> i64 {
     if exponent < 0 {
         return match base {
             -1 if exponent & 1 == 1 => -1,
@@ -116,6 +122,10 @@ fn integer_power(mut base: i64, mut exponent: i64) -> i64 {
             _ => 0,
         };
     }
+    wrapping_power(base, exponent as u64)
+}
+
+fn wrapping_power(mut base: i64, mut exponent: u64) -> i64 {
     let mut power = 1i64;
     while exponent > 0 {
         power = power.wrapping_mul(if exponent & 1 == 1 { base } else { 1 });

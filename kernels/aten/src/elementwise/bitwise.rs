@@ -38,7 +38,7 @@ fn shift_left(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Resu
 }
 
 fn shift_right(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
-    map!(cx, [a, b] as out.dtype() => out; i64 => a >> (b as u64).min(63))
+    map!(cx, [a, b] as out.dtype() => out; i64 => a >> (b as u64).min(63), u64 => if b < 64 { a >> b } else { 0 })
 }
 
 fn logical_and(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {

@@ -29,11 +29,11 @@ fn ne(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
 }
 
 fn lt(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
-    map!(cx, [a, b] as promote(a, b) => out; f32 | f64 | i64 => a < b)
+    map!(cx, [a, b] as promote(a, b) => out; f32 | f64 | i64 | u64 => a < b)
 }
 
 fn le(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
-    map!(cx, [a, b] as promote(a, b) => out; f32 | f64 | i64 => a <= b)
+    map!(cx, [a, b] as promote(a, b) => out; f32 | f64 | i64 | u64 => a <= b)
 }
 
 fn gt(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {

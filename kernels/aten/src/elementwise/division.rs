@@ -41,7 +41,9 @@ fn div_mode(cx: &Context, a: Operand, b: Operand, mode: Option<&str>, out: &mut 
     match mode {
         None => div(cx, a, b, out),
         Some("floor") => floor_divide(cx, a, b, out),
-        Some("trunc") if is_whole(out) => divide_integers(cx, a, b, out, i64::wrapping_div),
+        Some("trunc") if is_whole(out) => {
+            divide_integers(cx, a, b, out, (i64::wrapping_div, u64::wrapping_div))
+        }
         Some("trunc") => {
             let dtype = scaling_dtype(b, out);
             map!(cx, [a, b] as dtype => out; f32 | f64 => round_to(dtype, a / b).trunc())
@@ -52,9 +54,8 @@ fn div_mode(cx: &Context, a: Operand, b: Operand, mode: Option<&str>, out: &mut 
 
 fn floor_divide(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
     if is_whole(out) {
-        return divide_integers(cx, a, b, out, |a, b| {
-            a.wrapping_div(b) - i64::from(is_behind(a.wrapping_rem(b), b))
-        });
+        let floored = |a: i64, b| a.wrapping_div(b) - i64::from(is_behind(a.wrapping_rem(b), b));
+        return divide_integers(cx, a, b, out, (floored, u64::wrapping_div));
     }
     map!(cx, [a, b] as scaling_dtype(b, out) => out; f32 | f64 => floored_quotient(a, b))
 }
@@ -82,14 +83,20 @@ fn floored_rest<T: Real>(rest: T, divisor: T) -> T {
 
 fn fmod(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
     if is_whole(out) {
-        return divide_integers(cx, a, b, out, i64::wrapping_rem);
+        return divide_integers(cx, a, b, out, (i64::wrapping_rem, u64::wrapping_rem));
     }
     map!(cx, [a, b] as out.dtype() => out; f32 | f64 => a % b)
 }
 
 fn remainder(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
     if is_whole(out) {
-        return divide_integers(cx, a, b, out, |a, b| floored_rest(a.wrapping_rem(b), b));
+        return divide_integers(
+            cx,
+            a,
+            b,
+            out,
+            (|a, b| floored_rest(a.wrapping_rem(b), b), u64::wrapping_rem),
+        );
     }
     map!(cx, [a, b] as out.dtype() => out; f32 | f64 => floored_rest(a % b, b))
 }
@@ -98,20 +105,22 @@ fn is_whole(out: &TensorMut) -> bool {
     Kind::of(out.dtype()) <= Kind::Integer
 }
 
+type Division<T> = fn(T, T) -> T;
+
 fn divide_integers(
     cx: &Context,
     a: Operand,
     b: Operand,
     out: &mut TensorMut,
-    function: fn(i64, i64) -> i64,
+    (signed, unsigned): (Division<i64>, Division<u64>),
 ) -> Result<()> {
-    let failed = AtomicBool::new(false);
+    let (failed, is_unsigned) = (AtomicBool::new(false), out.dtype() == DType::U64);
     apply(cx, &[a, b], out.dtype(), out, |[a, b]: [i64; 2]| {
         if b == 0 {
             failed.store(true, Ordering::Relaxed);
             return 0;
         }
-        function(a, b)
+        if is_unsigned { unsigned(a as u64, b as u64) as i64 } else { signed(a, b) }
     })?;
     if !failed.into_inner() {
         return Ok(());

@@ -49,7 +49,7 @@ fn clamp(
         return simd_unary(cx, Unary::Clamp { min: f32::of(min), max: f32::of(max) }, &x, &mut out);
     }
     let x = Operand::from(&x);
-    map!(cx, [x] as out.dtype() => &mut out; f64 | i64 => x.larger(Number::of(min)).smaller(Number::of(max)))
+    map!(cx, [x] as out.dtype() => &mut out; f64 | i64 | u64 => x.larger(Number::of(min)).smaller(Number::of(max)))
 }
 
 fn clamp_tensor(
@@ -62,7 +62,7 @@ fn clamp_tensor(
     let x = Operand::from(&x);
     match (min.as_ref().map(Operand::from), max.as_ref().map(Operand::from)) {
         (Some(min), Some(max)) => {
-            map!(cx, [x, min, max] as out.dtype() => &mut out; f32 | f64 | i64 => x.larger(min).smaller(max))
+            map!(cx, [x, min, max] as out.dtype() => &mut out; f32 | f64 | i64 | u64 => x.larger(min).smaller(max))
         }
         (Some(min), None) => maximum(cx, x, min, &mut out),
         (None, Some(max)) => minimum(cx, x, max, &mut out),

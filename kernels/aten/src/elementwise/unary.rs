@@ -6,12 +6,15 @@ kernels! {
     "aten::abs.out" => abs,
     "aten::acos.out" => unary!(|x| f64 | Complex => x.acos()),
     "aten::acosh.out" => unary!(|x| f64 => libm::acosh(x), Complex => x.acosh()),
+    "aten::angle.out" => angle,
     "aten::asin.out" => unary!(|x| f64 | Complex => x.asin()),
     "aten::asinh.out" => unary!(|x| f64 => libm::asinh(x), Complex => x.asinh()),
     "aten::atan.out" => unary!(|x| f64 | Complex => x.atan()),
     "aten::atanh.out" => unary!(|x| f64 => libm::atanh(x), Complex => x.atanh()),
     "aten::ceil.out" => unary!(Unary::Ceil, |x| f64 => x.ceil(), i64 => x),
-    "aten::_conj_physical.out" => unary!(|x| f32 | f64 | i64 => x, Complex => x.conj()),
+    "aten::_conj_copy.out" => conjugate,
+    "aten::_conj_physical.out" => conjugate,
+    "aten::conj_physical.out" => conjugate,
     "aten::cos.out" => unary!(Unary::Cos, |x| f64 | Complex => x.cos()),
     "aten::cosh.out" => unary!(|x| f64 | Complex => x.cosh()),
     "aten::erf.out" => unary!(Unary::Erf, |x| f64 => libm::erf(x)),
@@ -24,12 +27,13 @@ kernels! {
     "aten::log2.out" => unary!(|x| f32 | f64 | Complex => x.log2()),
     "aten::logit.out" => logit,
     "aten::nan_to_num.out" => nan_to_num,
-    "aten::neg.out" => unary!(|x| f32 | f64 | Complex => -x, i64 => x.wrapping_neg()),
+    "aten::neg.out" => negate,
+    "aten::_neg_view_copy.out" => negate,
     "aten::reciprocal.out" => unary!(Unary::Reciprocal, |x| f64 => 1.0 / x, Complex => x.finv()),
     "aten::round.out" => unary!(|x| f32 => libm::rintf(x), f64 => libm::rint(x), i64 => x),
     "aten::rsqrt.out" => unary!(Unary::Rsqrt, |x| f64 => 1.0 / x.sqrt(), Complex => x.sqrt().finv()),
     "aten::sigmoid.out" => unary!(Unary::Sigmoid, |x| f64 | Complex => 1.0 / (1.0 + (-x).exp())),
-    "aten::sign.out" => unary!(|x| f32 | f64 => f32::from(i8::from(x > 0.0) - i8::from(x < 0.0)), i64 => x.signum()),
+    "aten::sign.out" => unary!(|x| f32 | f64 => f32::from(i8::from(x > 0.0) - i8::from(x < 0.0)), i64 => x.signum(), u64 => x.min(1)),
     "aten::sin.out" => unary!(Unary::Sin, |x| f64 | Complex => x.sin()),
     "aten::sinh.out" => unary!(|x| f64 | Complex => x.sinh()),
     "aten::sqrt.out" => unary!(Unary::Sqrt, |x| f64 | Complex => x.sqrt()),
@@ -40,7 +44,25 @@ kernels! {
 
 fn abs(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {
     let x = Operand::from(&x);
-    map!(cx, [x] as x.dtype() => &mut out; f32 | f64 => x.abs(), i64 => x.wrapping_abs(), Complex => x.norm())
+    map!(cx, [x] as x.dtype() => &mut out; f32 | f64 => x.abs(), i64 => x.wrapping_abs(), u64 => x, Complex => x.norm())
+}
+
+fn angle(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {
+    let x = Operand::from(&x);
+    // A real negative zero has the angle 0, and a complex one π.
+    map!(cx, [x] as if x.dtype().is_complex() { x.dtype() } else { DType::F64 } => &mut out;
+        f64 => if x.is_nan() { x } else if x < 0.0 { core::f64::consts::PI } else { 0.0 },
+        Complex => x.arg())
+}
+
+fn conjugate(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {
+    let x = Operand::from(&x);
+    map!(cx, [x] as out.dtype() => &mut out; f32 | f64 | i64 => x, Complex => x.conj())
+}
+
+fn negate(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {
+    let x = Operand::from(&x);
+    map!(cx, [x] as out.dtype() => &mut out; f32 | f64 | Complex => -x, i64 => x.wrapping_neg())
 }
 
 fn logit(cx: &mut Context, x: Tensor, eps: Option<f64>, mut out: TensorMut) -> Result<()> {

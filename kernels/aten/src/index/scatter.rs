@@ -105,7 +105,7 @@ fn scatter_reduce(
         "sum" | "prod" | "mean" => {
             dispatch!(x.dtype(), f32 | f64 | i64 | Complex, arithmetic(cx, &job, &mut out))
         }
-        "amax" | "amin" => dispatch!(x.dtype(), f32 | f64 | i64, extreme(cx, &job, &mut out)),
+        "amax" | "amin" => dispatch!(x.dtype(), f32 | f64 | i64 | u64, extreme(cx, &job, &mut out)),
         _ => bail!("the reduction is \"{reduction}\", not sum, prod, mean, amax or amin"),
     }
 }

@@ -5,6 +5,7 @@ use core::f64::consts::TAU;
 use crate::elementwise::prelude::*;
 
 kernels! {
+    "aten::multinomial.out" => multinomial,
     "aten::native_dropout.out" => dropout,
     "aten::rand.out" => |cx: &mut Context, size: &[i64], out: TensorMut| uniform(cx, &shape_of(size)?, out),
     "aten::rand_like.out" => |cx: &mut Context, x: Tensor, _: Ignored, out: TensorMut| uniform(cx, x.shape(), out),
@@ -99,6 +100,82 @@ fn permutation(cx: &mut Context, n: i64, mut out: TensorMut) -> Result<()> {
         }
         Ok(())
     })
+}
+
+fn multinomial(
+    cx: &mut Context,
+    x: Tensor,
+    samples: i64,
+    replacement: bool,
+    _generator: Ignored,
+    mut out: TensorMut,
+) -> Result<()> {
+    ensure!(Kind::of(x.dtype()) == Kind::Float, "the odds are {}, not floats", x.dtype());
+    let (&[len] | &[_, len]) = x.shape() else {
+        bail!("the odds have shape {:?}, not one or two axes", x.shape());
+    };
+    let samples = size_of_arg("the number of samples", samples)?;
+    ensure!(
+        samples > 0 && (replacement || samples <= len),
+        "{samples} samples cannot be drawn from {len} categories"
+    );
+    out.resize(&x.shape().with(x.rank() - 1, samples)?)?;
+    let (stream, odds) = (Stream(cx.next_seed()), read::<f64>(cx, &x)?);
+    write(cx, &mut out, |out: &mut [i64]| {
+        let mut table = cx.scratch::<[f64; 2]>(len)?;
+        for (row, out) in out.chunks_exact_mut(samples).enumerate() {
+            let odds = &odds[row * len..][..len];
+            let largest = odds.iter().fold(0.0, |largest: f64, &odds| largest.max(odds));
+            ensure!(
+                largest > 0.0 && odds.iter().all(|odds| (0.0..f64::INFINITY).contains(odds)),
+                "the odds of row {row} must be finite and not negative, and one must be positive"
+            );
+            let shares = odds.iter().map(|odds| odds / largest);
+            if replacement {
+                draw_freely(shares, |sample| stream.unit(row * samples + sample, 53), &mut table, out);
+            } else {
+                draw_each_once(shares, |category| stream.unit(row * len + category, 53), &mut table, out);
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Looks each sample up in the running sum of the odds.
+fn draw_freely(
+    odds: impl Iterator<Item = f64>,
+    unit: impl Fn(usize) -> f64,
+    sums: &mut [[f64; 2]],
+    out: &mut [i64],
+) {
+    let total = sums.iter_mut().zip(odds).fold(0.0, |total, (sum, odds)| {
+        sum[0] = total + odds;
+        sum[0]
+    });
+    for (sample, y) in out.iter_mut().enumerate() {
+        // It is above 0, so a category without odds is never the first to reach it.
+        let target = (1.0 - unit(sample)) * total;
+        *y = sums.partition_point(|sum| sum[0] < target) as i64;
+    }
+}
+
+/// Gives each category an exponential waiting time with its odds as the rate. They arrive in the order of draws.
+fn draw_each_once(
+    odds: impl Iterator<Item = f64>,
+    unit: impl Fn(usize) -> f64,
+    times: &mut [[f64; 2]],
+    out: &mut [i64],
+) {
+    for (category, (time, odds)) in times.iter_mut().zip(odds).enumerate() {
+        *time = [
+            if odds > 0.0 { (-(1.0 - unit(category)).ln() / odds).min(f64::MAX) } else { f64::INFINITY },
+            category as f64,
+        ];
+    }
+    let by_time = |a: &[f64; 2], b: &[f64; 2]| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1]));
+    times.select_nth_unstable_by(out.len() - 1, by_time);
+    times[..out.len()].sort_unstable_by(by_time);
+    out.iter_mut().zip(times).for_each(|(y, time)| *y = time[1] as i64);
 }
 
 fn dropout(

@@ -150,7 +150,7 @@ fn max(
 ) -> Result<()> {
     out.resize(&pooling.shape)?;
     indices.resize(&pooling.shape)?;
-    dispatch!(x.dtype(), f32 | f64 | i64, find_maxima(cx, x, pooling, &mut out, &mut indices))
+    dispatch!(x.dtype(), f32 | f64 | i64 | u64, find_maxima(cx, x, pooling, &mut out, &mut indices))
 }
 
 /// The first of equal elements wins, but the last NaN.

@@ -74,5 +74,5 @@ fn find(cx: &Context, x: &Tensor, axes: AxisSet, keep: bool, largest: bool, outs
     }
     let shape = axes.reduce(x.shape(), keep)?;
     ensure!(axes.volume(x.shape()) > 0, "shape {:?} has no elements along the axes to reduce", x.shape());
-    dispatch!(x.dtype(), f32 | f64 | i64, search(cx, x, axes, &shape, largest, outs))
+    dispatch!(x.dtype(), f32 | f64 | i64 | u64, search(cx, x, axes, &shape, largest, outs))
 }

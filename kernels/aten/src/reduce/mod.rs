@@ -1,11 +1,12 @@
-//! Operators that work along axes: reductions, scans and sorts.
+//! Operators that work along axes: reductions, scans, searches and sorts.
 
 mod distance;
 mod extreme;
 pub(crate) mod moments;
 pub(crate) mod rows;
 mod scan;
+mod search;
 mod sort;
 mod sum;
 
-family!(distance, extreme, moments, scan, sort, sum);
+family!(distance, extreme, moments, scan, search, sort, sum);

@@ -52,7 +52,7 @@ fn running_extreme<const MAX: bool>(
     let axis = AxisSet::of(&[dim], x.rank())?;
     values.resize(x.shape())?;
     indices.resize(x.shape())?;
-    dispatch!(x.dtype(), f64 | i64, track(cx, &x, axis, MAX, &mut values, &mut indices))
+    dispatch!(x.dtype(), f64 | i64 | u64, track(cx, &x, axis, MAX, &mut values, &mut indices))
 }
 
 /// Of equal elements, the last wins.

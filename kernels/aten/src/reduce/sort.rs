@@ -1,14 +1,12 @@
-//! Sorting and searching. NaN is larger than every number, and equal elements keep their order.
+//! Sorting and selecting. NaN is larger than every number, and equal elements keep their order.
 
 use core::ops::Range;
 
 use super::rows::Rows;
-use crate::elementwise::prelude::*;
 use crate::support::blocks::pick;
+use crate::support::prelude::*;
 
 kernels! {
-    "aten::bucketize.Scalar_out" => binary!(bucketize(Scalar, Tensor, narrow: Ignored, right: bool)),
-    "aten::bucketize.Tensor_out" => binary!(bucketize(Tensor, Tensor, narrow: Ignored, right: bool)),
     "aten::median.dim_values" => median_along,
     "aten::median.out" => median,
     "aten::sort.values" => sort,
@@ -27,8 +25,8 @@ struct Order {
 
 /// A number that is ordered as `value` is.
 fn key<T: Real>(value: T) -> u64 {
-    if T::DTYPE == DType::I64 {
-        return value.as_i64() as u64 ^ 1 << 63;
+    if matches!(T::DTYPE, DType::I64 | DType::U64) {
+        return value.as_i64() as u64 ^ T::LOWEST.as_i64() as u64;
     }
     // Adding zero makes both zeros positive.
     let bits = (value.as_f64() + 0.0).to_bits();
@@ -62,7 +60,7 @@ impl Order {
             return Ok(());
         }
         let mut pairs = cx.scratch::<[u64; 2]>(x.numel())?;
-        dispatch!(x.dtype(), f32 | f64 | i64, keys(cx, x, self, &mut pairs))?;
+        dispatch!(x.dtype(), f32 | f64 | i64 | u64, keys(cx, x, self, &mut pairs))?;
         for_rows(cx.threads(), &mut pairs, len, len.saturating_mul(16), &|_, rows| {
             rows.chunks_exact_mut(len).for_each(|row| self.arrange(row));
         });
@@ -173,35 +171,4 @@ fn median_along(
     values.resize(&shape)?;
     indices.resize(&shape)?;
     middle(&x, axes).run(cx, &x, AxisSet::default(), &mut values, Some(&mut indices))
-}
-
-fn bucketize(
-    cx: &Context,
-    x: Operand,
-    edges: Operand,
-    _: Ignored,
-    right: bool,
-    out: &mut TensorMut,
-) -> Result<()> {
-    fn search<T: Real>(
-        cx: &Context,
-        x: Operand,
-        edges: &View,
-        right: bool,
-        out: &mut TensorMut,
-    ) -> Result<()> {
-        let (dtype, edges) = (edges.dtype, edges.read::<T>(cx)?);
-        let edges = &*edges;
-        apply(cx, &[x], dtype, out, |[x]: [T; 1]| {
-            let is_past = |edge: &T| if right { *edge > x } else { *edge >= x };
-            edges.partition_point(|edge| !is_past(edge)) as i64
-        })
-    }
-    let dtype = promote(x, edges);
-    let (Operand::Tensor(tensor), [_]) = (edges, edges.shape()) else {
-        bail!("the boundaries have shape {:?}, not one axis", edges.shape());
-    };
-    let rounded = view(tensor).read_as(cx, dtype)?;
-    let edges = View::dense(&rounded, dtype, Shape::new(tensor.shape())?);
-    dispatch!(dtype, f64 | i64, search(cx, x, &edges, right, out))
 }

@@ -29,7 +29,7 @@ impl Kind {
     }
 }
 
-/// The lane that holds every value of `dtype`.
+/// The lane that holds every element of `dtype`.
 #[inline]
 pub fn lane_of(dtype: DType) -> DType {
     use DType::*;
@@ -42,9 +42,12 @@ pub fn lane_of(dtype: DType) -> DType {
 }
 
 /// The lane of `dtype`, or the next wider one if an operator is not written for it.
+///
+/// An `i64` has all the bits of a `u64`, so only operators to which order or sign matters list that as a lane.
 #[inline(always)]
 pub fn lane_among(dtype: DType, lanes: &[DType]) -> DType {
     match lane_of(dtype) {
+        DType::I64 if dtype == DType::U64 && lanes.contains(&dtype) => dtype,
         DType::F32 if !lanes.contains(&DType::F32) => DType::F64,
         DType::Bool if !lanes.contains(&DType::Bool) => DType::I64,
         lane => lane,
@@ -90,16 +93,16 @@ pub trait Real: Number + PartialOrd {
         self.partial_cmp(&self).is_none()
     }
 
-    /// The larger; NaN if either is.
+    /// The larger; NaN if either is. Of two zeros it is `self`, so a clamp keeps a negative one, as PyTorch's does.
     #[inline]
     fn larger(self, other: Self) -> Self {
-        if self > other || self.is_unordered() { self } else { other }
+        if self >= other || self.is_unordered() { self } else { other }
     }
 
     /// The smaller; NaN if either is.
     #[inline]
     fn smaller(self, other: Self) -> Self {
-        if self < other || self.is_unordered() { self } else { other }
+        if self <= other || self.is_unordered() { self } else { other }
     }
 }
 
@@ -155,6 +158,7 @@ number!(
     a.wrapping_mul(b),
     a.div_euclid(b.max(1) as i64)
 );
+number!(u64, U64, 0, 1, |x| x as u64, |a, b| a.wrapping_add(b), a.wrapping_mul(b), a / b.max(1) as u64);
 number!(
     Flag,
     Bool,
@@ -189,4 +193,4 @@ macro_rules! real {
     )*};
 }
 
-real!(f32, f32::NEG_INFINITY; f64, f64::NEG_INFINITY; i64, i64::MIN;);
+real!(f32, f32::NEG_INFINITY; f64, f64::NEG_INFINITY; i64, i64::MIN; u64, 0;);

@@ -47,6 +47,7 @@ codecs! {
     I16: i16, |x| x as i64 as i16, f64::from;
     I32: i32, |x| x as i64 as i32, f64::from;
     I64: i64, |x| x as i64, |x| x as f64;
+    U64: u64, |x| x as u64, |x| x as f64;
     F16: f16, f16::from_f64, f64::from;
     BF16: bf16, bf16::from_f64, f64::from;
     F32 | Complex64: f32, |x| x as f32, f64::from;

@@ -143,3 +143,21 @@ fn one_element_changes_its_dim_order() {
     let (x, y) = (Array::f32([1, 1], [4]), Array::f32([1, 1], [2]));
     check!("aten::sqrt.out"(x) == y.clone().in_order(pteron_runtime::DimOrder::new([1, 0]).unwrap()));
 }
+
+#[test]
+fn complex_numbers_have_angles_and_conjugates() {
+    use std::f64::consts::{FRAC_PI_2, PI};
+    let (z, angles) =
+        (Array::new(Complex64, [3], [0, 2, -3, 0, 0, -1]), Array::f32([3], [FRAC_PI_2, PI, -FRAC_PI_2]));
+    check!("aten::polar.out"(Array::f32([3], [2, 3, 1]), angles) == z);
+    check!("aten::angle.out"(z) == angles);
+    check!(
+        "aten::angle.out"(Array::f32([4], [-2.0, -0.0, 1.0, f64::NAN]))
+            == Array::f32([4], [PI, 0.0, 0.0, f64::NAN])
+    );
+    check!("aten::angle.out"(Array::new(I64, [2], [-1, 1])) == Array::f32([2], [PI, 0.0]));
+    for name in ["aten::_conj_copy.out", "aten::_conj_physical.out", "aten::conj_physical.out"] {
+        check!(name(z) == Array::new(Complex64, [3], [0, -2, -3, 0, 0, 1]));
+    }
+    check!("aten::_neg_view_copy.out"(Array::f32([1], [2])) == Array::f32([1], [-2]));
+}

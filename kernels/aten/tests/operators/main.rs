@@ -21,5 +21,7 @@ mod random;
 mod reductions;
 mod reported;
 mod rng;
+mod searching;
 mod spectral;
 mod spectral_shapes;
+mod unsigned;

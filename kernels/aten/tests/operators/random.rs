@@ -59,3 +59,25 @@ fn dropout_scales_what_it_keeps() {
     y.assert_close(&Array::from_fn(F32, &[COUNT], |i| 4.0 * mask.at(i)), "dropout");
     assert!((mean_and_variance(&mask).0 - 0.75).abs() < 0.015);
 }
+
+#[test]
+fn samples_follow_their_odds() {
+    let share = |x: &Array, step: usize, category: f64| {
+        x.values.iter().step_by(step).filter(|&&drawn| drawn == category).count() as f64 / COUNT as f64
+    };
+    let (odds, many) = (Array::f32([4], [1, 0, 3, 4]), Array::f32([COUNT, 4], [1, 0, 3, 4].repeat(COUNT)));
+    let [free] = call!("aten::multinomial.out"(odds, COUNT, true, ()) -> Spec::new(I64, [COUNT])).unwrap();
+    let [once] = call!("aten::multinomial.out"(many, 3, false, ()) -> Spec::new(I64, [COUNT, 3])).unwrap();
+    for (category, odds) in odds.values.iter().enumerate() {
+        for share in [share(&free, 1, category as f64), share(&once, 3, category as f64)] {
+            assert!((share - odds / 8.0).abs() <= 0.01 * odds.min(1.0), "{category} has {share}");
+        }
+    }
+    assert!(
+        once.values.chunks(3).all(|drawn| [0.0, 2.0, 3.0].iter().all(|category| drawn.contains(category)))
+    );
+    for odds in [[0.0, 0.0], [1.0, -1.0], [1.0, f64::NAN]].map(|odds| Array::f32([2], odds)) {
+        let error = call!("aten::multinomial.out"(odds, 1, false, ()) -> Spec::new(I64, [1])).unwrap_err();
+        assert!(error.to_string().contains("must be finite and not negative"), "{error}");
+    }
+}

@@ -39,6 +39,8 @@ pub struct Theme {
     size: usize,
     dtype: DType,
     other_dtypes: [DType; 4],
+    /// The first 64 bits of each tensor.
+    first: i64,
 }
 
 impl Theme {
@@ -50,6 +52,7 @@ impl Theme {
                 size: rng.pick(&[1, 1, 4]),
                 dtype: I8,
                 other_dtypes: [I32, I32, I32, F32],
+                first: 0,
             };
         }
         Self {
@@ -57,6 +60,8 @@ impl Theme {
             size: rng.between(1, 2),
             dtype: rng.pick(&[F32, F32, I64, Complex64]),
             other_dtypes: [F32, I64, I8, Bool],
+            // Zero is the index that always fits, but odds must be positive.
+            first: operator.contains("multinomial").into(),
         }
     }
 
@@ -78,7 +83,7 @@ impl Theme {
         match param.kind {
             _ if param.optional && rng.chance(0.4) => Argument::None,
             ParamKind::Tensor | ParamKind::InPlace => {
-                Argument::Input(self.spec(rng, wild), vec![0, int(rng)])
+                Argument::Input(self.spec(rng, wild), vec![self.first, int(rng)])
             }
             ParamKind::TensorList | ParamKind::OptionalTensorList => {
                 let mut item = param;
