@@ -1,5 +1,7 @@
 //! What the fuzz targets share with each other, and with the seeded tests.
 
+#[path = "../tests/support/blocks.rs"]
+mod blocks;
 #[path = "../tests/support/choices.rs"]
 pub mod choices;
 #[path = "../tests/support/compare.rs"]

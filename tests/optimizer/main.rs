@@ -2,6 +2,8 @@
 //!
 //! The generators are shared with the fuzzers. `PTERON_TEST_CASES` asks for another number of seeds.
 
+#[path = "../support/blocks.rs"]
+mod blocks;
 #[path = "../support/choices.rs"]
 mod choices;
 #[path = "../support/compare.rs"]
@@ -23,9 +25,27 @@ fn seeds(default: u64) -> std::ops::Range<u64> {
 
 #[test]
 fn random_graphs_keep_their_results() {
-    let check = |seed| random_graphs::check(Choices::new(&[], seed), &format!("seed {seed}"));
-    let names: HashSet<String> = seeds(400).flat_map(check).collect();
-    for fused in ["attention", "inverted_residual", "rms_norm", "hardswish", "silu", "gather", "jump"] {
+    let check = |seed| {
+        let attempt = || random_graphs::check(Choices::new(&[], seed), &format!("seed {seed}"));
+        std::panic::catch_unwind(attempt).map_err(|_| seed)
+    };
+    let outcomes: Vec<_> = seeds(400).map(check).collect();
+    assert_eq!(
+        Vec::from_iter(outcomes.iter().filter_map(|outcome| outcome.as_ref().err())),
+        [&0; 0],
+        "these seeds fail"
+    );
+    let names: HashSet<String> = outcomes.into_iter().flatten().flatten().collect();
+    for fused in [
+        "attention",
+        "inverted_residual",
+        "rms_norm",
+        "hardswish",
+        "silu",
+        "gather",
+        "jump",
+        "rotary_embedding",
+    ] {
         assert!(names.contains(fused), "no graph had a step called {fused}");
     }
 }

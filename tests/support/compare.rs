@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Once;
 
-use pteron::{Event, Method, Options, Program, Tensor, Tracer, Value};
+use pteron::{Event, Method, Options, Program, Result, Tensor, Tracer, Value};
 use pteron_builder::{MethodBuilder, Var};
 
 use super::choices::Choices;
@@ -42,51 +42,97 @@ impl Tracer for Names {
     }
 }
 
-fn run(method: &mut Method, inputs: &[Value], names: &mut Names, label: &str) -> Vec<(Vec<usize>, Vec<f32>)> {
-    let outputs = method.run_traced(inputs, names).unwrap_or_else(|error| panic!("{label}: {error}"));
-    let tensors = outputs.iter().map(|output| output.as_tensor().unwrap());
-    tensors.map(|tensor| (tensor.shape().to_vec(), tensor.to_vec().unwrap())).collect()
+type Outputs = Vec<(Vec<usize>, Vec<f32>)>;
+
+fn run(method: &mut Method, inputs: &[Value], names: &mut Names) -> Result<Outputs> {
+    let tensors = method.run_traced(inputs, names)?.iter().map(|output| output.as_tensor().unwrap());
+    Ok(tensors.map(|tensor| (tensor.shape().to_vec(), tensor.to_vec().unwrap())).collect())
+}
+
+/// The steps of one run on zeros.
+pub fn steps_of(program: &Program, options: &Options, shape: &[usize]) -> Vec<String> {
+    let (zeros, mut names) = (vec![0.0f32; shape.iter().product()], Names::default());
+    let mut method = program.method_with("forward", options).unwrap();
+    run(&mut method, &[Tensor::new(&zeros, shape).unwrap().into()], &mut names).unwrap();
+    names.0
 }
 
 /// Makes one call for each list of input shapes, on both paths and on two thread counts. Returns the names of the
 /// optimised steps of the last call, without views.
 pub fn compare(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], label: &str) -> Vec<String> {
+    compare_calls(pte, calls, false, label)
+}
+
+/// As [`compare`], but it leaves out the calls that the plain path refuses, and makes all a second time with special
+/// values among the inputs.
+pub fn compare_where_plain_runs(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], label: &str) -> Vec<String> {
+    compare_calls(pte, &[calls, calls].concat(), true, label)
+}
+
+fn compare_calls(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], is_rough: bool, label: &str) -> Vec<String> {
     static LOGGER: Once = Once::new();
     LOGGER.call_once(|| {
         log::set_logger(&Warnings).map(|()| log::set_max_level(log::LevelFilter::Warn)).unwrap()
     });
     let program = Program::from_bytes(pte).unwrap();
-    let [mut plain, mut optimised, mut threaded] =
-        [(false, 1), (true, 1), (true, 3)].map(|(optimize, threads)| {
-            let options = Options::new().optimize(optimize).threads(threads);
-            program.method_with("forward", &options).unwrap_or_else(|error| panic!("{label}: {error}"))
-        });
+    let mut methods = [(false, 1), (true, 3), (true, 1)].map(|(optimize, threads)| {
+        let options = Options::new().optimize(optimize).threads(threads);
+        program.method_with("forward", &options).unwrap_or_else(|error| panic!("{label}: {error}"))
+    });
     assert_eq!(WARNINGS.take(), [""; 0], "{label}");
 
-    let (mut rng, mut names) = (Choices::new(&[], 1), Names::default());
-    for shapes in calls {
-        let data: Vec<_> = shapes.iter().map(|shape| rng.floats(shape.iter().product(), 2.0)).collect();
+    let (mut rng, mut last) = (Choices::new(&[], 1), Vec::new());
+    for (index, shapes) in calls.iter().enumerate() {
+        let mut data: Vec<_> = shapes.iter().map(|shape| rng.floats(shape.iter().product(), 2.0)).collect();
+        if is_rough && index >= calls.len() / 2 {
+            data.iter_mut().for_each(|numbers| add_special_values(&mut rng, numbers));
+        }
         let inputs: Vec<Value> =
             data.iter().zip(shapes).map(|(x, shape)| Tensor::new(x, shape).unwrap().into()).collect();
-        let expected = run(&mut plain, &inputs, &mut names, label);
-        let on_threads = run(&mut threaded, &inputs, &mut names, label);
-        names.0.clear();
-        let found = run(&mut optimised, &inputs, &mut names, label);
-        assert_eq!(found, on_threads, "{label}");
-        for (output, ((shape, expected), (found_shape, found))) in expected.iter().zip(&found).enumerate() {
-            assert_eq!(shape, found_shape, "{label}: output {output}");
-            let tolerance = 2e-4 * expected.iter().fold(1.0f32, |largest, x| largest.max(x.abs()));
-            let wrong = expected
-                .iter()
-                .zip(found)
-                .position(|(a, b)| (a - b).abs() > tolerance || a.is_nan() != b.is_nan());
-            assert_eq!(
-                wrong.map(|i| (i, expected[i], found[i])),
-                None,
-                "{label}: output {output} of {:?}",
-                names.0
-            );
+        let mut names = Names::default();
+        let [expected, on_threads, found] = methods.each_mut().map(|method| {
+            names.0.clear();
+            run(method, &inputs, &mut names)
+        });
+        if is_rough && expected.is_err() {
+            methods.iter_mut().for_each(|method| method.reset().unwrap());
+            continue;
+        }
+        let label = format!("{label}: call {index}, on {shapes:?}, of {:?}", names.0);
+        let [expected, on_threads, found] = [expected, on_threads, found]
+            .map(|outputs| outputs.unwrap_or_else(|error| panic!("{label}: {error}")));
+        assert_alike(&on_threads, &found, 0.0, &label);
+        assert_alike(&expected, &found, 2e-4, &label);
+        last = names.0;
+    }
+    last.into_iter().filter(|name| name != "view").collect()
+}
+
+/// Either many zeros of both signs, or one number that is not finite, which leaves most results to compare.
+fn add_special_values(rng: &mut Choices, numbers: &mut [f32]) {
+    match rng.usize(0..3) {
+        0 => numbers.iter_mut().for_each(|number| *number *= 0.0),
+        1 => numbers.iter_mut().step_by(2).for_each(|number| *number *= 0.0),
+        _ if numbers.is_empty() => {}
+        _ => {
+            numbers[rng.usize(0..256) % numbers.len()] =
+                rng.pick(&[f32::NAN, f32::INFINITY, f32::NEG_INFINITY])
         }
     }
-    names.0.into_iter().filter(|name| name != "view").collect()
+}
+
+/// Finite numbers may differ by `precision` of the largest. Two zeros must have one sign.
+fn assert_alike(expected: &Outputs, found: &Outputs, precision: f32, label: &str) {
+    for (output, ((shape, expected), (found_shape, found))) in expected.iter().zip(found).enumerate() {
+        assert_eq!(shape, found_shape, "{label}: output {output}");
+        let largest =
+            expected.iter().filter(|x| x.is_finite()).fold(1.0f32, |largest, x| largest.max(x.abs()));
+        let is_alike = |a: f32, b: f32| match a == b {
+            // Arm's vector maximum takes a positive zero for the larger, so there a ReLU may or may not clear one.
+            true => a.to_bits() == b.to_bits() || cfg!(target_arch = "aarch64"),
+            false => (a - b).abs() <= precision * largest || a.is_nan() && b.is_nan(),
+        };
+        let wrong = expected.iter().zip(found).position(|(&a, &b)| !is_alike(a, b));
+        assert_eq!(wrong.map(|i| (i, expected[i], found[i])), None, "{label}: output {output}");
+    }
 }

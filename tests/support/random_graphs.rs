@@ -1,37 +1,17 @@
 //! Random programs, with views, dim orders, reused memory, payloads, state, branches and a dynamic axis.
+//!
+//! They run on NaNs, infinities and both zeros too, and on lengths of 0 and 1 that differ between the inputs.
 
 use pteron::{DType, DimOrder};
 use pteron_builder::xnnpack::{self, Payload, xnn};
 use pteron_builder::{ConvOptions, Dim, MethodBuilder, Spec, Var, args};
 
+use super::blocks::{Mask, attention, expanded, rotary, size_of, unsqueezed};
 use super::choices::Choices;
-use super::compare::{compare, weights};
+use super::compare::{compare_where_plain_runs, weights};
 
 /// The bound of the dynamic axis.
 const LENGTH: usize = 7;
-
-/// Self-attention on `[batch, length, channels]`, as PyTorch decomposes it, with its guard for masked rows.
-pub fn attention<'m>(rng: &mut Choices, x: Var<'m>, heads: usize, mask: Option<Var<'m>>) -> Var<'m> {
-    let (m, [batch, _, channels]) = (x.builder(), x.shape()[..].try_into().unwrap());
-    let length = if x.spec().dynamic { Dim::from(x.sym_size(1)) } else { Dim::from(x.shape()[1]) };
-    let [b, h, n, d, c] = [batch, heads, batch * heads, channels / heads, channels].map(Dim::from);
-    let [q, k, v] = [[0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]].map(|axes| {
-        let projected = x.linear(weights(m, rng, &[channels; 2]), Some(weights(m, rng, &[channels])));
-        projected.view([b, length, h, d]).permute(axes)
-    });
-    let scores =
-        (q * 0.7).view([n, length, d]).matmul((k * 0.7).view([n, d, length])).view([b, h, length, length]);
-    let logits = mask.map_or(scores, |mask| scores + mask);
-    let (soft, truth) = (logits.softmax(-1), logits.spec().with_dtype(DType::Bool));
-    let not = |x: Var<'m>| m.call("aten::logical_not.out", args![x], x.spec());
-    let visible = not(m.call("aten::eq.Scalar_out", args![logits, f64::NEG_INFINITY], truth.clone()));
-    let mut rows = truth;
-    rows.shape[3] = 1;
-    let hidden = not(m.call("aten::any.out", args![visible, -1, true], rows));
-    let safe = hidden.choose(m.call("aten::full_like.out", args![soft, 0, ()], soft.spec()), soft);
-    let mixed = safe.view([n, length, length]).matmul(v.view([n, length, d]));
-    mixed.view([b, h, length, d]).permute([0, 2, 1, 3]).view([b, length, c])
-}
 
 /// A tensor, and which of its axes has the dynamic length.
 #[derive(Clone, Copy)]
@@ -44,6 +24,10 @@ struct Generator<'m> {
     m: &'m MethodBuilder,
     rng: Choices,
     items: Vec<Item<'m>>,
+    /// Values from inside patterns, which are outputs too and so cannot be fused away.
+    shown: Vec<Var<'m>>,
+    /// An input whose signs select rows.
+    odds: Var<'m>,
 }
 
 impl<'m> Generator<'m> {
@@ -68,6 +52,32 @@ impl<'m> Generator<'m> {
         weights(self.m, &mut self.rng, shape)
     }
 
+    /// Now and then gives a value inside a pattern a second user.
+    fn inner(&mut self, x: Var<'m>) -> Var<'m> {
+        self.shown.extend(self.rng.one_in(5).then_some(x));
+        x
+    }
+
+    /// Zeros of either sign, or ones, in a shape that may broadcast a length that has dropped to 1.
+    fn neutral(&mut self, x: Var<'m>, number: f32) -> Var<'m> {
+        let shape = &x.shape()[self.rng.usize(0..x.shape().len() + 1)..];
+        self.m.constant(&vec![number; shape.iter().product()], shape)
+    }
+
+    fn mask(&mut self, x: Var<'m>, memory: Var<'m>) -> Mask<'m> {
+        // A number for each key, from the keys' own source or from the queries'.
+        let keys = unsqueezed(self.rng.pick(&[memory, memory, x]).select(2, 0).select(0, 0), 0);
+        let fill = self.rng.pick(&[f32::NEG_INFINITY, f32::MIN, -1e4]);
+        let hidden =
+            self.m.call("aten::logical_not.out", args![keys.lt(0.5)], keys.spec().with_dtype(DType::Bool));
+        self.rng.pick(&[
+            Mask::None,
+            Mask::Added(keys),
+            Mask::Chosen(hidden, fill),
+            Mask::Filled(hidden, fill),
+        ])
+    }
+
     fn grow(&mut self) -> Option<Item<'m>> {
         let item = self.pick();
         let x = match self.rng.usize(0..10) {
@@ -81,17 +91,33 @@ impl<'m> Generator<'m> {
 
     fn pointwise(&mut self, item: Item<'m>) -> Var<'m> {
         let x = item.x;
-        match self.rng.usize(0..13) {
+        match self.rng.usize(0..18) {
             0 => x.relu(),
             1 => x.tanh(),
             2 => x.gelu(),
-            3 => x * x.sigmoid(),
-            4 => x * (x + 3.0).hardtanh(0.0, 6.0) / 6.0,
+            3 => x * self.inner(x.sigmoid()),
+            4 => x * self.inner((x + 3.0).hardtanh(0.0, 6.0)) / 6.0,
             5 => x.sin(),
-            6 => x * [0.5, 1.0, -1.0][self.rng.usize(0..3)],
+            6 => x * self.rng.pick(&[0.5, 1.0, -1.0, 0.0]),
             7 | 8 => x + self.partner(item),
             9 => self.partner(item).tanh() * x,
             10 => self.partner(item) - x,
+            11 => {
+                let zero = self.rng.pick(&[0.0, -0.0]);
+                if self.rng.one_in(2) { x + self.neutral(x, zero) } else { x - self.neutral(x, zero) }
+            }
+            12 => x * self.neutral(x, 1.0),
+            13 => {
+                let other = self.partner(item);
+                expanded(x, &Vec::from_iter((0..x.shape().len()).map(|axis| size_of(other, axis))))
+            }
+            14 if x.shape()[x.shape().len() - 1].is_multiple_of(2) => {
+                rotary(x, self.partner(item).tanh(), self.partner(item).sin())
+            }
+            15 => {
+                let shape = x.shape();
+                x + self.constant(&shape[shape.len() - 1..]).expand(&shape)
+            }
             _ => {
                 let sizes = x.shape().into_iter().enumerate().skip(self.rng.usize(0..x.shape().len()));
                 let shape: Vec<_> = sizes
@@ -113,7 +139,7 @@ impl<'m> Generator<'m> {
         let shift = |varying: Option<usize>, by: isize| {
             varying.map(|v| if v > axis { v.wrapping_add_signed(by) } else { v })
         };
-        let x = match self.rng.usize(0..11) {
+        let x = match self.rng.usize(0..14) {
             0 | 1 => {
                 varying = order.iter().position(|&axis| Some(axis) == varying);
                 x.permute(order.iter().map(|&axis| axis as i64).collect::<Vec<_>>())
@@ -144,12 +170,22 @@ impl<'m> Generator<'m> {
             10 if size == 1 && !x.spec().dynamic => {
                 x.expand(&[&shape[..axis], &[3], &shape[axis + 1..]].concat())
             }
+            11 if rank < 5 => {
+                varying = shift(varying, 1);
+                unsqueezed(x, axis + 1)
+            }
+            12 if !x.spec().dynamic && size <= LENGTH => {
+                varying = Some(axis);
+                let mut indices = vec![None; axis];
+                indices.push(Some(self.odds.slice(0, 0, size as i64).gt(0.0)));
+                self.m.call("aten::index.Tensor_out", args![x, indices], Spec::f32(&shape).dynamic())
+            }
             _ => x.copy(),
         };
         Some(Item { x, varying })
     }
 
-    fn layer(&mut self, Item { x, varying }: Item<'m>) -> Option<Var<'m>> {
+    fn layer(&mut self, item @ Item { x, varying }: Item<'m>) -> Option<Var<'m>> {
         let (shape, outputs) = (x.shape(), self.rng.usize(1..20));
         let (rank, last) = (shape.len(), shape[shape.len() - 1]);
         let (is_image, has_rows) = (rank == 4 && varying != Some(1), varying != Some(rank - 1));
@@ -170,16 +206,24 @@ impl<'m> Generator<'m> {
             6 if is_image && self.rng.one_in(2) => x.max_pool2d(3, 1, 1),
             6 if is_image => x.avg_pool2d(3, 1, 1),
             0..3 if rank == 3 && has_rows && varying != Some(0) => {
-                attention(&mut self.rng, x.tanh(), if last % 2 == 0 { 2 } else { 1 }, None)
+                let x = x.tanh();
+                let memory = if self.rng.one_in(2) { x } else { self.partner(item).tanh() };
+                let mask = self.mask(x, memory);
+                let [y, inside @ ..] = attention(&mut self.rng, [x, memory], 2 - last % 2, mask);
+                let inside = self.rng.pick(&inside);
+                self.inner(inside);
+                y
             }
             7 => x.softmax(self.rng.usize(0..rank) as i64),
             8 if has_rows => x.layer_norm(Some(self.constant(&[last])), None, 0.1),
-            9 if has_rows => x * ((x * x).mean(&[-1], true) + 0.1).rsqrt(),
+            9 if has_rows => x * (self.inner((x * x).mean(&[-1], true)) + 0.1).rsqrt(),
             10 => x * x.mean(&[self.rng.usize(0..rank) as i64], true).sigmoid(),
             _ if has_rows && rank > 1 && !(x.spec().dynamic && rank > 3) => {
                 let (rows, outputs) =
                     (x.to_dim_order(DimOrder::CONTIGUOUS), if self.rng.one_in(2) { last } else { outputs });
-                rows.linear(self.constant(&[outputs, last]), Some(self.constant(&[outputs])))
+                let bias = self.rng.one_in(2).then(|| self.constant(&[outputs]));
+                let y = rows.linear(self.constant(&[outputs, last]), bias);
+                if outputs == last && self.rng.one_in(2) { self.inner(y) + self.partner(item) } else { y }
             }
             _ => return None,
         })
@@ -231,16 +275,19 @@ pub fn check(mut rng: Choices, label: &str) -> Vec<String> {
     varying.inspect(|&axis| shape[axis] = LENGTH);
     let spec = if varying.is_some() { Spec::f32(&shape).dynamic() } else { Spec::f32(&shape) };
     let items = (0..2).map(|_| Item { x: m.input(spec.clone()), varying }).collect();
-    let mut generator = Generator { m: &m, rng, items };
+    let mut generator =
+        Generator { m: &m, rng, items, shown: Vec::new(), odds: m.input(Spec::f32([LENGTH])) };
     for _ in 0..generator.rng.usize(2..30) {
         let item = generator.grow().filter(|item| item.x.shape().iter().product::<usize>() < 20_000);
         generator.items.extend(item);
     }
     let outputs: Vec<Var> = (0..3).map(|_| generator.pick().x).collect();
-    let pte = m.build(outputs).unwrap_or_else(|error| panic!("{label}: {error}"));
-    let calls = [3, LENGTH, 1, 5].map(|length| {
-        varying.inspect(|&axis| shape[axis] = length);
-        vec![shape.clone(); 2]
-    });
-    compare(pte, &calls, label)
+    let pte = m.build([outputs, generator.shown].concat()).unwrap_or_else(|error| panic!("{label}: {error}"));
+    let call = |lengths: [usize; 2]| {
+        let mut shapes = vec![shape.clone(), shape.clone(), vec![LENGTH]];
+        varying.inspect(|&axis| (shapes[0][axis], shapes[1][axis]) = lengths.into());
+        shapes
+    };
+    let calls = [[LENGTH; 2], [3, 3], [1, 1], [1, 5], [0, 0], [4, 1], [LENGTH; 2], [1, 0], [2, 2]].map(call);
+    compare_where_plain_runs(pte, &calls, label)
 }

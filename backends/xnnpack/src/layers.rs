@@ -60,11 +60,11 @@ pub(crate) fn fully_connected(values: &mut Values, n: xnn::FullyConnected) -> Re
     let graph = &mut *values.graph;
     let (matrix, is_vector) = (graph.permute(filter, &[axes[1], axes[0]])?, graph[x].rank() == 1);
     if is_vector {
-        x = graph.add(Op::Reshape([pteron_cpu::graph::Dim::ONE, graph[x].shape[0]].into()), &[x])?;
+        x = graph.regroup(x, [None, Some(0)])?;
     }
     let mut result = graph.add(Op::MatMul, &[x, matrix])?;
     if is_vector {
-        result = graph.add(Op::Reshape(graph[result].shape[1..].into()), &[result])?;
+        result = graph.regroup(result, [Some(1)])?;
     }
     add_bias(values, result, n.bias())
 }

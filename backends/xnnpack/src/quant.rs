@@ -4,7 +4,7 @@
 //! engine computes on bytes wherever a result is quantised again.
 
 use pteron_cpu::graph::{Constant, Op, ValueId, Weights};
-use pteron_cpu::quant::{Affine, Coding, Quant, affine};
+use pteron_cpu::quant::{Affine, Coding, Quant, affine, sums_fit};
 use pteron_runtime::{Bytes, DType, Result, bail, ensure, error};
 
 use crate::values::Values;
@@ -63,7 +63,7 @@ impl Values<'_> {
         };
         let scales: Vec<f32> = match params.scales_constant() {
             0 => params.scales().unwrap_or_default().iter().take(count).collect(),
-            index => Constant::new(self.bytes(index)?, DType::F32, &[count])?.floats()?,
+            index => self.stored_scales(id, self.bytes(index)?, count)?,
         };
         ensure!(
             scales.len() == count,
@@ -72,6 +72,21 @@ impl Values<'_> {
             scales.len()
         );
         Ok((scales, 0))
+    }
+
+    /// The exporter writes scales in the model's own type, and says nowhere which that is.
+    fn stored_scales(&self, id: u32, bytes: Bytes, count: usize) -> Result<Vec<f32>> {
+        if bytes.len() != 2 * count {
+            return Constant::new(bytes, DType::F32, &[count])?.floats();
+        }
+        let Some(dtype) = self.narrow_type else {
+            bail!(
+                Unsupported,
+                "value {id} has 16-bit scales, and its payload does not tell f16 from bf16; export the layer in one of \
+                 those types, or in f32"
+            );
+        };
+        Constant::new(bytes, dtype, &[count])?.floats()
     }
 
     /// The real numbers that a stored constant means. One that is not quantised is returned as it is.
@@ -114,7 +129,7 @@ impl Values<'_> {
                 let bytes =
                     pairs.flat_map(|row| row.iter().flat_map(|pair| [pair & 15, pair >> 4]).take(inputs));
                 let bytes: Vec<u8> = bytes.map(|nibble| nibble.wrapping_sub(8)).collect();
-                Constant::new(bytes.into(), DType::I8, &[rows, inputs]).map(Some)
+                Constant::made(bytes.into(), DType::I8, &[rows, inputs]).map(Some)
             }
             _ => self.constant(id),
         }
@@ -136,7 +151,10 @@ impl Values<'_> {
     /// Adds a layer, which quantises its input if the payload says so.
     pub fn layer(&mut self, mut op: Op, input: u32) -> Result<ValueId> {
         let is_bytes = op.bare_weights_mut().is_some_and(|weights| weights.parts()[0].dtype() == DType::I8);
-        if is_bytes && self.is_dynamic(input)? {
+        if is_bytes
+            && self.is_dynamic(input)?
+            && op.bare_weights_mut().is_some_and(|weights| sums_fit(weights))
+        {
             match &mut op {
                 Op::Linear(linear) => linear.weights.quantize_rows(),
                 _ => op = Op::Quant(Quant::Dynamic(Box::new(op))),

@@ -52,6 +52,13 @@ pub enum Quantization {
         /// The axis of the channels.
         axis: i32,
     },
+    /// The same, with the scales among the payload's constants, where the exporter puts them.
+    StoredPerChannel {
+        /// One for each channel, in the model's float type.
+        scales: Vec<u8>,
+        /// The axis of the channels.
+        axis: i32,
+    },
     /// A scale for each token, chosen in each run.
     PerToken {
         /// How many trailing axes make one token.
@@ -186,6 +193,11 @@ impl Payload {
             Quantization::PerChannel { scales, axis } => {
                 let scales = Some(self.fbb.create_vector(&scales));
                 let args = xnn::PerChannelArgs { scales, axis, scales_constant: 0 };
+                (Kind::PerChannel, xnn::PerChannel::create(&mut self.fbb, &args).as_union_value())
+            }
+            Quantization::StoredPerChannel { scales, axis } => {
+                let scales_constant = self.constant(Constant::Bytes(scales));
+                let args = xnn::PerChannelArgs { scales: None, axis, scales_constant };
                 (Kind::PerChannel, xnn::PerChannel::create(&mut self.fbb, &args).as_union_value())
             }
             Quantization::PerGroup { scales, group_size } => {

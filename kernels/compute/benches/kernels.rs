@@ -138,6 +138,7 @@ impl Bench {
                     scale,
                     causal: None,
                     zero_masked_rows: false,
+                    mask_replaces: false,
                 };
                 let [query, key, value] = [queries, keys, keys].map(|rows| Strided {
                     data: floats(rows * heads * depth),

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::simd::{Vector, math};
+use crate::tasks::Pointers;
 use crate::{Isa, Unary};
 
 /// An output of more floats than this is probably not in the second-level cache when it is written.
@@ -63,6 +64,9 @@ pub(crate) struct Target {
     /// Whether the output is too large to be in the second-level cache.
     pub far: bool,
 }
+
+// SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
+unsafe impl Pointers for Target {}
 
 impl Target {
     /// Checks that `output` and the residual are `rows` dense rows of `columns`.

@@ -156,12 +156,12 @@ pub(crate) use each_vector;
 fn softmax_row<V: Vector>(x: &[f32], y: &mut [f32], log: bool) {
     let (max, mut sum, y) = (V::splat(row_max::<V>(x)), V::zero(), &mut y[..x.len()]);
     each_vector!(V, x.len(), part => {
-        let e = math::exp_of_negative(V::read(&x[part()]) - max);
+        let e = math::raised_exp_of_negative(V::read(&x[part()]) - max);
         e.write(&mut y[part()]);
         sum = sum + e.keep_first(part().len(), V::zero());
     });
     if log {
-        let log_sum = V::splat(libm::logf(sum.sum()));
+        let log_sum = V::splat(libm::logf(sum.sum() / math::RAISED));
         each_vector!(V, x.len(), part => (V::read(&x[part()]) - max - log_sum).write(&mut y[part()]));
     } else {
         let scale = V::splat(1.0 / sum.sum());

@@ -62,13 +62,37 @@ pub fn for_rows<T: Send>(
     pteron_parallel::for_each_chunk(threads, data, each * row_len, &|index, rows| task(index * each, rows));
 }
 
-/// Lets tasks capture raw pointers.
+/// Lets tasks capture raw pointers, and the descriptions of work that hold them.
+///
+/// Nothing else can be shared with it:
+///
+/// ```compile_fail,E0277
+/// let count = core::cell::Cell::new(0);
+/// pteron_compute::tasks::Shared::new(&count);
+/// ```
 pub struct Shared<T>(T);
 
-// SAFETY: using a raw pointer is unsafe anyway, and each use says why tasks do not conflict.
-unsafe impl<T> Sync for Shared<T> {}
+/// A type through which safe code can only read, and only what threads may share.
+///
+/// # Safety
+/// Each of its parts must be `Sync` or a raw pointer, and no safe function may follow those pointers.
+pub unsafe trait Pointers {}
 
-impl<T: Copy> Shared<T> {
+// SAFETY: following a raw pointer is unsafe, and each use says why tasks do not conflict.
+unsafe impl<T> Pointers for *const T {}
+// SAFETY: as above.
+unsafe impl<T> Pointers for *mut T {}
+// SAFETY: it reaches only what `T` does.
+unsafe impl<T: Pointers> Pointers for &T {}
+// SAFETY: it reaches only what its parts do.
+unsafe impl<A: Pointers, B: Pointers> Pointers for (A, B) {}
+// SAFETY: as above.
+unsafe impl<A: Pointers, B: Pointers, C: Pointers> Pointers for (A, B, C) {}
+
+// SAFETY: the contract of `Pointers`.
+unsafe impl<T: Pointers> Sync for Shared<T> {}
+
+impl<T: Pointers + Copy> Shared<T> {
     pub fn new(pointers: T) -> Self {
         Self(pointers)
     }

@@ -118,6 +118,7 @@ fn attend(
         scale,
         causal,
         zero_masked_rows: true,
+        mask_replaces: false,
     };
     let (isa, threads, operands) = (Isa::current(), cx.threads(), [query, keys, values]);
     if out.dtype() == DType::F32 {

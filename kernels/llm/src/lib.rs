@@ -1,11 +1,12 @@
 //! The `llama::` operators that ExecuTorch's language models name: attention over a KV cache, updates of that
-//! cache, and the gated delta rule of linear attention.
+//! cache, the gated delta rule of linear attention, and the Hadamard transform.
 #![no_std]
 #![forbid(unsafe_code)]
 
 mod attention;
 mod cache;
 mod delta_rule;
+mod hadamard;
 mod heads;
 
 use pteron_runtime::{Kernel, kernel};
@@ -20,6 +21,7 @@ pub fn kernels() -> impl Iterator<Item = Kernel> {
         kernel!("llama::update_cache_with_indices.out", cache::update_cache_with_indices),
         kernel!("llama::gated_delta_rule.out", delta_rule::gated_delta_rule),
         kernel!("llama::channelwise_gated_delta_rule.out", delta_rule::gated_delta_rule),
+        kernel!("llama::fast_hadamard_transform.out", hadamard::transform),
     ]
     .into_iter()
     .map(Kernel::standard)

@@ -176,3 +176,41 @@ fn the_delta_rule_with_either_kind_of_decay() {
         assert_eq!(run(&m, &outputs).unwrap(), [&results[..], &state]);
     }
 }
+
+fn hadamard(x: &[f32], len: usize) -> Result<Vec<f32>> {
+    let (m, shape) = (MethodBuilder::new("forward"), [x.len() / len, len]);
+    let y = m.call("llama::fast_hadamard_transform.out", args![m.constant(x, shape)], Spec::f32(shape));
+    Ok(run(&m, &[y])?.remove(0))
+}
+
+#[test]
+fn the_hadamard_transform_takes_powers_of_two_and_28_times_those() {
+    // Rows 0, 9, 16 and 27 of ExecuTorch's matrix, of which the others are rotations.
+    let signs =
+        |text: &str| text.bytes().map(|sign| if sign == b'+' { 1.0 } else { -1.0 }).collect::<Vec<f32>>();
+    let known = [
+        (0, signs("+------++----++-+--+-+--++--")),
+        (9, signs("+---+++--+----++-++--+-+-+--")),
+        (16, signs("-+-+-++--+--++--+----+---+++")),
+        (27, signs("++--++-+-++-+-+----++------+")),
+    ];
+    for run in [1, 2, 8, 64] {
+        let walsh = |x: &[f32], at: usize| {
+            let term = |(index, x): (usize, &f32)| if (index & at).count_ones() % 2 == 0 { *x } else { -x };
+            x.iter().enumerate().map(term).sum::<f32>() / (run as f32).sqrt()
+        };
+        let x = wave(2 * 28 * run, 0.37);
+        let runs: Vec<f32> = (0..x.len()).map(|at| walsh(&x[at / run * run..][..run], at % run)).collect();
+        assert_close(&hadamard(&x, run).unwrap(), &runs);
+
+        let mixed = hadamard(&x, 28 * run).unwrap();
+        for (row, signs) in &known {
+            let sum =
+                |at| signs.iter().enumerate().map(|(index, sign)| sign * runs[(28 + index) * run + at]).sum();
+            assert_close(&mixed[(28 + row) * run..][..run], &(0..run).map(sum).collect::<Vec<f32>>());
+        }
+        let energy = |x: &[f32]| x.iter().map(|x| x * x).sum::<f32>();
+        assert_close(&[energy(&mixed) / energy(&x) / 28.0], &[1.0]);
+    }
+    assert!(hadamard(&[0.0; 12], 12).unwrap_err().to_string().contains("2^k or 28 × 2^k"));
+}

@@ -108,13 +108,15 @@ pub fn average_pool(
             let count = (patch.counts[0] * patch.counts[1]) as f32;
             let mut sums = [V::float(-f32::from(from.zero) * count); 4];
             for y in 0..patch.counts[0] {
-                // Floats add bytes exactly up to 2²⁴, so each row has a sum of its own.
-                let mut row = [V::splat(0); 4];
-                for x in 0..patch.counts[1] {
-                    let parts = patch.read::<V>(y, x, run()).floats();
-                    unroll!(part < 4 => { row[part] = parts[part].mul_add(V::float(1.0), row[part]) });
+                // Floats add bytes exactly up to 2²⁴, so each piece of a row has a sum of its own.
+                for start in (0..patch.counts[1]).step_by(1 << 16) {
+                    let mut row = [V::splat(0); 4];
+                    for x in start..patch.counts[1].min(start + (1 << 16)) {
+                        let parts = patch.read::<V>(y, x, run()).floats();
+                        unroll!(part < 4 => { row[part] = parts[part].mul_add(V::float(1.0), row[part]) });
+                    }
+                    unroll!(part < 4 => { sums[part] = row[part].mul_add(V::float(1.0), sums[part]) });
                 }
-                unroll!(part < 4 => { sums[part] = row[part].mul_add(V::float(1.0), sums[part]) });
             }
             let (factor, zero) = (V::float(from.scale / to.affine.scale / count.max(1.0)), V::float(to.affine.zero.into()));
             unroll!(part < 4 => { sums[part] = sums[part].mul_add(factor, zero).at_most(V::float(to.max.into())).round() });

@@ -110,3 +110,27 @@ fn activations_and_pools() {
 fn norms_stay_in_floats() {
     check(&IMAGE, &["dequantize", "layer_norm", "quantize"], |x| x.layer_norm(None, None, 1e-5));
 }
+
+#[test]
+fn a_layer_whose_sums_could_outgrow_32_bits_is_computed_in_floats() {
+    const DEPTH: usize = 1 << 17;
+    for (weight, layer) in [(127i8, "linear"), (60, "int8_linear")] {
+        let m = MethodBuilder::new("forward");
+        // Every input becomes the largest byte.
+        let x = rounded(m.input(Spec::f32([1, DEPTH])) + 3.0, 1.0 / 255.0, 0, DType::I8);
+        let args = args![
+            m.constant(&vec![weight; DEPTH], [1, DEPTH]),
+            1.0 / DEPTH as f64,
+            0,
+            -127,
+            127,
+            DType::I8,
+            ()
+        ];
+        let filter = m.call("quantized_decomposed::dequantize_per_tensor.out", args, Spec::f32([1, DEPTH]));
+        let file = m.build([rounded(x.linear(filter, None), 1.0, 128, DType::I8)]).unwrap();
+        let (got, steps) = trace(&file, &[1, DEPTH], &Options::new());
+        assert_eq!(got, [f32::from(weight)]);
+        assert!(steps.iter().any(|step| step == layer), "{steps:?}");
+    }
+}

@@ -149,3 +149,49 @@ fn dynamic_layers_on_one_input_become_one() {
         assert_eq!(trace(&file, &SHAPE, &Options::new().threads(3)).0, fused);
     }
 }
+
+/// A dynamically quantised layer on one row of ones, whose result is declared as `datatype`.
+fn on_ones(filter: Value, [outputs, inputs]: [usize; 2], datatype: Datatype) -> pteron::Result<Vec<f32>> {
+    let mut graph = Payload::new();
+    let x = graph.value(Value::f32([1, inputs]).input(0));
+    let row =
+        Value::new(Datatype::DynamicInt8, [1, inputs]).quantized(Quantization::PerToken { token_dims: 1 });
+    let row = unary(&mut graph, xnn::Op::Convert, x, row);
+    let y = linear(&mut graph, row, filter, ABSENT, Value::new(datatype, [1, outputs]));
+    unary(&mut graph, xnn::Op::Convert, y, Value::f32([1, outputs]).output(1));
+    let m = MethodBuilder::new("forward");
+    let ones = m.constant(&vec![1.0f32; inputs], [1, inputs]);
+    let file = m.build(m.delegate(graph.into_delegate(), args![ones], [Spec::f32([1, outputs])]))?;
+    Program::from_bytes(file)?.method("forward")?.run(&[])?[0].as_tensor()?.to_vec()
+}
+
+#[test]
+fn stored_scales_have_the_models_own_type() {
+    let attempt = |datatype, scales: &[u8]| {
+        let scales = Quantization::StoredPerChannel { scales: scales.into(), axis: 0 };
+        on_ones(
+            Value::new(Datatype::PerChannelInt8, [2, 4]).bytes([3; 8]).quantized(scales),
+            [2, 4],
+            datatype,
+        )
+    };
+    // A half and a quarter.
+    let cases: [(_, &[u8]); 3] = [
+        (Datatype::F32, &[0, 0, 0, 0x3f, 0, 0, 0x80, 0x3e]),
+        (Datatype::F16, &[0, 0x38, 0, 0x34]),
+        (Datatype::BF16, &[0, 0x3f, 0x80, 0x3e]),
+    ];
+    for (datatype, scales) in cases {
+        let sums = attempt(datatype, scales).unwrap();
+        assert!((sums[0] - 6.0).abs() < 1e-5 && (sums[1] - 3.0).abs() < 1e-5, "{datatype:?}: {sums:?}");
+    }
+    assert_fails(attempt(Datatype::F32, cases[1].1), ErrorKind::Unsupported, "does not tell f16 from bf16");
+}
+
+#[test]
+fn a_dynamic_sum_may_outgrow_32_bits() {
+    let shape = [1, 1 << 17];
+    let filter = Value::new(Datatype::QInt8, shape).bytes(vec![128; shape[1]]);
+    let filter = filter.quantized(Quantization::PerTensor { scale: 0.5, zero_point: 0 });
+    assert_eq!(on_ones(filter, shape, Datatype::F32).unwrap(), [-64.0 * shape[1] as f32]);
+}

@@ -4,7 +4,7 @@ use pteron_runtime::DType;
 use pteron_runtime::plan::Operand;
 
 use super::Claim;
-use crate::graph::{Argument, Binary, Constant, Conv, ConvShape, Dim, Norm, Op, Pool, ValueId, View, Window};
+use crate::graph::{Argument, Binary, Constant, Conv, ConvShape, Norm, Op, Pool, ValueId, View, Window};
 use crate::quant::Stored;
 
 pub(super) fn claim(c: &mut Claim) -> Option<ValueId> {
@@ -145,13 +145,10 @@ fn convolution(c: &mut Claim, x: ValueId) -> Option<ValueId> {
     if !is_line {
         return on_images(c, x, op);
     }
-    let &[batch, channels, len] = &c.graph[x].shape[..] else { return None };
-    let channels = channels.meet(Dim::fixed(if call.flag(6)? { first } else { others }))?;
-    let image = c.add(Op::Reshape(vec![batch, channels, Dim::ONE, len]), &[x])?;
+    let x = Some(x).filter(|&x| c.graph[x].rank() == 3)?;
+    let image = c.graph.regroup(x, [Some(0), Some(1), None, Some(2)]).ok()?;
     let result = on_images(c, image, op)?;
-    let mut shape = c.graph[result].shape.clone();
-    shape.remove(2);
-    c.add(Op::Reshape(shape), &[result])
+    c.graph.regroup(result, [0, 1, 3].map(Some)).ok()
 }
 
 /// A factor and a term for each channel, which the layer before will take in if it can.
@@ -201,7 +198,5 @@ fn mean(c: &mut Claim, x: ValueId) -> Option<ValueId> {
     if c.call.flag(2)? {
         return Some(mean);
     }
-    let mut shape = c.graph[mean].shape.clone();
-    shape.drain(run);
-    c.add(Op::Reshape(shape), &[mean])
+    c.graph.regroup(mean, (0..c.graph[mean].rank()).filter(|axis| !run.contains(axis)).map(Some)).ok()
 }

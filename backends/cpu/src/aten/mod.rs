@@ -16,10 +16,16 @@ pub(crate) fn claim(
     outputs: &[ValueId],
 ) -> Option<ValueId> {
     let mut claim = Claim { graph, call, inputs, outputs };
-    movement::claim(&mut claim)
+    let value = movement::claim(&mut claim)
         .or_else(|| pointwise::claim(&mut claim))
         .or_else(|| layers::claim(&mut claim))
-        .or_else(|| crate::quant::claim(graph, call, inputs, outputs))
+        .or_else(|| crate::quant::claim(graph, call, inputs, outputs))?;
+    // The exporter knows which sizes vary, so it may have planned a static result of dynamic operands.
+    let planned = &graph[*outputs.first()?];
+    if graph[value].dynamic && !planned.dynamic && graph[value].has_bounds_of(planned) {
+        return graph.reshape(value, &planned.bounds()).ok();
+    }
+    Some(value)
 }
 
 /// The rule for calls that could not be claimed on import: it is only now known that their weights are constant,
@@ -73,17 +79,5 @@ impl Claim<'_> {
     fn axis(&self, value: ValueId, axis: i64) -> Option<usize> {
         let rank = self.graph[value].rank() as i64;
         (-rank..rank).contains(&axis).then(|| axis.rem_euclid(rank) as usize)
-    }
-
-    /// Gives a static value the planned shape, or a dynamic one if at most one size is left open.
-    fn reshape_as_planned(&mut self, value: ValueId) -> Option<ValueId> {
-        let planned = &self.graph[*self.outputs.first()?];
-        let mut shape = planned.shape.clone();
-        // Only axes of size 1 come or go, so the others keep what is known of them.
-        let mut known = self.graph[value].shape.iter().filter(|dim| dim.bound != 1);
-        for dim in shape.iter_mut().filter(|dim| dim.bound != 1) {
-            *dim = *known.next().filter(|known| known.bound == dim.bound)?;
-        }
-        self.add(Op::Reshape(shape), &[value])
     }
 }

@@ -42,14 +42,15 @@ pub(super) fn claim(c: &mut Claim) -> Option<ValueId> {
         "unsqueeze_copy.out" => {
             let rank = shape.len() as i64 + 1;
             let axis = Some(call.int(1)?).filter(|axis| (-rank..rank).contains(axis))?.rem_euclid(rank);
-            shape.insert(axis as usize, 1);
-            as_planned(c, x, &shape)
+            let mut axes: Vec<_> = (0..shape.len()).map(Some).collect();
+            axes.insert(axis as usize, None);
+            c.graph.regroup(x, axes).ok()
         }
         "squeeze_copy.dim_out" | "squeeze_copy.dims_out" => {
             let axes = call.int(1).map(|axis| vec![axis]).or_else(|| call.ints(1).map(Vec::from))?;
             let axes = axes.iter().map(|&axis| c.axis(x, axis)).collect::<Option<Vec<_>>>()?;
             let kept = (0..shape.len()).filter(|axis| shape[*axis] != 1 || !axes.contains(axis));
-            as_planned(c, x, &kept.map(|axis| shape[axis]).collect::<Vec<_>>())
+            c.graph.regroup(x, kept.map(Some)).ok()
         }
         "slice_copy.Tensor_out" => {
             let index = |position| c.optional(position, |c, position| c.call.int(position));
@@ -89,11 +90,6 @@ pub(super) fn claim(c: &mut Claim) -> Option<ValueId> {
         }
         _ => None,
     }
-}
-
-/// Adds or drops axes of size 1, if that gives the bounds that the program planned.
-fn as_planned(c: &mut Claim, x: ValueId, bounds: &[usize]) -> Option<ValueId> {
-    (c.graph[*c.outputs.first()?].bounds() == bounds).then(|| c.reshape_as_planned(x))?
 }
 
 /// A slice for each output of a split of a static tensor.

@@ -4,13 +4,15 @@ use super::infer::{is_permutation, product};
 use super::{Dim, View};
 
 /// `softmax(scale × Q K + mask) V`, of `Q [batch, heads, t, d]`, `K [.., d, s]`, `V [.., s, e]` and perhaps a mask
-/// that broadcasts to `[batch, heads, t, s]`.
+/// that broadcasts to `[batch, heads, t, s]`. Where `batch`, `t` or `s` is 1 in an operand, that one broadcasts too.
 #[derive(Clone, Debug)]
 pub struct Attention {
     pub heads: usize,
     pub scale: f32,
     /// Whether a row that is wholly masked gives zeros rather than NaN.
     pub zero_masked_rows: bool,
+    /// Whether the mask's elements that are not zero take the place of their scores, which hides a NaN.
+    pub mask_replaces: bool,
     /// How the first three operands hold Q, K and V.
     pub layouts: [Layout; 3],
     /// The result is `[batch, heads, t, e]` with its first three axes permuted thus. Without them it has the
@@ -81,17 +83,36 @@ impl Layout {
 }
 
 impl Attention {
-    pub(super) fn infer(&self, operands: [&[Dim]; 3], mask: &[Dim], out: &mut Vec<Dim>) -> Option<()> {
+    /// `[batch, t, s, d, e]`, for operands that fit.
+    pub(crate) fn sizes(&self, operands: [&[Dim]; 3], mask: &[Dim]) -> Option<[Dim; 5]> {
         let [q, k, v] = [0, 1, 2].map(|index| self.layouts[index].shape(operands[index], self.heads));
-        let ([batch, heads, t, d], k, v) = (q?, k?, v?);
-        let (batch, s, _) = (batch.meet(k[0])?.meet(v[0])?, k[3].meet(v[2])?, d.meet(k[2])?);
+        let (q, k, v) = (q?, k?, v?);
+        let mut m = [Dim::ONE; 4];
+        m.get_mut(4usize.checked_sub(mask.len())?..)?.copy_from_slice(mask);
+        let all = |dims: &[Dim]| dims.iter().try_fold(Dim::ONE, |all, &dim| all.broadcast(dim));
+        (m[1] == Dim::ONE || m[1].meet(q[1]).is_some()).then_some([
+            all(&[q[0], k[0], v[0], m[0]])?,
+            all(&[q[2], m[2]])?,
+            all(&[k[3], v[2], m[3]])?,
+            q[3].meet(k[2])?,
+            v[3],
+        ])
+    }
+
+    pub(super) fn infer(&self, operands: [&[Dim]; 3], mask: &[Dim], out: &mut Vec<Dim>) -> Option<()> {
+        let ([batch, t, _, _, e], heads) = (self.sizes(operands, mask)?, Dim::fixed(self.heads));
         out.clear();
         match self.output_axes {
             Some(axes) => out.extend(axes.map(|axis| [batch, heads, t][axis])),
-            None => out.extend(&operands[0][..operands[0].len() - 1]),
+            None => {
+                out.extend(&operands[0][..operands[0].len() - 2]);
+                if batch != Dim::ONE && product(&*out)? == heads {
+                    *out.first_mut()? = product([&batch, out.first()?])?;
+                }
+                out.push(t);
+            }
         }
-        out.push(v[3]);
-        let fits = |(mask, scores): (&Dim, Dim)| *mask == Dim::ONE || mask.meet(scores).is_some();
-        (mask.len() <= 4 && mask.iter().rev().zip([s, t, heads, batch]).all(fits)).then_some(())
+        out.push(e);
+        Some(())
     }
 }

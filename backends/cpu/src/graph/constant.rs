@@ -12,6 +12,8 @@ pub struct Constant {
     dtype: DType,
     /// Stays inside `bytes`.
     view: View,
+    /// Whether the bytes were made at load, and are not the file's.
+    is_made: bool,
 }
 
 impl Constant {
@@ -25,14 +27,24 @@ impl Constant {
                 "a {dtype} constant of shape {shape:?} has only {stored} bytes"
             );
         };
-        if !bytes.as_ptr().addr().is_multiple_of(dtype.align()) {
+        let is_made = !bytes.as_ptr().addr().is_multiple_of(dtype.align());
+        if is_made {
             bytes = Bytes::new(Buffer::copy_of(&bytes)?);
         }
-        Ok(Self { bytes, dtype, view: View::dense(shape) })
+        Ok(Self { bytes, dtype, view: View::dense(shape), is_made })
+    }
+
+    /// As [`new`](Self::new), for bytes that are not the file's, and so count against the memory limit.
+    pub fn made(bytes: Bytes, dtype: DType, shape: &[usize]) -> Result<Self> {
+        Ok(Self { is_made: true, ..Self::new(bytes, dtype, shape)? })
+    }
+
+    pub(super) fn made_bytes(&self) -> usize {
+        if self.is_made { self.bytes.len() } else { 0 }
     }
 
     pub fn of_floats(floats: &[f32], shape: &[usize]) -> Result<Self> {
-        Self::new(Bytes::new(Buffer::copy_of(bytemuck::cast_slice(floats))?), DType::F32, shape)
+        Self::made(Bytes::new(Buffer::copy_of(bytemuck::cast_slice(floats))?), DType::F32, shape)
     }
 
     pub fn dtype(&self) -> DType {
@@ -55,7 +67,7 @@ impl Constant {
     /// The same bytes through another view, if that stays inside them.
     pub fn with_view(&self, view: View) -> Option<Self> {
         let fits = view.end() <= self.bytes.len() / self.dtype.size();
-        fits.then(|| Self { bytes: self.bytes.clone(), dtype: self.dtype, view })
+        fits.then(|| Self { view, bytes: self.bytes.clone(), ..*self })
     }
 
     /// The same elements under another shape, copied if strides cannot express that.
@@ -64,7 +76,7 @@ impl Constant {
         ensure!(fits, "a constant of shape {:?} is used as {shape:?}", self.shape());
         match self.view.reshape(shape) {
             Some(view) => Ok(Self { view, ..self.clone() }),
-            None => Self::new(self.dense()?, self.dtype, shape),
+            None => Self::made(self.dense()?, self.dtype, shape),
         }
     }
 
@@ -115,12 +127,16 @@ impl Constant {
         matches!(self.dtype, DType::F32 | DType::F16 | DType::BF16)
     }
 
-    /// The number that every element of an f32 constant is, if they are all the same.
-    pub fn uniform(&self) -> Option<f32> {
+    /// An f32 constant's storage from its first element to its last: all of its elements, and perhaps others.
+    pub(super) fn float_span(&self) -> Option<&[f32]> {
         let all: &[f32] = bytemuck::try_cast_slice(&self.bytes).ok().filter(|_| self.dtype == DType::F32)?;
-        // Looking at everything between the first and the last can only miss a case.
-        let (&first, rest) = all.get(self.view.offset..self.view.end())?.split_first()?;
-        rest.iter().all(|&other| other == first).then_some(first)
+        all.get(self.view.offset..self.view.end())
+    }
+
+    /// The number that every element of an f32 constant is, if they all have the same bits.
+    pub fn uniform(&self) -> Option<f32> {
+        let (&first, rest) = self.float_span()?.split_first()?;
+        rest.iter().all(|other| other.to_bits() == first.to_bits()).then_some(first)
     }
 
     /// Appends bytes that no different constant would, for as long as this one lives.

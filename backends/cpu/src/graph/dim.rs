@@ -13,8 +13,11 @@ pub struct Dim {
 pub enum Extent {
     /// Always the bound.
     Fixed,
-    /// Whatever this scalar of the plan holds.
+    /// Whatever this scalar of the plan holds, unless that is 1 and has been broadcast since. So it may justify
+    /// dropping a reshape or an expansion to that size, but never making one.
     Scalar(usize),
+    /// Only among a reshape's sizes: that of this axis of its operand.
+    Axis(usize),
     Unknown,
 }
 
@@ -29,9 +32,9 @@ impl Dim {
         Self { bound, extent: Extent::Unknown }
     }
 
-    /// Files do not say which axes of a dynamic tensor vary, but the exporter fixes those of size 1.
+    /// Files do not say which axes of a dynamic tensor vary. Even one of at most 1 does, if data selects its rows.
     pub fn of_bounds(bounds: &[usize], dynamic: bool) -> Vec<Self> {
-        bounds.iter().map(|&n| if dynamic && n > 1 { Self::unknown(n) } else { Self::fixed(n) }).collect()
+        bounds.iter().map(|&n| if dynamic && n > 0 { Self::unknown(n) } else { Self::fixed(n) }).collect()
     }
 
     pub fn is_fixed(self) -> bool {
@@ -41,6 +44,11 @@ impl Dim {
     /// Whether the two are equal in every run.
     pub fn is(self, other: Self) -> bool {
         self == other && self.extent != Extent::Unknown
+    }
+
+    /// Whether broadcasting it to `target` changes nothing, in any run in which that succeeds.
+    pub fn stays_under(self, target: Self) -> bool {
+        self.is(target) || target == Self::ONE || (self.is_fixed() && self != Self::ONE)
     }
 
     /// A size computed from this one.
@@ -74,6 +82,7 @@ impl fmt::Debug for Dim {
         match self.extent {
             Extent::Fixed => write!(f, "{}", self.bound),
             Extent::Scalar(index) => write!(f, "s{index}<={}", self.bound),
+            Extent::Axis(axis) => write!(f, "axis{axis}<={}", self.bound),
             Extent::Unknown => write!(f, "<={}", self.bound),
         }
     }

@@ -109,7 +109,7 @@ impl Op {
             }
             Self::Rotate(pairing) => {
                 count = 3;
-                rotate(*pairing, x, operand(1)?, operand(2)?)?;
+                rotate(*pairing, [operand(1)?, operand(2)?], out)?;
             }
             Self::MatMul => {
                 count = 2;
@@ -147,16 +147,10 @@ impl Op {
                 out[1..3].iter_mut().for_each(|dim| dim.extent = Extent::Fixed);
             }
         }
-        let is_layer = matches!(
-            self,
-            Self::Linear(_) | Self::Conv(_) | Self::ConvTranspose(..) | Self::InvertedResidual(_)
-        );
-        if let Some(residual) = operand(1).filter(|_| is_layer) {
+        if let Some(residual) = operand(1).filter(|_| self.after_residual().is_some()) {
             count = 2;
             require(residual.len() == out.len())?;
-            for (dim, other) in out.iter_mut().zip(residual) {
-                *dim = dim.meet(*other)?;
-            }
+            widen(out, residual)?;
         }
         require(operands.len() == count)
     }
@@ -189,22 +183,25 @@ fn fixed_count(shape: &[Dim]) -> Option<usize> {
 }
 
 fn reshape(x: &[Dim], shape: &[Dim], out: &mut Vec<Dim>) -> Option<()> {
-    set(out, shape.iter().copied());
-    let count = product(x)?;
-    let known = product(shape.iter().filter(|dim| dim.extent != Extent::Unknown))?;
-    let mut free = out.iter_mut().filter(|dim| dim.extent == Extent::Unknown);
+    out.clear();
+    for dim in shape {
+        out.push(if let Extent::Axis(axis) = dim.extent { *x.get(axis)? } else { *dim });
+    }
+    let is_free = |axis: &usize| shape[*axis].extent == Extent::Unknown;
+    let named = || (0..shape.len()).filter(|axis| !is_free(axis)).map(|axis| &out[axis]);
+    let (count, known) = (product(x)?, product(named())?);
+    let mut free = (0..shape.len()).filter(is_free);
     match (free.next(), free.next()) {
         (None, _) => count.meet(known).map(drop),
-        (Some(dim), None) => {
+        (Some(axis), None) => {
             let bound = count.bound.checked_div(known.bound)?;
             let fixed = count.is_fixed() && known.is_fixed();
-            let varying = |dims: &[Dim]| product(dims.iter().filter(|dim| !dim.is_fixed()));
-            let (before, after) =
-                (varying(x)?, product(shape.iter().filter(|dim| matches!(dim.extent, Extent::Scalar(_))))?);
-            *dim = match bound * known.bound == count.bound {
+            let varies = |dim: &&Dim| !dim.is_fixed();
+            let (before, after) = (product(x.iter().filter(varies))?, product(named().filter(varies))?);
+            out[axis] = match bound * known.bound == count.bound {
                 _ if fixed => Dim::fixed(bound),
                 // The sizes that vary cancel, as in `[t, 384]` to `[t, -1, 32]`. Each run checks that they do.
-                true if !known.is_fixed() && before.bound == after.bound => Dim::fixed(bound),
+                true if after.bound > 1 && before.bound == after.bound => Dim::fixed(bound),
                 // The fixed ones cancel.
                 true if known.is_fixed() && before.bound == bound => before,
                 _ => Dim::unknown(bound),
@@ -227,28 +224,29 @@ fn concat(out: &mut [Dim], other: &[Dim], axis: usize) -> Option<()> {
     Some(())
 }
 
-fn broadcast(a: &[Dim], b: &[Dim], out: &mut Vec<Dim>) -> Option<()> {
+/// Puts the shape that two broadcast to in `out`, if they do.
+pub(crate) fn broadcast(a: &[Dim], b: &[Dim], out: &mut Vec<Dim>) -> Option<()> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     set(out, long.iter().copied());
-    for (dim, other) in out.iter_mut().rev().zip(short.iter().rev()) {
+    widen(out, short)
+}
+
+/// Broadcasts `shape` with one of no more axes.
+fn widen(shape: &mut [Dim], other: &[Dim]) -> Option<()> {
+    require(other.len() <= shape.len())?;
+    for (dim, other) in shape.iter_mut().rev().zip(other.iter().rev()) {
         *dim = dim.broadcast(*other)?;
     }
     Some(())
 }
 
-fn rotate(pairing: Pairing, x: &[Dim], cos: &[Dim], sin: &[Dim]) -> Option<()> {
-    let x = match (pairing, x.split_last()?) {
-        (Pairing::Neighbours, (last, rest)) => last.meet(Dim::fixed(2)).map(|_| rest)?,
-        (Pairing::Halves, (last, _)) => require(last.bound % 2 == 0).map(|()| x)?,
+fn rotate(pairing: Pairing, angles: [&[Dim]; 2], x: &mut [Dim]) -> Option<()> {
+    let last = x.last().copied().filter(|last| last.is_fixed())?;
+    let rank = match pairing {
+        Pairing::Neighbours => require(last.bound == 2).map(|()| x.len() - 1)?,
+        Pairing::Halves => require(last.bound % 2 == 0).map(|()| x.len())?,
     };
-    let fits = |(angles, x): (&Dim, &Dim)| *angles == Dim::ONE || (angles.bound == x.bound);
-    let alike = cos.iter().map(|dim| dim.bound).eq(sin.iter().map(|dim| dim.bound));
-    require(
-        alike
-            && cos.len() <= x.len()
-            && cos.last()?.bound == x.last()?.bound
-            && cos.iter().rev().zip(x.iter().rev()).all(fits),
-    )
+    angles.into_iter().try_for_each(|angles| require(!angles.is_empty()).and(widen(&mut x[..rank], angles)))
 }
 
 /// Turns a last axis of `inputs` into one of `outputs`.

@@ -9,6 +9,7 @@ mod dim;
 mod infer;
 mod op;
 mod rewrite;
+mod signed_zeros;
 mod view;
 mod weights;
 
@@ -19,6 +20,7 @@ pub use attention::{Attention, Heads, Layout};
 pub use call::{Argument, Call};
 pub use constant::Constant;
 pub use dim::{Dim, Extent};
+pub(crate) use infer::broadcast;
 pub use op::{Conv, Linear, Norm, Op, Pad, Pairing, Slice};
 pub use pteron_compute::{Binary, ConvShape, Pool, Unary, Window};
 use pteron_runtime::{DType, MAX_RANK, Origin, Result, element_count, ensure};
@@ -38,6 +40,8 @@ pub struct Value {
     pub constant: Option<Constant>,
     /// The file's value that this one equals, for traces.
     pub origin: Option<Origin>,
+    /// Whether a result of the graph can depend on the sign of its zeros.
+    shows_zero_signs: bool,
     /// How often live nodes and the graph's outputs name it.
     uses: usize,
     producer: Option<usize>,
@@ -67,8 +71,7 @@ impl Value {
         self.uses
     }
 
-    /// Whether the two have the same bounds. The exporter guards that such tensors, where they meet in an
-    /// element-wise operator, have the same shape.
+    /// Whether the two have the same bounds. Their shapes can still differ: a size that drops to 1 is broadcast.
     pub fn has_bounds_of(&self, other: &Self) -> bool {
         self.shape.iter().map(|dim| dim.bound).eq(other.shape.iter().map(|dim| dim.bound))
     }
@@ -84,7 +87,6 @@ pub struct Node {
     pub instruction: usize,
 }
 
-#[derive(Default)]
 pub struct Graph {
     values: Vec<Value>,
     pub(crate) nodes: Vec<Node>,
@@ -94,6 +96,16 @@ pub struct Graph {
     pub(crate) instruction: usize,
     /// Equal constants are one value, so that what is computed from them can be shared.
     constants: HashMap<Vec<u8>, ValueId>,
+    /// The bytes of numbers that were made at load: in constants, and in nodes.
+    made_bytes: [usize; 2],
+    /// The most that those may add up to. A file can name one vector in many nodes, each of which copies it.
+    allowance: usize,
+}
+
+impl Default for Graph {
+    fn default() -> Self {
+        Self::with_allowance(usize::MAX)
+    }
 }
 
 impl Index<ValueId> for Graph {
@@ -105,13 +117,40 @@ impl Index<ValueId> for Graph {
 }
 
 impl Graph {
+    pub(crate) fn with_allowance(allowance: usize) -> Self {
+        let (values, nodes, inputs, outputs, constants) = Default::default();
+        Self { values, nodes, inputs, outputs, instruction: 0, constants, made_bytes: [0; 2], allowance }
+    }
+
+    /// The bytes of the numbers that importers and rules have made, and that the graph still holds.
+    pub(crate) fn made_bytes(&self) -> usize {
+        self.made_bytes[0].saturating_add(self.made_bytes[1])
+    }
+
+    fn ensure_allowance(&self, more: usize) -> Result<()> {
+        let fits = more == 0 || self.made_bytes().saturating_add(more) <= self.allowance;
+        ensure!(fits, Limit, "the layers' parameters take over {} bytes; raise `max_memory`", self.allowance);
+        Ok(())
+    }
+
     /// A value that no node makes yet. Its size in bytes is known to fit `isize`.
     pub(crate) fn value(&mut self, dtype: DType, shape: Vec<Dim>, dynamic: bool) -> Result<ValueId> {
         let bounds: Vec<usize> = shape.iter().map(|dim| dim.bound).chain([dtype.size()]).collect();
         ensure!(shape.len() <= MAX_RANK, Unsupported, "a tensor may have at most {MAX_RANK} axes");
         ensure!(element_count(&bounds).is_some(), Limit, "a tensor of shape {shape:?} is too large");
         let (constant, origin, producer, replacement) = (None, None, None, None);
-        self.values.push(Value { dtype, shape, dynamic, constant, origin, uses: 0, producer, replacement });
+        let (shows_zero_signs, uses) = (true, 0);
+        self.values.push(Value {
+            dtype,
+            shape,
+            dynamic,
+            constant,
+            origin,
+            shows_zero_signs,
+            uses,
+            producer,
+            replacement,
+        });
         Ok(ValueId(self.values.len() - 1))
     }
 
@@ -132,6 +171,8 @@ impl Graph {
         if let Some(&known) = self.constants.get(&key) {
             return Ok(known);
         }
+        self.ensure_allowance(constant.made_bytes())?;
+        self.made_bytes[0] += constant.made_bytes();
         let value = self.value(constant.dtype(), Dim::of_bounds(constant.shape(), false), false)?;
         self.values[value.0].constant = Some(constant);
         self.constants.insert(key, value);
@@ -151,6 +192,8 @@ impl Graph {
         op.infer(&shapes, &mut shape)?;
         let dynamic = shape.iter().any(|dim| !dim.is_fixed())
             || (!matches!(op, Op::Reshape(_)) && inputs.iter().any(|&input| self[input].dynamic));
+        self.ensure_allowance(op.made_bytes())?;
+        self.made_bytes[1] += op.made_bytes();
         let output = self.value(dtype, shape, dynamic)?;
         self.append(op, inputs.into(), vec![output]);
         Ok(output)
@@ -170,6 +213,22 @@ impl Graph {
     /// `value` with the given fixed shape.
     pub fn reshape(&mut self, value: ValueId, shape: &[usize]) -> Result<ValueId> {
         self.add(Op::Reshape(Dim::of_bounds(shape, false)), &[value])
+    }
+
+    /// `value` with axes of size 1 added or dropped: each of `axes` is one of its own, or else a new one.
+    pub fn regroup(
+        &mut self,
+        value: ValueId,
+        axes: impl IntoIterator<Item = Option<usize>>,
+    ) -> Result<ValueId> {
+        let shape = axes.into_iter().map(|axis| axis.map_or(Dim::ONE, |axis| self.size_of(value, axis)));
+        self.add(Op::Reshape(shape.collect()), &[value])
+    }
+
+    /// How a reshape of `value` names the size of one of its axes.
+    pub(crate) fn size_of(&self, value: ValueId, axis: usize) -> Dim {
+        let dim = self[value].shape[axis];
+        if dim.is_fixed() { dim } else { Dim { extent: Extent::Axis(axis), ..dim } }
     }
 
     /// `value` converted to `dtype`.

@@ -12,7 +12,8 @@ pub enum Op {
     Quant(Quant),
 
     Copy,
-    /// An unknown size stands for whatever is left.
+    /// An unknown size stands for whatever is left. That is ambiguous for an empty tensor, so rules name the
+    /// operand's own axes where they can: see [`Graph::regroup`](super::Graph::regroup).
     Reshape(Vec<Dim>),
     /// Axis `j` of the result is axis `self[j]` of the operand.
     Permute(Vec<usize>),
@@ -35,12 +36,12 @@ pub enum Op {
     Norm(Norm),
     /// The function of the first half of the last axis, times its second half.
     Gate(Unary),
-    /// Rotary position embedding, of operands `x`, `cos` and `sin`. The last two have one shape, and broadcast.
+    /// Rotary position embedding, of operands `x`, `cos` and `sin`, which broadcast.
     Rotate(Pairing),
 
     /// `[.., m, k] × [.., k, n]`. The leading axes broadcast.
     MatMul,
-    /// A second operand is a residual, added before the activation. So it is for all layers.
+    /// A second operand is a residual of the result's rank, added before the activation. So it is for all layers.
     Linear(Linear),
     Conv(Conv),
     /// With what to add to the height and width.
@@ -194,6 +195,33 @@ impl Op {
             | Self::Conv(Conv { activation, .. })
             | Self::ConvTranspose(Conv { activation, .. }, _) => Some(activation),
             _ => None,
+        }
+    }
+
+    /// If it is a layer that can take a residual, the function that it applies after that.
+    pub(crate) fn after_residual(&self) -> Option<Option<Unary>> {
+        match self {
+            Self::Linear(Linear { activation, .. })
+            | Self::Conv(Conv { activation, .. })
+            | Self::ConvTranspose(Conv { activation, .. }, _) => Some(*activation),
+            Self::InvertedResidual(layers) => Some(layers.last()?.activation),
+            _ => None,
+        }
+    }
+
+    /// The bytes of the numbers that it holds apart from the file's.
+    pub(super) fn made_bytes(&self) -> usize {
+        match self {
+            Self::Norm(Norm { gamma, beta, .. }) => {
+                [gamma, beta].into_iter().flatten().map(|numbers| size_of_val(&numbers[..])).sum()
+            }
+            Self::Linear(Linear { weights, .. })
+            | Self::Conv(Conv { weights, .. })
+            | Self::ConvTranspose(Conv { weights, .. }, _) => weights.made_bytes(),
+            Self::InvertedResidual(layers) => layers.iter().map(|layer| layer.weights.made_bytes()).sum(),
+            Self::SqueezeExcite(layers) => layers.iter().map(|layer| layer.weights.made_bytes()).sum(),
+            Self::Quant(op) => op.float_op().map_or(0, Self::made_bytes),
+            _ => 0,
         }
     }
 

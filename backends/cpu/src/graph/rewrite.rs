@@ -10,6 +10,7 @@ pub(crate) type Rule<'a> = &'a dyn Fn(&mut Graph, &Node) -> Option<ValueId>;
 impl Graph {
     /// Offers each node to the rules, until one replaces it. Later nodes see the replacement.
     pub(crate) fn rewrite(&mut self, rules: &[Rule]) {
+        self.find_signed_zeros();
         self.values.iter_mut().for_each(|value| value.producer = None);
         for mut node in std::mem::take(&mut self.nodes) {
             node.inputs.iter_mut().for_each(|input| *input = self.current(*input));
@@ -34,6 +35,7 @@ impl Graph {
         // A rule that gave up may have appended nodes, whose uses would stand in the way of other rules.
         while self.nodes.len() > start && self.nodes.last().is_some_and(|last| !self.is_needed(last)) {
             let Some(unused) = self.nodes.pop() else { break };
+            self.made_bytes[1] -= unused.op.made_bytes();
             unused.inputs.iter().for_each(|input| self.values[input.0].uses -= 1);
             unused.outputs.iter().for_each(|output| self.values[output.0].producer = None);
         }
@@ -89,6 +91,7 @@ impl Graph {
                 kept.push(node);
             }
         }
+        self.made_bytes[1] = kept.iter().map(|node| node.op.made_bytes()).sum();
         kept.into_iter().rev().for_each(|node| self.push(node));
     }
 }

@@ -98,6 +98,11 @@ impl Weights {
         self.bias.as_deref()
     }
 
+    pub(super) fn made_bytes(&self) -> usize {
+        let numbers = [self.scale(), self.bias()].into_iter().flatten().map(size_of_val);
+        numbers.chain(self.constants().map(Constant::made_bytes)).sum()
+    }
+
     pub fn parts(&self) -> &[Constant] {
         &self.parts
     }

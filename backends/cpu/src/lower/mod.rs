@@ -5,7 +5,7 @@ mod standalone;
 mod workspace;
 
 use pteron_runtime::plan::{Action, Arg, Operand, Place, Plan, Region, Slot, Step};
-use pteron_runtime::{DimOrder, Options, Result, Scalar, TensorInfo, bail, ensure};
+use pteron_runtime::{DimOrder, Options, PRIM_KERNELS, Result, Scalar, TensorInfo, bail, error};
 
 use self::lifetimes::{Lifetimes, alias_offset};
 pub(crate) use self::standalone::standalone;
@@ -13,6 +13,9 @@ use self::workspace::Workspace;
 use crate::graph::{Argument, Call, Dim, Extent, Graph, Node, Op, ValueId};
 use crate::packed::Packer;
 use crate::routines;
+
+/// A step keeps its node's numbers twice: with its shape rules, and with its kernel.
+const COPIES: usize = 2;
 
 /// A slot's bounds, in the order that its axes lie in memory.
 pub(crate) fn memory_bounds(slot: &Slot) -> Vec<usize> {
@@ -35,6 +38,12 @@ impl<'a> Lowering<'a> {
         Self { packer: Packer::new(options), arena: plan.add_region(Region::Arena(0)) }
     }
 
+    /// An empty graph that can hold as much as the memory limit will let it keep.
+    pub fn graph(&self) -> Graph {
+        let limit = usize::try_from(self.packer.options.limits.max_memory).unwrap_or(usize::MAX);
+        Graph::with_allowance(limit.saturating_sub(self.packer.used()) / (2 * COPIES))
+    }
+
     /// The steps that compute the slots `outputs` from the slots `inputs`. Outputs are stored in order.
     pub fn lower(
         &self,
@@ -44,6 +53,7 @@ impl<'a> Lowering<'a> {
         outputs: &[usize],
     ) -> Result<Vec<Step>> {
         self.packer.keep_room_for(graph.value_count())?;
+        self.packer.charge(graph.made_bytes().saturating_mul(COPIES))?;
         let lifetimes = Lifetimes::new(&mut graph, plan, inputs, outputs)?;
         let nodes = std::mem::take(&mut graph.nodes);
         let mut emitter = Emitter {
@@ -196,17 +206,32 @@ impl Emitter<'_> {
             (place.offset, place.len) = (place.offset + offset * value.dtype.size(), value.max_bytes());
             return self.place(node.outputs[0], place).map(drop);
         }
-        ensure!(matches!(node.op, Op::Reshape(_)), "only a static tensor can be gathered from");
+        let Op::Reshape(wanted) = &node.op else { bail!("only a static tensor can be gathered from") };
         let view = self.place(node.outputs[0], place)?;
-        let size = |dim: &Dim| match dim.extent {
-            Extent::Scalar(scalar) => scalar,
-            Extent::Fixed => self.plan.add_scalar(Some(Scalar::Int(dim.bound as i64))),
-            Extent::Unknown => self.plan.add_scalar(Some(Scalar::Int(-1))),
+        let size = |(wanted, found): (&Dim, &Dim)| match wanted.extent {
+            _ if found.is_fixed() => Ok(self.number(found.bound as i64)),
+            Extent::Scalar(scalar) => Ok(scalar),
+            Extent::Axis(axis) => self.measure(base, axis),
+            _ => Ok(self.number(-1)),
         };
-        let sizes = value.shape.iter().map(size).collect();
+        let sizes = wanted.iter().zip(&value.shape).map(size).collect::<Result<_>>()?;
         let operands = [Operand::Tensor(base), self.plan.add_int_list(sizes), Operand::Tensor(view)];
         self.emit(Action::View, operands.map(Arg::read).into());
         Ok(())
+    }
+
+    fn number(&mut self, number: i64) -> usize {
+        self.plan.add_scalar(Some(Scalar::Int(number)))
+    }
+
+    /// A scalar that gets the size of an axis of a slot.
+    fn measure(&mut self, slot: usize, axis: usize) -> Result<usize> {
+        let kernel = PRIM_KERNELS.iter().find(|kernel| kernel.name() == "aten::sym_size.int");
+        let (kernel, axis, size) =
+            (kernel.ok_or_else(|| error!("sizes cannot be read"))?, self.number(axis as i64), self.number(0));
+        let reads = [Operand::Tensor(slot), Operand::Scalar(axis)].map(Arg::read);
+        self.emit(Action::Kernel(*kernel), [&reads[..], &[Arg::write(Operand::Scalar(size))]].concat());
+        Ok(size)
     }
 
     fn call(&mut self, call: Call, inputs: &[usize], outputs: &[usize]) {

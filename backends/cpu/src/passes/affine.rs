@@ -18,6 +18,13 @@ pub(super) fn fold(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     if layer.inputs.len() > 1 || !numbers.iter().all(|number| number.is_finite()) {
         return None;
     }
+    // A sum that cancels is a positive zero, whatever the sign of a factor that has gone into its terms.
+    let is_sum = !matches!(&layer.op, Op::Norm(norm) if norm.beta.is_none());
+    let turns_zeros =
+        matches!(function, Binary::Mul | Binary::Div) && numbers.iter().any(|&factor| factor <= 0.0);
+    if is_sum && turns_zeros && graph.shows_zero_signs(node.outputs[0]) {
+        return None;
+    }
     match (&mut layer.op, function) {
         (Op::Norm(norm), Binary::Add | Binary::Sub) => {
             norm.beta.iter().flatten().zip(&mut numbers).for_each(|(beta, term)| *term += beta);
@@ -36,12 +43,11 @@ pub(super) fn fold(graph: &mut Graph, node: &Node) -> Option<ValueId> {
 
 /// A number for each index of the last axis of `x`, if `constant` varies along no other.
 fn per_channel(graph: &Graph, x: ValueId, constant: ValueId) -> Option<Vec<f32>> {
-    let (channels, operand) = (*graph[x].shape.last()?, graph[constant].constant.as_ref()?);
+    let channels = graph[x].shape.last().copied().filter(|channels| channels.is_fixed())?;
+    let operand = graph[constant].constant.as_ref()?;
     match graph.number(constant) {
         // A norm's rows can be of any length, whatever the file's size.
-        Some(number) => {
-            (channels.is_fixed() && channels.bound <= 1 << 20).then(|| vec![number; channels.bound])
-        }
+        Some(number) => (channels.bound <= 1 << 18).then(|| vec![number; channels.bound]),
         None if operand.shape().last() == Some(&channels.bound)
             && graph[constant].count() == channels.bound =>
         {
@@ -54,11 +60,11 @@ fn per_channel(graph: &Graph, x: ValueId, constant: ValueId) -> Option<Vec<f32>>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::graph::Norm;
+    use crate::graph::{Norm, Unary};
     use crate::testing::{Builder, after};
 
     fn scale_and_shift(b: &mut Builder, x: ValueId, shape: &[usize]) -> ValueId {
-        [Binary::Sub, Binary::Mul, Binary::Add, Binary::Mul].into_iter().fold(x, |x, function| {
+        [Binary::Mul, Binary::Sub, Binary::Mul, Binary::Add].into_iter().fold(x, |x, function| {
             let constant = b.constant(shape);
             b.binary(function, x, constant)
         })
@@ -84,6 +90,21 @@ mod tests {
             scale_and_shift(b, y, &[5])
         });
         assert_eq!(names, ["layer_norm", "reshape"]);
+    }
+
+    #[test]
+    fn a_negative_factor_is_folded_only_if_the_sign_of_a_zero_cannot_show() {
+        for (factor, last, count) in
+            [(-2.0, Unary::Reciprocal, 3), (2.0, Unary::Tanh, 2), (-2.0, Unary::Sigmoid, 2)]
+        {
+            let names = after(&[&fold], |b| {
+                let x = b.input(&[5, 3]);
+                let y = b.linear(x, 5);
+                let y = b.with(Binary::Mul, y, factor);
+                b.unary(last, y)
+            });
+            assert_eq!(names.len(), count, "{names:?}");
+        }
     }
 
     #[test]

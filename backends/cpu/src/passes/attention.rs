@@ -2,7 +2,7 @@
 
 use pteron_runtime::DType;
 
-use crate::graph::{Argument, Attention, Binary, Call, Dim, Graph, Layout, Node, Op, ValueId};
+use crate::graph::{Attention, Binary, Call, Dim, Graph, Layout, Node, Op, ValueId};
 
 pub(super) fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let (Op::MatMul, &[weights, v]) = (&node.op, &node.inputs[..]) else { return None };
@@ -19,19 +19,33 @@ pub(super) fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let matrices =
         |value: &ValueId| graph[*value].shape.iter().rev().skip(2).map(|dim| dim.bound).product::<usize>();
     let count = matrices(&product);
-    if !(scale.is_normal() && scale > 0.0)
-        || operands.iter().chain(&node.outputs).any(|v| matrices(v) != count)
-    {
+    if operands.iter().chain(&node.outputs).any(|v| matrices(v) != count) {
         return None;
     }
-    let heads = match graph[if mask.is_some() { masked } else { operands[0] }].shape[..] {
-        [heads, _, _] | [_, heads, _, _] if heads.is_fixed() => heads.bound,
-        [_, _] => 1,
-        _ if mask.is_none() => 1,
+    let (heads, is_stack) = match graph[if mask.is_some() { masked } else { operands[0] }].shape[..] {
+        [heads, _, _] | [_, heads, _, _] if heads.is_fixed() => (heads.bound, false),
+        [_, _, _] => (1, true),
+        [_, _] => (1, false),
+        _ if mask.is_none() => (1, false),
         _ => return None,
     };
+    for (index, factor) in [(1, Some(&mut scale)), (2, None)] {
+        if let Some(x) = unexpanded(graph, operands[index], heads, index + 1) {
+            operands[index] = peel(graph, x, factor);
+        }
+    }
+    if !(scale.is_normal() && scale > 0.0) {
+        return None;
+    }
+    let mask_replaces = matches!(mask, Some(Mask::Filled { .. }));
     if let Some(mask) = mask {
-        operands.push(mask.build(graph)?);
+        let mask = mask.build(graph)?;
+        let is_stacked = is_stack && graph[mask].rank() == 3;
+        operands.push(if is_stacked {
+            graph.regroup(mask, [Some(0), None, Some(1), Some(2)]).ok()?
+        } else {
+            mask
+        });
     }
     let layouts = [0, 1, 2].map(|index| match graph.made_by(operands[index]) {
         // The kernel needs each query dense.
@@ -44,15 +58,35 @@ pub(super) fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         }
         _ => Layout::Dense,
     });
-    let output_axes = (layouts[0] != Layout::Dense).then_some([0, 1, 2]);
-    let op = Attention { heads, scale, zero_masked_rows, layouts, output_axes };
+    let output_axes = (layouts[0] != Layout::Dense || graph[operands[0]].rank() == 2).then_some([0, 1, 2]);
+    let op = Attention { heads, scale, zero_masked_rows, mask_replaces, layouts, output_axes };
     let result = graph.add(Op::Attention(Box::new(op)), &operands).ok()?;
     let wanted = &graph[node.outputs[0]];
     if graph[result].has_bounds_of(wanted) {
-        Some(result)
-    } else {
-        graph.add(Op::Reshape(wanted.shape.clone()), &[result]).ok()
+        return Some(result);
     }
+    let (mut shape, rank) = (wanted.shape.clone(), graph[result].rank());
+    if let ([stack, _, _], 1) = (&mut shape[..], heads)
+        && graph[result].shape[0].bound == stack.bound
+    {
+        *stack = graph.size_of(result, 0);
+    }
+    *shape.last_chunk_mut()? = [rank - 2, rank - 1].map(|axis| graph.size_of(result, axis));
+    graph.add(Op::Reshape(shape), &[result]).ok()
+}
+
+/// The operand of the expansion that makes `value`, if it has the same bounds, and so is repeated only along an axis
+/// that has dropped to 1.
+fn same_but_expanded(graph: &Graph, value: ValueId) -> Option<ValueId> {
+    let (_, &[x]) = call_of(graph, value, "expand_copy.out")? else { return None };
+    graph[x].has_bounds_of(&graph[value]).then_some(x)
+}
+
+/// Keys or values before their expansion, if attention would broadcast them alike. `depth` is the axis of an element.
+fn unexpanded(graph: &Graph, value: ValueId, heads: usize, depth: usize) -> Option<ValueId> {
+    let x = same_but_expanded(graph, value).filter(|&x| graph[x].rank() == 4)?;
+    let (from, to) = (&graph[x].shape, &graph[value].shape);
+    (from[1] == Dim::fixed(heads) && from[depth].stays_under(to[depth])).then_some(x)
 }
 
 /// Whether a reshape between the two keeps the last two axes in every run.
@@ -62,12 +96,13 @@ fn same_matrices(graph: &Graph, a: ValueId, b: ValueId) -> bool {
     else {
         return false;
     };
-    let count = |stack: &[Dim]| {
-        stack.iter().map(|dim| dim.is_fixed().then_some(dim.bound)).product::<Option<usize>>()
-    };
+    // An axis of at most 1 counts as fixed: without it there are no elements to regroup.
+    let size = |dim: &Dim| (dim.is_fixed() || dim.bound == 1).then_some(dim.bound);
+    let count = |stack: &[Dim]| stack.iter().map(size).product::<Option<usize>>();
+    let same = |axis: usize| a[axis].is(b[axis]) || [a[axis].bound, b[axis].bound] == [1; 2];
     // The elements are as many, so any two of these imply the third.
     let same_count = count(a_stack).is_some() && count(a_stack) == count(b_stack);
-    [same_count, a[0].is(b[0]), a[1].is(b[1])].into_iter().filter(|&same| same).count() >= 2
+    [same_count, same(0), same(1)].into_iter().filter(|&same| same).count() >= 2
 }
 
 /// Goes back through reshapes that only regroup matrices, and through factors if there is a `scale` for them.
@@ -103,7 +138,11 @@ fn call_of<'a>(graph: &'a Graph, value: ValueId, name: &str) -> Option<(&'a Call
 /// something else needs too are left alone, since they would be computed twice.
 fn logits_of(graph: &Graph, weights: ValueId) -> Option<(ValueId, bool)> {
     let mut value = weights;
-    while let (Op::Reshape(_), &[x]) = graph.made_only_for(value)? {
+    // The weights have their sizes from the queries and keys, which the same sizes have expanded already.
+    while let Some(x) = match graph.made_only_for(value)? {
+        (Op::Reshape(_), &[x]) => Some(x),
+        _ => same_but_expanded(graph, value),
+    } {
         value = x;
     }
     let (probabilities, guard) = match call_of(graph, value, "where.self_out") {
@@ -122,8 +161,13 @@ fn logits_of(graph: &Graph, weights: ValueId) -> Option<(ValueId, bool)> {
 }
 
 fn is_zero(graph: &Graph, value: ValueId) -> bool {
+    filling(graph, value) == Some(0.0)
+}
+
+/// The number that all of `value` is.
+fn filling(graph: &Graph, value: ValueId) -> Option<f32> {
     let filled = call_of(graph, value, "full_like.out").and_then(|(call, _)| call.number(1));
-    filled == Some(0.0) || graph[value].constant.as_ref().and_then(|constant| constant.uniform()) == Some(0.0)
+    filled.map(|number| number as f32).or_else(|| graph[value].constant.as_ref()?.uniform())
 }
 
 /// `x`, if `value` is `!any(!(x == -inf))` over each row.
@@ -139,8 +183,14 @@ enum Mask {
     Added(ValueId),
     /// A bias for relative positions and a mask. Layers usually share their sum.
     TwoAdded([ValueId; 2]),
-    /// A `where` and its operands, with the position of the scores among them.
-    Filled(Call, [ValueId; 3], usize),
+    /// A `where` or a `masked_fill`. On `numbers`, with the condition at `position` among them, it gives zero for
+    /// each score that it keeps, and the fill for the others.
+    Filled {
+        call: Call,
+        condition: ValueId,
+        numbers: Vec<f32>,
+        position: usize,
+    },
 }
 
 /// The scores and the mask that `value` combines.
@@ -160,13 +210,26 @@ fn unmask(graph: &Graph, value: ValueId) -> Option<(ValueId, Mask)> {
         (Op::Binary(Binary::Add, None), &[a, b]) => [(a, b), (b, a)]
             .into_iter()
             .find_map(|(sum, mask)| added(sum).map(|(scores, bias)| (scores, Mask::TwoAdded([bias, mask])))),
-        // Adding a number this large leaves nothing of a score, so it is the same as putting it in its place.
         (Op::Call(call), &[condition, a, b]) if call.name() == "where.self_out" => {
-            let hides =
-                |fill| graph.number(fill).is_some_and(|fill| fill <= -1e30) && graph[fill].rank() == 0;
-            let (scores, _, position) =
-                [(a, b, 1), (b, a, 2)].into_iter().find(|&(x, fill, _)| is_scores(x) && hides(fill))?;
-            Some((scores, Mask::Filled(call.clone(), [condition, a, b], position)))
+            // A fill with a shape of its own could broadcast dynamic scores.
+            let fill_for = |scores: ValueId, fill: ValueId| {
+                let is_like = call_of(graph, fill, "full_like.out").is_some_and(|(_, like)| like == [scores]);
+                let fits =
+                    is_like || !graph[fill].dynamic && (graph[fill].count() == 1 || !graph[scores].dynamic);
+                let is_usable = fits && graph[fill].dtype == DType::F32 && is_scores(scores);
+                filling(graph, fill).filter(|&fill| fill != 0.0 && is_usable)
+            };
+            let (scores, numbers) = match fill_for(a, b) {
+                Some(fill) => (a, vec![0.0, fill]),
+                None => (b, vec![fill_for(b, a)?, 0.0]),
+            };
+            Some((scores, Mask::Filled { call: call.clone(), condition, numbers, position: 0 }))
+        }
+        (Op::Call(call), &[scores, condition]) if call.name() == "masked_fill.Scalar_out" => {
+            let hides = call.number(2)? as f32 != 0.0 && is_scores(scores);
+            hides.then(|| {
+                (scores, Mask::Filled { call: call.clone(), condition, numbers: vec![0.0], position: 1 })
+            })
         }
         _ => None,
     }
@@ -174,17 +237,19 @@ fn unmask(graph: &Graph, value: ValueId) -> Option<(ValueId, Mask)> {
 
 impl Mask {
     fn build(self, graph: &mut Graph) -> Option<ValueId> {
-        let (call, mut operands, position) = match self {
-            Self::Added(mask) => return Some(mask),
-            Self::TwoAdded(terms) => return graph.add(Op::Binary(Binary::Add, None), &terms).ok(),
-            Self::Filled(call, operands, position) => (call, operands, position),
-        };
-        operands[position] = graph.scalar(0.0).ok()?;
-        let (shape, dynamic): (Vec<Dim>, _) = (graph[operands[0]].shape.clone(), graph[operands[0]].dynamic);
-        let mask = graph.value(DType::F32, shape, dynamic).ok()?;
-        matches!(call.args.last()?, Argument::Output(0))
-            .then(|| graph.append(Op::Call(call), operands.into(), vec![mask]))?;
-        Some(mask)
+        match self {
+            Self::Added(mask) => Some(mask),
+            Self::TwoAdded(terms) => graph.add(Op::Binary(Binary::Add, None), &terms).ok(),
+            Self::Filled { call, condition, numbers, position } => {
+                let numbers = numbers.into_iter().map(|number| graph.scalar(number).ok());
+                let mut operands = numbers.collect::<Option<Vec<_>>>()?;
+                operands.insert(position, condition);
+                let mask =
+                    graph.value(DType::F32, graph[condition].shape.clone(), graph[condition].dynamic).ok()?;
+                graph.append(Op::Call(call), operands, vec![mask]);
+                Some(mask)
+            }
+        }
     }
 }
 

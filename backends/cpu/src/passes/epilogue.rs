@@ -19,8 +19,7 @@ pub(super) fn fuse(graph: &mut Graph, node: &Node) -> Option<ValueId> {
                     (layer.inputs.len() == 1 && layer.op.bare_weights_mut().is_some())
                         .then_some((layer, residual))
                 })?;
-            let residual = layer.align(graph, residual)?;
-            layer.inputs.push(residual);
+            layer.add_residual(graph, residual)?;
             *layer.op.activation_mut()? = then;
             layer.append(graph)
         }

@@ -23,12 +23,24 @@ impl Layer {
         Some(Self { op: op.clone(), inputs: inputs.into(), result, reshape: reshape.cloned() })
     }
 
-    /// `value`, which has the shape that the user sees, in the shape of the node's own result.
-    pub fn align(&self, graph: &mut Graph, value: ValueId) -> Option<ValueId> {
-        match self.reshape {
-            Some(_) => graph.add(Op::Reshape(graph[self.result].shape.clone()), &[value]).ok(),
-            None => Some(value),
+    /// Adds `residual`, which has the bounds that the user sees, to the node's result.
+    pub fn add_residual(&mut self, graph: &mut Graph, mut residual: ValueId) -> Option<()> {
+        let is_static = !graph[self.result].dynamic && !graph[residual].dynamic;
+        match (self.reshape.take(), &self.op) {
+            (None, _) => {}
+            (Some(shape), _) if is_static => {
+                residual = graph.reshape(residual, &graph[self.result].bounds()).ok()?;
+                self.reshape = Some(shape);
+            }
+            // The two broadcast along the axes that the user sees, so the layer must have those.
+            (Some(mut shape), Op::Linear(layer)) => {
+                *shape.last_mut()? = Dim::fixed(layer.weights.shape()[1]);
+                self.inputs[0] = graph.add(Op::Reshape(shape), &self.inputs).ok()?;
+            }
+            _ => return None,
         }
+        self.inputs.push(residual);
+        Some(())
     }
 
     /// Appends the changed node.

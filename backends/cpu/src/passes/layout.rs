@@ -59,7 +59,7 @@ fn unpermute(graph: &mut Graph, mut value: ValueId, axes: &[usize], largest: usi
         return None;
     }
     if missing > 0 {
-        value = graph.add(Op::Reshape(shape), &[value]).ok()?;
+        value = graph.regroup(value, (0..axes.len()).map(|axis| axis.checked_sub(missing))).ok()?;
     }
     graph.permute(value, &back).ok()
 }

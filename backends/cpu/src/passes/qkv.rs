@@ -14,12 +14,12 @@ pub(super) fn merge(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let Op::Attention(op) = &node.op else { return None };
     let projection = |index: usize| {
         let Layout::Permuted { axes: [_, 2, _, _], first_head: 0 } = op.layouts[index] else { return None };
-        let (Op::Reshape(_), &[rows]) = graph.made_only_for(node.inputs[index])? else { return None };
+        let (Op::Reshape(shape), &[rows]) = graph.made_only_for(node.inputs[index])? else { return None };
         let (Op::Linear(Linear { weights, activation: None }), &[input]) = graph.made_only_for(rows)? else {
             return None;
         };
-        let shape = &graph[node.inputs[index]].shape[..];
-        let is_split = shape[2..] == [op.heads, weights.outputs() / op.heads].map(Dim::fixed);
+        let is_split =
+            graph[node.inputs[index]].shape[2..] == [op.heads, weights.outputs() / op.heads].map(Dim::fixed);
         (is_split && weights.outputs().is_multiple_of(op.heads)).then_some(Projection {
             index,
             input,
@@ -38,7 +38,7 @@ pub(super) fn merge(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let (input, mut shape) = (values.input, values.shape.to_vec());
     let merged: Vec<usize> = parts.iter().map(|part| part.index).collect();
 
-    shape[2] = Dim::fixed(merged.len() * op.heads);
+    (shape[2], shape[3]) = (Dim::fixed(merged.len() * op.heads), graph[node.inputs[2]].shape[3]);
     let rows = graph.add(Op::Linear(Linear { weights, activation: None }), &[input]).ok()?;
     let all = graph.add(Op::Reshape(shape), &[rows]).ok()?;
     let (mut op, mut operands) = (op.clone(), node.inputs.clone());

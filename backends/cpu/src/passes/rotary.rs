@@ -53,7 +53,7 @@ fn squeezed_or_unsqueezed(graph: &Graph, value: ValueId) -> Option<ValueId> {
 /// The value of whose last axis `value` is the first or the second half.
 fn part_of(graph: &Graph, value: ValueId, half: usize) -> Option<ValueId> {
     let (Op::Slice(slice), &[x]) = graph.made_by(value)? else { return None };
-    let size = graph[x].shape.last()?.bound;
+    let size = graph[x].shape.last().filter(|size| size.is_fixed())?.bound;
     let is_half = slice.step == 1 && size % 2 == 0 && slice.resolve(size) == (half * size / 2, size / 2);
     (slice.axis + 1 == graph[x].rank() && is_half).then_some(x)
 }

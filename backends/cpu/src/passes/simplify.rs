@@ -1,6 +1,6 @@
 //! Removes operations that change nothing, and merges those that follow their own kind.
 
-use crate::graph::{Binary, Dim, Graph, Node, Op, Unary, ValueId, View};
+use crate::graph::{Binary, Dim, Extent, Graph, Node, Op, Unary, ValueId, View};
 
 pub(super) fn simplify(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let x = *node.inputs.first()?;
@@ -9,7 +9,9 @@ pub(super) fn simplify(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         (Op::Concat(_), _) if node.inputs.len() == 1 => Some(x),
         (Op::Pad(pad), _) if pad.sizes.iter().all(|&sizes| sizes == [0; 2]) => Some(x),
         (Op::Slice(slice), _) => {
-            let bound = graph[x].shape[slice.axis].bound;
+            // Only the number of elements is sure to bound an axis that varies.
+            let dim = graph[x].shape[slice.axis];
+            let bound = if dim.is_fixed() { dim.bound } else { graph[x].count().max(dim.bound) };
             (slice.start == 0 && slice.step == 1 && slice.end >= bound as i64).then_some(x)
         }
         (Op::Permute(axes), Some((Op::Permute(_), _))) => graph.permute(x, axes).ok(),
@@ -22,45 +24,53 @@ pub(super) fn simplify(graph: &mut Graph, node: &Node) -> Option<ValueId> {
             let limit = |bound: f32| bound.max(min).min(max);
             graph.add(Op::Unary(Unary::Clamp { min: limit(low), max: limit(high) }), &[y]).ok()
         }
-        (&Op::Binary(function, None), _) => binary(graph, function, x, node.inputs[1]),
+        (&Op::Binary(function, None), _) => binary(graph, function, [x, node.inputs[1]], node.outputs[0]),
         _ => None,
     }
 }
 
-/// Whether a permutation moves only axes of size 1, and so no element.
+/// Whether a permutation moves only axes of at most 1, and so no element.
 pub(super) fn moves_nothing(shape: &[Dim], axes: &[usize]) -> bool {
-    axes.iter().filter(|&&axis| shape[axis] != Dim::ONE).is_sorted()
+    axes.iter().filter(|&&axis| shape[axis].bound != 1).is_sorted()
 }
 
 fn reshape(graph: &mut Graph, x: ValueId, shape: &[Dim]) -> Option<ValueId> {
-    let mut source = x;
+    let (mut source, mut shape) = (x, shape.to_vec());
     while let Some((op, &[inner])) = graph.made_by(source) {
-        match op {
-            Op::Reshape(_) => source = inner,
-            Op::Permute(axes) if moves_nothing(&graph[inner].shape, axes) => source = inner,
+        let size_of: &dyn Fn(usize) -> Dim = match op {
+            Op::Reshape(sizes) => &|axis| sizes[axis],
+            Op::Permute(axes) if moves_nothing(&graph[inner].shape, axes) => {
+                &|axis| graph.size_of(inner, axes[axis])
+            }
             _ => break,
+        };
+        for dim in &mut shape {
+            *dim = if let Extent::Axis(axis) = dim.extent { size_of(axis) } else { *dim };
         }
+        source = inner;
     }
     // The elements are as many, so one size that is not known to be the same is the same too.
-    let doubtful = shape.iter().zip(&graph[source].shape).filter(|(new, old)| !new.is(**old));
+    let pairs = shape.iter().zip(&graph[source].shape).enumerate();
+    let doubtful = pairs.filter(|(axis, (new, old))| !new.is(**old) && new.extent != Extent::Axis(*axis));
     if shape.len() == graph[source].rank() && doubtful.count() <= 1 {
         return Some(source);
     }
-    (source != x).then(|| graph.add(Op::Reshape(shape.into()), &[source]).ok())?
+    (source != x).then(|| graph.add(Op::Reshape(shape), &[source]).ok())?
 }
 
-fn binary(graph: &mut Graph, function: Binary, a: ValueId, b: ValueId) -> Option<ValueId> {
-    let is =
-        |value: ValueId, number| graph[value].constant.as_ref().and_then(|c| c.uniform()) == Some(number);
-    // A result that broadcasting made larger than the operand is not accepted in its place.
-    match function {
-        Binary::Add | Binary::Sub if is(b, 0.0) => return Some(a),
-        Binary::Mul | Binary::Div if is(b, 1.0) => return Some(a),
-        Binary::Add if is(a, 0.0) => return Some(b),
-        Binary::Mul if is(a, 1.0) => return Some(b),
+fn binary(graph: &mut Graph, function: Binary, [a, b]: [ValueId; 2], result: ValueId) -> Option<ValueId> {
+    let uniform = |value: ValueId| graph[value].constant.as_ref().and_then(|constant| constant.uniform());
+    // Adding a positive zero makes a negative one positive.
+    let is_nothing = |term: f32| term == 0.0 && (term.is_sign_negative() || !graph.shows_zero_signs(result));
+    let same = match function {
+        Binary::Add if uniform(b).is_some_and(is_nothing) => Some(a),
+        Binary::Add if uniform(a).is_some_and(is_nothing) => Some(b),
+        Binary::Sub if uniform(b).is_some_and(|term| is_nothing(-term)) => Some(a),
+        Binary::Mul | Binary::Div if uniform(b) == Some(1.0) => Some(a),
+        Binary::Mul if uniform(a) == Some(1.0) => Some(b),
         Binary::Mul if a == b => return graph.add(Op::Unary(Unary::Square), &[a]).ok(),
-        _ => {}
-    }
+        _ => None,
+    };
     let unexpanded = [a, b].map(|value| match graph.made_by(value) {
         Some((Op::Gather(view), &[x]))
             if View::dense(&graph[x].bounds()).expand(&view.shape).as_ref() == Some(view) =>
@@ -69,7 +79,12 @@ fn binary(graph: &mut Graph, function: Binary, a: ValueId, b: ValueId) -> Option
         }
         _ => value,
     });
-    (unexpanded != [a, b]).then(|| graph.add(Op::Binary(function, None), &unexpanded).ok())?
+    let value = same.or_else(|| {
+        (unexpanded != [a, b]).then(|| graph.add(Op::Binary(function, None), &unexpanded).ok())?
+    })?;
+    // A static operand that is gone no longer broadcasts a size that drops to 1.
+    let mut sizes = graph[result].shape.iter().zip(&graph[value].shape);
+    sizes.all(|(old, new)| new.is_fixed() || !old.is_fixed()).then_some(value)
 }
 
 #[cfg(test)]
@@ -99,6 +114,18 @@ mod tests {
             b.unary(Unary::Clamp { min: 0.3, max: 0.6 }, y)
         });
         assert_eq!(names, ["clamp"]);
+    }
+
+    #[test]
+    fn adding_zero_stays_where_clearing_a_negative_zero_shows() {
+        for (zero, last, count) in [(0.0, Unary::Tanh, 2), (-0.0, Unary::Tanh, 1), (0.0, Unary::Exp, 1)] {
+            let names = after(&[&simplify], |b| {
+                let x = b.input(&[3]);
+                let y = b.with(Binary::Add, x, zero);
+                b.unary(last, y)
+            });
+            assert_eq!(names.len(), count, "{names:?}");
+        }
     }
 
     #[test]

@@ -27,7 +27,18 @@ fn kernel(isa: Isa, op: &Op, precision: Precision) -> Option<(Conv, &Weights)> {
 /// Whether it is a layer that can compute from bytes to bytes.
 pub(super) fn takes_bytes(op: &Op) -> bool {
     kernel(Isa::portable(), op, Precision::PerImage)
-        .is_some_and(|(_, weights)| !weights.coding().is_dynamic())
+        .is_some_and(|(_, weights)| !weights.coding().is_dynamic() && sums_fit(weights))
+}
+
+/// Whether no input can take a sum of products with these bytes past 32 bits. If one can, the layer is computed in
+/// floats. Only a filter of over 65,793 weights for each output has to be read to tell.
+pub fn sums_fit(weights: &Weights) -> bool {
+    const MOST: u64 = i32::MAX as u64 / 255;
+    let depth = weights.shape().iter().product::<usize>() / weights.outputs();
+    let total = |row: &[u8]| row.iter().map(|&byte| u64::from((byte as i8).unsigned_abs())).sum::<u64>();
+    let fits =
+        |part: &Constant| part.dense().is_ok_and(|rows| rows.chunks(depth).all(|row| total(row) <= MOST));
+    depth as u64 <= MOST / 128 || weights.parts().iter().all(fits)
 }
 
 /// The batch, height and width of a layer's operand. A linear layer's rows are a column of pixels.

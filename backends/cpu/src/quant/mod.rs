@@ -15,6 +15,7 @@ mod siblings;
 
 pub(crate) use claim::{Stored, claim};
 pub(crate) use layers::dynamic_linear;
+pub use layers::sums_fit;
 pub(crate) use passes::{bind, fuse, read_planes, tighten};
 pub use pteron_quant::{Affine, Clamped};
 use pteron_runtime::DType;

@@ -1,13 +1,13 @@
 //! Runs quantised operations on the kernels of `pteron-quant`.
 
-use pteron_compute::{Isa, Window, copy_strided};
+use pteron_compute::{Isa, Window};
 use pteron_quant::{self as quant, Arithmetic, Precision, Sign};
 use pteron_runtime::{Result, Shape, Tensor};
 
 use super::{Affine, Clamped, Quant, layers};
 use crate::graph::{Binary, Op, Pool, Value};
 use crate::packed::Packer;
-use crate::routines::Body;
+use crate::routines::{Body, broadcast_to};
 
 pub(crate) fn prepare(op: &Quant, operands: &[&Value], packer: &Packer) -> Result<Body> {
     let isa = packer.isa;
@@ -92,13 +92,7 @@ fn arithmetic(isa: Isa, function: Binary, from: [Affine; 2], to: Clamped) -> Bod
         let (shape, out) = (Shape::new(out.shape())?, out.bytes_mut());
         let (tensors, mut copies) = ([operands.args.tensor(0)?, operands.args.tensor(1)?], [None, None]);
         for (tensor, copy) in tensors.iter().zip(&mut copies).filter(|(tensor, _)| !repeats(tensor, &shape)) {
-            let (mut strides, own) = (shape, tensor.strides());
-            strides.fill(0);
-            for (stride, axis) in strides.iter_mut().rev().zip((0..tensor.rank()).rev()) {
-                *stride = if tensor.shape()[axis] == 1 { 0 } else { own[axis] };
-            }
-            let copy = copy.insert(cx.scratch::<u8>(out.len())?);
-            copy_strided(isa, 1, tensor.bytes(), &shape, &strides, copy, cx.threads());
+            *copy = Some(broadcast_to::<u8>(isa, cx, tensor, &shape)?);
         }
         let [a, b] =
             [0, 1].map(|index| (copies[index].as_deref().unwrap_or(tensors[index].bytes()), from[index]));

@@ -8,7 +8,7 @@ use pteron_runtime::{DimOrder, Kernel, Result, Scalar, bail, ensure, error};
 use super::flow::{StepFlow, read_slots, written_slots};
 use crate::aten;
 use crate::delegate::subgraph_of;
-use crate::graph::{Argument, Call, Constant, Dim, Extent, Graph, Op, ValueId, inverse};
+use crate::graph::{Argument, Call, Constant, Dim, Extent, Graph, Op, ValueId, broadcast, inverse};
 use crate::lower::memory_bounds;
 
 pub(super) struct Importer<'a> {
@@ -24,9 +24,9 @@ pub(super) struct Importer<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(plan: &'a Plan, variable: &'a [bool]) -> Self {
+    pub fn new(plan: &'a Plan, variable: &'a [bool], graph: Graph) -> Self {
         let (inputs, live_in, defined) = Default::default();
-        Self { plan, variable, graph: Graph::default(), inputs, live_in, defined }
+        Self { plan, variable, graph, inputs, live_in, defined }
     }
 
     /// Adds a step. Without `flow` it reads only from outside, and its results are definitions 0, 1 and so on.
@@ -42,7 +42,7 @@ impl<'a> Importer<'a> {
                 Some(view) => vec![view],
                 None => self.call(*kernel, &step.args, &reads, &slots)?,
             },
-            Action::View => vec![self.view(&step.args, reads[0], slots[0])?],
+            Action::View => vec![self.view(self.sizes(&step.args, slots[0])?, reads[0], slots[0])?],
             Action::Delegate(index) => self.payload(*index, &step.args, &reads, &slots)?,
             _ => bail!("the step is not the engine's"),
         };
@@ -112,13 +112,12 @@ impl<'a> Importer<'a> {
         }
     }
 
-    /// `base` under the sizes in `args[1]`, some of which may be known only when the method runs.
-    fn view(&mut self, args: &[Arg], base: (usize, ValueId), view: usize) -> Result<ValueId> {
-        let (base, slot) = (self.in_logical_order(base)?, &self.plan.slots[view]);
+    /// The sizes in `args[1]` of a view's or an expansion's result. Some may be known only when the method runs.
+    fn sizes(&self, args: &[Arg], result: usize) -> Result<Vec<Dim>> {
         let Some(&Operand::Ints(list)) = args.get(1).map(|arg| &arg.operand) else {
             bail!("a view has no sizes")
         };
-        let sizes = &self.plan.int_lists[list];
+        let (sizes, slot) = (&self.plan.int_lists[list], &self.plan.slots[result]);
         ensure!(sizes.len() == slot.bounds().len(), "a view has the wrong number of sizes");
         let dim = |(&scalar, &bound): (&usize, &usize)| match self.whole_number(scalar) {
             None => Ok(Dim { bound, extent: Extent::Scalar(scalar) }),
@@ -126,7 +125,11 @@ impl<'a> Importer<'a> {
             Some(size) if size == -1 || usize::try_from(size) == Ok(bound) => Ok(Dim::fixed(bound)),
             Some(size) => bail!("a view has size {size}, where {bound} is planned"),
         };
-        let shape = sizes.iter().zip(slot.bounds()).map(dim).collect::<Result<Vec<_>>>()?;
+        sizes.iter().zip(slot.bounds()).map(dim).collect()
+    }
+
+    fn view(&mut self, shape: Vec<Dim>, base: (usize, ValueId), view: usize) -> Result<ValueId> {
+        let (base, slot) = (self.in_logical_order(base)?, &self.plan.slots[view]);
         let value = self.graph.add(Op::Reshape(shape), &[base])?;
         let found = &self.graph[value];
         ensure!(
@@ -136,8 +139,8 @@ impl<'a> Importer<'a> {
         self.in_memory_order(view, value)
     }
 
-    /// A view for a copy that only gives a dynamic tensor new sizes. An expansion to the same bounds is one: the
-    /// exporter guards that no size that varies is broadcast.
+    /// A view for a copy that only gives a dynamic tensor new sizes. An expansion is one if no size that drops to 1
+    /// could be broadcast by it.
     fn reshaping(
         &mut self,
         kernel: Kernel,
@@ -147,12 +150,22 @@ impl<'a> Importer<'a> {
     ) -> Option<ValueId> {
         let (&[base], &[result]) = (reads, slots) else { return None };
         let (from, to) = (&self.plan.slots[base.0], &self.plan.slots[result]);
-        let reshapes = match kernel.name() {
-            "aten::view_copy.out" => true,
-            "aten::expand_copy.out" => from.bounds() == to.bounds(),
-            _ => false,
-        };
-        (reshapes && from.is_dynamic()).then(|| self.view(args, base, result).ok())?
+        let expands = kernel.name() == "aten::expand_copy.out" && from.bounds() == to.bounds();
+        if !from.is_dynamic() || !(expands || kernel.name() == "aten::view_copy.out") {
+            return None;
+        }
+        let mut shape = self.sizes(args, result).ok()?;
+        if expands {
+            let x = self.in_logical_order(base).ok()?;
+            for (axis, dim) in shape.iter_mut().enumerate() {
+                if dim.extent == Extent::Unknown {
+                    *dim = self.graph.size_of(x, axis);
+                } else if !self.graph[x].shape[axis].stays_under(*dim) {
+                    return None;
+                }
+            }
+        }
+        self.view(shape, base, result).ok()
     }
 
     fn payload(
@@ -207,7 +220,9 @@ impl<'a> Importer<'a> {
             "a result has shape {:?}, but the program planned {planned:?}",
             found.shape
         );
-        self.graph.add(Op::Reshape(Dim::of_bounds(&planned, slot.is_dynamic())), &[value])
+        let dim =
+            |&size: &usize| if slot.is_dynamic() && size > 1 { Dim::unknown(size) } else { Dim::fixed(size) };
+        self.graph.add(Op::Reshape(planned.iter().map(dim).collect()), &[value])
     }
 
     fn call(
@@ -219,15 +234,15 @@ impl<'a> Importer<'a> {
     ) -> Result<Vec<ValueId>> {
         let inputs = reads.iter().map(|&read| self.in_logical_order(read)).collect::<Result<Vec<_>>>()?;
         let (mut next_input, mut next_output) = (0.., 0..);
-        let args = args.iter().map(|arg| self.argument(arg, &mut next_input, &mut next_output)).collect();
-        let call = Call { kernel, args };
-        let planned = |&slot: &usize| {
-            let slot = &self.plan.slots[slot];
-            self.graph.value(
-                slot.dtype(),
-                Dim::of_bounds(slot.bounds(), slot.is_dynamic()),
-                slot.is_dynamic(),
-            )
+        let arguments = args.iter().map(|arg| self.argument(arg, &mut next_input, &mut next_output));
+        let call = Call { kernel, args: arguments.collect() };
+        let planned = |&index: &usize| {
+            let slot = &self.plan.slots[index];
+            let has_bounds = |shape: &Vec<Dim>| shape.iter().map(|dim| &dim.bound).eq(slot.bounds());
+            let known = slot.is_dynamic().then(|| self.result_shape(&call, args, &inputs, index)).flatten();
+            let shape =
+                known.filter(has_bounds).unwrap_or_else(|| Dim::of_bounds(slot.bounds(), slot.is_dynamic()));
+            self.graph.value(slot.dtype(), shape, slot.is_dynamic())
         };
         let mut outputs = slots.iter().map(planned).collect::<Result<Vec<_>>>()?;
         // Claiming now, and not only as a pass, lets what is known of each axis flow on.
@@ -245,6 +260,27 @@ impl<'a> Importer<'a> {
             None => self.graph.append(Op::Call(call), inputs, outputs.clone()),
         }
         slots.iter().zip(outputs).map(|(&slot, value)| self.in_memory_order(slot, value)).collect()
+    }
+
+    /// What is known of the sizes of a call's dynamic result, for the calls that lie inside attention.
+    fn result_shape(&self, call: &Call, args: &[Arg], inputs: &[ValueId], slot: usize) -> Option<Vec<Dim>> {
+        match call.name() {
+            "expand_copy.out" => {
+                let mut shape = self.sizes(args, slot).ok()?;
+                for (dim, own) in shape.iter_mut().rev().zip(self.graph[*inputs.first()?].shape.iter().rev())
+                {
+                    *dim = if dim.extent == Extent::Unknown { *own } else { *dim };
+                }
+                Some(shape)
+            }
+            "where.self_out" | "masked_fill.Scalar_out" => {
+                inputs.iter().try_fold(Vec::new(), |all, &input| {
+                    let mut shape = Vec::new();
+                    broadcast(&all, &self.graph[input].shape, &mut shape).map(|()| shape)
+                })
+            }
+            _ => None,
+        }
     }
 
     fn argument(

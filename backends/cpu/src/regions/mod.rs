@@ -97,7 +97,7 @@ impl Rewriter<'_> {
         live: &[usize],
     ) -> Result<()> {
         self.lowering.packer.keep_room_for(steps.len())?;
-        let mut importer = Importer::new(plan, &self.variable);
+        let mut importer = Importer::new(plan, &self.variable, self.lowering.graph());
         for (step, uses) in steps.iter().zip(&flow.steps[start..]) {
             importer.step(step, Some(uses))?;
         }
@@ -135,7 +135,7 @@ impl Rewriter<'_> {
     }
 
     fn payload(&mut self, plan: &mut Plan, step: &Step) -> Result<Vec<Step>> {
-        let mut importer = Importer::new(plan, &self.variable);
+        let mut importer = Importer::new(plan, &self.variable, self.lowering.graph());
         importer.step(step, None)?;
         let results = 0..flow::written_slots(step).count();
         let outputs = results.map(|result| importer.export(result)).collect::<Result<Vec<_>>>()?;

@@ -1,38 +1,52 @@
 //! Fused attention.
 
 use pteron_compute::{self as compute, AttentionInputs, Strided};
-use pteron_runtime::Result;
+use pteron_runtime::{MAX_RANK, Result, error};
 
 use super::{Body, Operands};
-use crate::graph::{Attention, Heads, Value};
+use crate::graph::{Attention, Dim, Heads, Value};
 use crate::packed::Packer;
 
-/// The kernel's description, for operands of these shapes.
-fn describe(op: &Attention, shapes: [&[usize]; 3]) -> compute::Attention {
-    let [q, k, v] = [0, 1, 2].map(|index| op.layouts[index].locate(shapes[index], op.heads).shape);
-    compute::Attention {
-        batch: q[0],
+/// The kernel's description, for operands and a mask of these shapes.
+fn describe(op: &Attention, shapes: [&[usize]; 4]) -> Result<compute::Attention> {
+    let dims = shapes.map(|shape| {
+        let mut dims = [Dim::ONE; MAX_RANK];
+        dims.iter_mut().zip(shape).for_each(|(dim, &size)| *dim = Dim::fixed(size));
+        dims
+    });
+    let [q, k, v, mask] = [0, 1, 2, 3].map(|index| &dims[index][..shapes[index].len()]);
+    let sizes = op.sizes([q, k, v], mask).ok_or_else(|| error!("attention does not fit {shapes:?}"))?;
+    let [batch, queries, keys, depth, value_depth] = sizes.map(|dim| dim.bound);
+    Ok(compute::Attention {
+        batch,
         heads: op.heads,
         kv_heads: op.heads,
-        queries: q[2],
-        keys: k[3],
-        depth: q[3],
-        value_depth: v[3],
+        queries,
+        keys,
+        depth,
+        value_depth,
         scale: op.scale,
         causal: None,
         zero_masked_rows: op.zero_masked_rows,
-    }
+        mask_replaces: op.mask_replaces,
+    })
 }
 
 pub(super) fn attention(op: &Attention, operands: &[&Value], packer: &Packer) -> Body {
     let (op, isa, threads) = (op.clone(), packer.isa, packer.threads().threads());
-    let bounds = [0, 1, 2].map(|index| operands[index].bounds());
-    let most = describe(&op, bounds.each_ref().map(Vec::as_slice)).scratch_len(threads);
+    let bounds = [0, 1, 2, 3].map(|index| operands.get(index).map_or(Vec::new(), |value| value.bounds()));
+    // Bounds that no run can reach together say nothing of the scratch.
+    let most = describe(&op, bounds.each_ref().map(Vec::as_slice)).map_or(0, |all| all.scratch_len(threads));
     Box::new(move |cx, operands, out| {
         let tensors = [operands.args.tensor(0)?, operands.args.tensor(1)?, operands.args.tensor(2)?];
-        let kernel = describe(&op, tensors.each_ref().map(|tensor| tensor.shape()));
+        let masked = (operands.count > 3).then(|| operands.args.tensor(3)).transpose()?;
+        let [q, k, v] = tensors.each_ref().map(|tensor| tensor.shape());
+        let kernel = describe(&op, [q, k, v, masked.as_ref().map_or(&[], |mask| mask.shape())])?;
         let operand = |index: usize| -> Result<Strided<4>> {
-            let Heads { offset, strides, .. } = op.layouts[index].locate(tensors[index].shape(), op.heads);
+            let Heads { offset, shape, mut strides } =
+                op.layouts[index].locate(tensors[index].shape(), op.heads);
+            let length = if index == 1 { 3 } else { 2 };
+            [0, length].into_iter().filter(|&axis| shape[axis] == 1).for_each(|axis| strides[axis] = 0);
             Ok(Strided { data: operands.floats(index)?.get(offset..).unwrap_or_default(), strides })
         };
         let (mut query, mut key) = (operand(0)?, operand(1)?);

@@ -8,14 +8,14 @@ mod pointwise;
 mod products;
 mod transformer;
 
-use pteron_compute::{Epilogue, Unary};
+use pteron_compute::{Binary, Epilogue, Isa, Unary};
 use pteron_runtime::plan::{Action, Routine};
 use pteron_runtime::{Args, Context, Event, MAX_RANK, Result, Shape, TensorMut, bail};
 
 use crate::graph::{Conv, Dim, Op, Value};
 use crate::packed::Packer;
 use crate::quant;
-pub(crate) use movement::relabel;
+pub(crate) use movement::{broadcast_to, relabel};
 
 /// Writes an output that is not empty and has its shape, from operands that [`Op::infer`] has accepted.
 pub(crate) type Body = Box<dyn Fn(&Context, &Operands, &mut TensorMut) -> Result<()> + Send>;
@@ -24,6 +24,8 @@ pub(crate) type Body = Box<dyn Fn(&Context, &Operands, &mut TensorMut) -> Result
 pub(crate) struct Operands<'a, 'b> {
     pub args: &'b Args<'a>,
     pub count: usize,
+    /// Whether a layer must leave its residual and its activation to the caller.
+    is_bare: bool,
 }
 
 impl<'a> Operands<'a, '_> {
@@ -39,6 +41,9 @@ impl<'a> Operands<'a, '_> {
 
     /// What a layer ends with. Its second operand, if it has one, is the residual.
     pub fn epilogue(&self, activation: Option<Unary>) -> Result<Epilogue<'a>> {
+        if self.is_bare {
+            return Ok(Epilogue::default());
+        }
         Ok(Epilogue { residual: (self.count > 1).then(|| self.floats(1)).transpose()?, activation })
     }
 }
@@ -62,7 +67,7 @@ pub(crate) fn prepare(op: Op, operands: &[&Value], packer: &Packer) -> Result<Ac
         Op::Softmax => pointwise::softmax(isa),
         Op::Norm(norm) => pointwise::norm(isa, norm.clone()),
         Op::Gate(function) => transformer::gate(isa, *function),
-        Op::Rotate(pairing) => transformer::rotate(*pairing),
+        Op::Rotate(pairing) => transformer::rotate(isa, *pairing),
         Op::MatMul => products::matmul(operands, packer),
         Op::Linear(layer) if layer.weights.coding().is_dynamic() => {
             quant::dynamic_linear(layer, operands[0], packer)?
@@ -80,9 +85,11 @@ pub(crate) fn prepare(op: Op, operands: &[&Value], packer: &Packer) -> Result<Ac
     Ok(Action::Routine(Box::new(Checked {
         op,
         body,
+        isa,
         operands: operands.iter().map(|value| Vec::with_capacity(value.rank())).collect(),
         result: Vec::with_capacity(MAX_RANK),
         shape: None,
+        bare: None,
     })))
 }
 
@@ -90,11 +97,55 @@ pub(crate) fn prepare(op: Op, operands: &[&Value], packer: &Packer) -> Result<Ac
 struct Checked {
     op: Op,
     body: Body,
+    isa: Isa,
     /// The shapes of the last run, and the result's.
     operands: Vec<Vec<Dim>>,
     result: Vec<Dim>,
     /// `result` as sizes, if `operands` were accepted.
     shape: Option<Shape>,
+    /// A layer's own shape, if its residual has another, so that one of them is broadcast.
+    bare: Option<Shape>,
+}
+
+impl Checked {
+    fn infer(&mut self, operands: usize) -> Result<Shape> {
+        self.op.infer(&self.operands[..operands], &mut self.result)?;
+        let mut shape = Shape::default();
+        self.result.iter().try_for_each(|dim| shape.push(dim.bound))?;
+        Ok(shape)
+    }
+
+    #[cold]
+    fn settle(&mut self) -> Result<()> {
+        self.bare = None;
+        if self.operands.len() == 2 && self.op.after_residual().is_some() {
+            self.bare = Some(self.infer(1)?).filter(|_| self.result != self.operands[1]);
+        }
+        self.shape = Some(self.infer(self.operands.len())?);
+        Ok(())
+    }
+
+    /// Runs a layer in its own shape, and then broadcasts the sum with its residual.
+    #[cold]
+    fn add_apart(&self, cx: &Context, args: &Args, bare: &Shape, output: &mut TensorMut) -> Result<()> {
+        let (shape, residual) = (Shape::new(output.shape())?, args.tensor(1)?);
+        output.resize(bare)?;
+        (self.body)(cx, &Operands { args, count: 2, is_bare: true }, output)?;
+        let mut own = cx.scratch::<f32>(bare.iter().product())?;
+        own.copy_from_slice(output.cast_mut()?);
+        output.resize(&shape)?;
+        let (terms, then) = ((residual.cast()?, residual.shape()), self.op.after_residual().flatten());
+        pteron_compute::binary(
+            self.isa,
+            Binary::Add,
+            (&own, bare),
+            terms,
+            then,
+            output.cast_mut()?,
+            cx.threads(),
+        );
+        Ok(())
+    }
 }
 
 impl Routine for Checked {
@@ -111,19 +162,17 @@ impl Routine for Checked {
                 known.extend(tensor.shape().iter().map(|&size| Dim::fixed(size)));
             }
         }
-        let shape = match &mut self.shape {
-            Some(shape) => shape,
-            unknown => {
-                self.op.infer(&self.operands, &mut self.result)?;
-                let mut shape = Shape::default();
-                self.result.iter().try_for_each(|dim| shape.push(dim.bound))?;
-                unknown.insert(shape)
-            }
-        };
-        let count = self.operands.len();
+        if self.shape.is_none() {
+            self.settle()?;
+        }
+        let (count, shape) = (self.operands.len(), self.shape.as_deref().unwrap_or_default());
         let mut output = args.output(count)?;
         output.resize(shape)?;
-        if shape.contains(&0) { Ok(()) } else { (self.body)(cx, &Operands { args, count }, &mut output) }
+        match &self.bare {
+            _ if shape.contains(&0) => Ok(()),
+            None => (self.body)(cx, &Operands { args, count, is_bare: false }, &mut output),
+            Some(bare) => self.add_apart(cx, args, bare, &mut output),
+        }
     }
 
     fn flops(&self, _: &Event) -> u64 {

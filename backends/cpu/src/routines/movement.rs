@@ -1,8 +1,9 @@
 //! Rearranges elements of any type.
 
+use bytemuck::Pod;
 use pteron_compute::{self as compute, Isa};
 use pteron_runtime::plan::{Action, Routine};
-use pteron_runtime::{Args, Context, Event, Result, Shape, ensure};
+use pteron_runtime::{Args, Context, Event, Result, Scratch, Shape, Tensor, ensure};
 
 use super::Body;
 use crate::graph::{Pad, Slice, View};
@@ -41,6 +42,24 @@ pub(super) fn gather(isa: Isa, view: View) -> Body {
         compute::copy_strided(isa, width, bytes, &view.shape, &view.strides, out.bytes_mut(), cx.threads());
         Ok(())
     })
+}
+
+/// A copy of `x`, whose elements are `T`s, in a shape that it broadcasts to.
+pub(crate) fn broadcast_to<'a, T: Pod>(
+    isa: Isa,
+    cx: &Context<'a>,
+    x: &Tensor,
+    shape: &[usize],
+) -> Result<Scratch<'a, T>> {
+    let (mut strides, own) = (Shape::new(shape)?, x.strides());
+    strides.fill(0);
+    for (stride, axis) in strides.iter_mut().rev().zip((0..x.rank()).rev()) {
+        *stride = if x.shape()[axis] == 1 { 0 } else { own[axis] };
+    }
+    let mut copy = cx.scratch::<T>(shape.iter().product())?;
+    let bytes = bytemuck::cast_slice_mut(&mut copy);
+    compute::copy_strided(isa, size_of::<T>(), x.bytes(), shape, &strides, bytes, cx.threads());
+    Ok(copy)
 }
 
 pub(super) fn concat(axis: usize) -> Body {

@@ -2,9 +2,9 @@
 
 use pteron_compute::tasks::{ELEMENT_WORK, for_rows};
 use pteron_compute::{Binary, Isa, Unary, binary_in_place, unary};
-use pteron_runtime::Serial;
+use pteron_runtime::{Serial, Shape};
 
-use super::Body;
+use super::{Body, broadcast_to};
 use crate::graph::Pairing;
 
 pub(super) fn gate(isa: Isa, function: Unary) -> Body {
@@ -20,14 +20,24 @@ pub(super) fn gate(isa: Isa, function: Unary) -> Body {
     })
 }
 
-pub(super) fn rotate(pairing: Pairing) -> Body {
+pub(super) fn rotate(isa: Isa, pairing: Pairing) -> Body {
     Box::new(move |cx, operands, out| {
-        let (input, angles) = (operands.args.tensor(0)?, operands.args.tensor(1)?);
-        let (x, cos, sin) = (operands.floats(0)?, operands.floats(1)?, operands.floats(2)?);
-        let (outer, row) =
-            input.shape().split_at(input.rank() - if pairing == Pairing::Neighbours { 2 } else { 1 });
-        let (len, angle_len, angle_outer) =
-            (row.iter().product(), row[0], &angles.shape()[..angles.rank() - 1]);
+        let tensors = [operands.args.tensor(0)?, operands.args.tensor(1)?, operands.args.tensor(2)?];
+        let shape = Shape::new(out.shape())?;
+        let (outer, row) = shape.split_at(shape.len() - if pairing == Pairing::Neighbours { 2 } else { 1 });
+        // The loop repeats whole rows of two like tables. Any other broadcast is rare, and is made by a copy.
+        let own = tensors[1].shape();
+        let angles =
+            if own == tensors[2].shape() && own.last() == row.first() { own } else { &shape[..=outer.len()] };
+        let mut copies = [None, None, None];
+        for ((tensor, wanted), copy) in tensors.iter().zip([&shape, angles, angles]).zip(&mut copies) {
+            if tensor.shape() != wanted {
+                *copy = Some(broadcast_to::<f32>(isa, cx, tensor, wanted)?);
+            }
+        }
+        let floats = |index: usize| copies[index].as_deref().map_or_else(|| operands.floats(index), Ok);
+        let (x, cos, sin) = (floats(0)?, floats(1)?, floats(2)?);
+        let (len, angle_len, angle_outer) = (row.iter().product(), row[0], &angles[..angles.len() - 1]);
         for_rows(cx.threads(), out.cast_mut()?, len, 2 * ELEMENT_WORK, &|first, rows| {
             for (index, out) in (first..).zip(rows.chunks_exact_mut(len)) {
                 // The angles' row, where their axes of size 1 repeat.

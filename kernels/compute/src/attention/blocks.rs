@@ -6,7 +6,7 @@
 use core::ops::Range;
 
 use super::softmax::{Softmax, scale_column};
-use super::{Attention, Job, row};
+use super::{Attention, Job, masked, row};
 use crate::buffer::whole_lines;
 use crate::gemm::panels::{Panel, Panels};
 use crate::gemm::tile::{Rows, Strip};
@@ -171,14 +171,14 @@ impl Job<'_> {
                 if differ {
                     panel.pack(self.isa, mask, [across, down], keys.len(), buffers.mask);
                 }
+                let (own_scale, replaces) = (V::splat(scale), self.shape.mask_replaces);
                 for key in 0..keys.len() {
                     let shared = V::splat(*mask.add(key * across));
                     for vector in 0..panel.vectors {
                         let at = key * width + vector * V::LANES;
                         let addend = if differ { V::load(buffers.mask.add(at)) } else { shared };
-                        V::load(buffers.scores.add(at))
-                            .mul_add(V::splat(scale), addend)
-                            .store(buffers.scores.add(at));
+                        let scores = V::load(buffers.scores.add(at));
+                        masked(scores, own_scale, addend, replaces).store(buffers.scores.add(at));
                     }
                 }
                 scale = 1.0;

@@ -10,7 +10,8 @@ use pteron_parallel::Parallel;
 use crate::buffer::{Scratch, whole_lines};
 use crate::gemm::panels::Panels;
 use crate::shape::{extent, volume};
-use crate::tasks::{self, Shared, share, task_count};
+use crate::simd::Vector;
+use crate::tasks::{self, Pointers, Shared, share, task_count};
 use crate::{Isa, Strided};
 
 /// With fewer queries than this, copying the keys and values costs more than it saves.
@@ -39,6 +40,8 @@ pub struct Attention {
     pub causal: Option<usize>,
     /// Whether a query whose scores are all minus infinity gives zeros rather than NaN.
     pub zero_masked_rows: bool,
+    /// Whether the mask's elements that are not zero take the place of their scores, rather than being added.
+    pub mask_replaces: bool,
 }
 
 /// The operands of [`Attention`]. The axes of each are `[batch, head, row, element]`.
@@ -131,6 +134,9 @@ struct Job<'a> {
     output_strides: [usize; 3],
 }
 
+// SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
+unsafe impl Pointers for Job<'_> {}
+
 fn row(array: &Strided<'_, 4>, [batch, head, row]: [usize; 3]) -> *const f32 {
     let [batches, heads, rows, _] = array.strides;
     array.data.as_ptr().wrapping_add(
@@ -139,6 +145,13 @@ fn row(array: &Strided<'_, 4>, [batch, head, row]: [usize; 3]) -> *const f32 {
             .wrapping_add(head.wrapping_mul(heads))
             .wrapping_add(row.wrapping_mul(rows)),
     )
+}
+
+/// Scales some scores and applies their mask.
+#[inline(always)]
+fn masked<V: Vector>(scores: V, scale: V, mask: V, replaces: bool) -> V {
+    let sums = scores.mul_add(scale, mask);
+    if replaces { mask.if_equal(V::zero(), sums, mask) } else { sums }
 }
 
 impl Job<'_> {

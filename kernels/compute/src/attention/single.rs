@@ -2,7 +2,7 @@
 
 use core::f32::consts::LOG2_E;
 
-use super::{Attention, Job, row};
+use super::{Attention, Job, masked, row};
 use crate::epilogue::Target;
 use crate::gemm::matmul::{dot, weighted_rows};
 use crate::rows::{each_vector, row_max};
@@ -30,7 +30,7 @@ impl Job<'_> {
     /// Turns a query's `seen` dot products into weights, and returns the factor that makes their sum 1.
     #[inline(always)]
     unsafe fn weigh<V: Vector>(&self, query: [usize; 3], scores: *mut f32, seen: usize) -> f32 {
-        let mut scale = self.shape.scale;
+        let (mut scale, replaces) = (self.shape.scale, self.shape.mask_replaces);
         // SAFETY: the row has room for whole vectors, and the mask was checked.
         unsafe {
             let scores = core::slice::from_raw_parts_mut(scores, seen.next_multiple_of(V::LANES));
@@ -43,7 +43,7 @@ impl Job<'_> {
                 each_vector!(V, seen, part => {
                     let mask = if mask.1 == 0 { V::splat(*mask.0) } else { V::load_first(mask.0.add(part().start), part().len()) };
                     let at = scores.as_mut_ptr().add(part().start);
-                    V::load(at).mul_add(V::splat(scale), mask).store(at);
+                    masked(V::load(at), V::splat(scale), mask, replaces).store(at);
                 });
                 scale = 1.0;
             }

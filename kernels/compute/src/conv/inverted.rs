@@ -12,7 +12,7 @@ use crate::gemm::Product;
 use crate::gemm::panels::Weights;
 use crate::gemm::tile::Rows;
 use crate::shape::volume;
-use crate::tasks::{self, Shared, share, task_count};
+use crate::tasks::{self, Pointers, Shared, share, task_count};
 use crate::{Epilogue, Unary};
 
 /// The output pixels in a band: enough rows for the products' register tiles.
@@ -136,6 +136,9 @@ struct Job<'a> {
     size: [usize; 2],
     target: Target,
 }
+
+// SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
+unsafe impl Pointers for Job<'_> {}
 
 impl Job<'_> {
     unsafe fn rows(&self, image: usize, rows: Range<usize>, scratch: *mut f32) {

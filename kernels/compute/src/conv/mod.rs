@@ -5,11 +5,13 @@ mod depthwise;
 mod implicit;
 pub(crate) mod inverted;
 mod patch;
+mod redo;
 pub(crate) mod tall;
 pub(crate) mod transposed;
 mod trimmed;
 pub(crate) mod winograd;
 
+use crate::tasks::Pointers;
 use pteron_parallel::Parallel;
 
 use self::depthwise::Depthwise;
@@ -75,6 +77,9 @@ struct Dense<'a> {
     target: Target,
 }
 
+// SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
+unsafe impl Pointers for Dense<'_> {}
+
 /// A batch of input images.
 #[derive(Clone, Copy)]
 struct Images {
@@ -84,6 +89,9 @@ struct Images {
     /// For the batch, the rows, the pixels and the channels.
     strides: [usize; 4],
 }
+
+// SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
+unsafe impl Pointers for Images {}
 
 impl Images {
     #[track_caller]

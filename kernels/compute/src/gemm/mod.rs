@@ -19,7 +19,7 @@ use self::tile::{Rows, Strip, ZEROS};
 use crate::epilogue::{Finish, Target};
 use crate::shape::volume;
 use crate::simd::dispatch;
-use crate::tasks::{self, Shared, share, task_count};
+use crate::tasks::{self, Pointers, Shared, share, task_count};
 
 /// The most depth in one pass, so that a panel's part stays near the core while the rows go by.
 pub(crate) const DEPTH: usize = 512;
@@ -49,6 +49,9 @@ pub(crate) struct Product {
     pub accumulate: bool,
     pub target: Target,
 }
+
+// SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
+unsafe impl Pointers for Product {}
 
 impl Product {
     pub(crate) fn new(rows: Rows, panels: Panels, weights: *const f32, target: Target) -> Self {

@@ -6,6 +6,8 @@ use super::{MAX_LANES, Vector};
 
 /// Adding this rounds to an integer, and leaves that integer plus the exponent bias in the low bits.
 const ROUNDER: f32 = 12_582_912.0 + 127.0;
+/// The factor in [`raised_exp_of_negative`].
+pub(crate) const RAISED: f32 = 16_777_216.0;
 /// ln 2 in two parts; the first is short, so that its multiples are exact.
 const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
 
@@ -23,11 +25,11 @@ fn with_sign_of<V: Vector>(magnitude: V, x: V) -> V {
     magnitude | (x & V::splat(-0.0))
 }
 
-/// Splits e^x into 2^n × (1 + p), and returns `n + ROUNDER` and `p`.
+/// Splits e^x into 2^n × (1 + p), and returns `n + shift + ROUNDER` and `p`.
 #[inline(always)]
-fn split_exp<V: Vector>(x: V) -> (V, V) {
-    let rounded = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER));
-    let n = rounded - V::splat(ROUNDER);
+fn split_exp<V: Vector>(x: V, shift: f32) -> (V, V) {
+    let rounded = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER + shift));
+    let n = rounded - V::splat(ROUNDER + shift);
     let r = n.mul_add(V::splat(-LN_2[1]), n.mul_add(V::splat(-LN_2[0]), x));
     let rest = polynomial(r, [0.001_394_658_1, 0.008_366_659, 0.041_666_28, 0.166_665_42, 0.5]);
     (rounded, rest.mul_add(r * r, r))
@@ -35,17 +37,19 @@ fn split_exp<V: Vector>(x: V) -> (V, V) {
 
 #[inline(always)]
 pub(crate) fn exp<V: Vector>(x: V) -> V {
-    let (rounded, p) = split_exp(x.at_least(V::splat(-105.0)).at_most(V::splat(89.0)));
+    let (rounded, p) = split_exp(x.at_least(V::splat(-105.0)).at_most(V::splat(89.0)), 0.0);
     // 2^n in two factors reaches the denormals and infinity.
     let half = (rounded - V::splat(ROUNDER)).mul_add(V::splat(0.5), V::splat(ROUNDER));
     let other_half = rounded - half + V::splat(ROUNDER);
     (p + V::splat(1.0)) * half.shift_left_23() * other_half.shift_left_23()
 }
 
-/// e^x for x ≤ 0; results under 1e-38 may be zero.
+/// 2^24 × e^x for x ≤ 0. The factor makes normal numbers of what would be denormals.
+///
+/// Below those it is an exact zero, and no underflow, which some processors take a hundred cycles over.
 #[inline(always)]
-pub(crate) fn exp_of_negative<V: Vector>(x: V) -> V {
-    let (rounded, p) = split_exp(x.at_least(V::splat(-88.0)));
+pub(crate) fn raised_exp_of_negative<V: Vector>(x: V) -> V {
+    let (rounded, p) = split_exp(x.at_least(V::splat(-104.6)), 24.0);
     let scale = rounded.shift_left_23();
     p.mul_add(scale, scale)
 }
@@ -82,8 +86,10 @@ pub(crate) fn log<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub(crate) fn sigmoid<V: Vector>(x: V) -> V {
-    let (e, one) = (exp_of_negative(x | V::splat(-0.0)), V::splat(1.0));
-    x.if_less(V::zero(), e, one) / (one + e)
+    // As in PyTorch, the result is zero only once e^-x overflows. Half of that always has an exponent that fits.
+    let (rounded, p) = split_exp(x.negate().at_least(V::splat(-30.0)).at_most(V::splat(89.0)), -1.0);
+    let (scale, one) = (rounded.shift_left_23(), V::splat(1.0));
+    one / p.mul_add(scale, scale).mul_add(V::splat(2.0), one)
 }
 
 #[inline(always)]
@@ -91,8 +97,9 @@ pub(crate) fn tanh<V: Vector>(x: V) -> V {
     let (a, square, one) = (x.abs(), x * x, V::splat(1.0));
     let p =
         polynomial(square, [-0.005_714_780_7, 0.020_648_655, -0.053_742_938, 0.133_314_85, -0.333_332_84]);
-    let e = exp_of_negative(a * V::splat(-2.0));
-    with_sign_of(a.if_less(V::splat(0.625), (p * square).mul_add(a, a), one - (e + e) / (one + e)), x)
+    let e = raised_exp_of_negative(a * V::splat(-2.0));
+    let far = one - (e + e) / (V::splat(RAISED) + e);
+    with_sign_of(a.if_less(V::splat(0.625), (p * square).mul_add(a, a), far), x)
 }
 
 /// The normal distribution's mass beyond `a ≥ 0`, as 2 to the power of a polynomial.
@@ -135,7 +142,7 @@ pub(crate) fn hard_sigmoid<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub(crate) fn elu<V: Vector>(x: V, alpha: V) -> V {
-    let (rounded, p) = split_exp(x.at_least(V::splat(-30.0)).at_most(V::zero()));
+    let (rounded, p) = split_exp(x.at_least(V::splat(-30.0)).at_most(V::zero()), 0.0);
     let scale = rounded.shift_left_23();
     x.if_less(V::zero(), alpha * p.mul_add(scale, scale - V::splat(1.0)), x)
 }

@@ -7,13 +7,14 @@ fn reference(shape: &Attention, inputs: &AttentionInputs<'_>, [batch, head, quer
     let score = |key| {
         let term = |i| at(&inputs.query, [batch, head, query, i]) * at(&inputs.key, [batch, kv_head, key, i]);
         let mask = inputs.mask.map_or(0.0, |mask| at(&mask, [batch, head, query, key]));
-        (0..shape.depth).map(term).sum::<f64>() * f64::from(shape.scale) + mask
+        let score = (0..shape.depth).map(term).sum::<f64>() * f64::from(shape.scale);
+        if shape.mask_replaces && mask != 0.0 { mask } else { score + mask }
     };
     let scores: Vec<f64> = (0..shape.causal.map_or(shape.keys, |offset| shape.keys.min(query + offset + 1)))
         .map(score)
         .collect();
     let max = scores.iter().fold(f64::NEG_INFINITY, |max, score| score.max(max));
-    if max == f64::NEG_INFINITY && shape.zero_masked_rows {
+    if scores.iter().all(|&score| score == f64::NEG_INFINITY) && shape.zero_masked_rows {
         return vec![0.0; shape.value_depth];
     }
     let weights: Vec<f64> = scores.iter().map(|score| (score - max).exp()).collect();
@@ -51,6 +52,7 @@ fn attention_matches_its_formula() {
             scale: random.pick(&[0.2, 1.0, 3.0, -0.5, 0.0]),
             causal: random.pick(&[None, None, Some(0), Some(9)]),
             zero_masked_rows: random.below(2) == 0,
+            mask_replaces: case % 4 == 1,
         };
         let mut operand = |heads: usize, rows: usize, depth: usize, layouts: usize| {
             let inner = [[rows * depth, depth, 1], [depth, heads * depth, 1], [rows * depth, 1, rows]]
@@ -60,17 +62,20 @@ fn attention_matches_its_formula() {
                 [heads * rows * depth, inner[0], inner[1], inner[2]],
             )
         };
-        let arrays = [
+        let mut arrays = [
             operand(heads, queries, depth, 2),
             operand(kv_heads, keys, depth, 3),
             operand(kv_heads, keys, value_depth, 3),
         ];
+        if shape.mask_replaces {
+            arrays[1].0 = random.spoilt_floats(arrays[1].0.len());
+        }
         let [query, key, value] =
             arrays.each_ref().map(|(data, strides)| Strided { data, strides: *strides });
         let mask: Vec<f32> = random
             .floats(6 * 130 * 600)
             .iter()
-            .map(|&x| if x > 0.3 { f32::NEG_INFINITY } else { x })
+            .map(|&x| if x > 0.3 { f32::NEG_INFINITY } else { x.max(0.0) })
             .collect();
         // Rows that are all alike take a path of their own.
         let mask: Vec<f32> = if case % 3 == 0 { mask[..keys.max(1)].repeat(6 * 130) } else { mask };

@@ -86,7 +86,7 @@ impl Layer {
             return;
         }
         let channels = self.shape.inputs;
-        let input = random.floats(batch * height * width * channels);
+        let input = random.spoilt_floats(batch * height * width * channels);
         let planar = indices([batch, channels, height * width])
             .map(|[n, c, p]| input[(n * height * width + p) * channels + c]);
         let (planar, sums) =

@@ -45,7 +45,7 @@ fn unary_functions_are_within_a_few_ulp() {
     // Each function with its error in ULP, and the absolute error that it may have where it vanishes.
     let exact = [Unary::RELU, Abs, Neg, Square, Sqrt, Reciprocal, Floor, Ceil, LeakyRelu { slope: 0.1 }];
     let close = [Rsqrt, Exp, Log, Tanh, Erf, HardSigmoid, HardSwish, Elu { alpha: 1.5 }, Sin, Cos];
-    let tailed = [(Sigmoid, 3.0, 2e-38), (Silu, 4.0, 2e-36), (Gelu, 4.0, 1e-7), (GeluTanh, 4.0, 5e-8)];
+    let tailed = [(Sigmoid, 3.0, 3e-39), (Silu, 4.0, 3e-37), (Gelu, 4.0, 1e-7), (GeluTanh, 4.0, 5e-8)];
     let cases = exact.map(|f| (f, 0.0, 0.0)).into_iter().chain(close.map(|f| (f, 3.0, 0.0))).chain(tailed);
     for ((function, ulps, floor), isa) in cases.flat_map(|case| isas().map(move |isa| (case, isa))) {
         let (mut outputs, mut in_place) = (dirty(inputs.len()), inputs.clone());

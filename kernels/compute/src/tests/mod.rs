@@ -41,6 +41,17 @@ impl Random {
     fn floats(&mut self, len: usize) -> Vec<f32> {
         (0..len).map(|_| self.below(1 << 24) as f32 / (1 << 23) as f32 - 1.0).collect()
     }
+
+    /// The same, but every other time with three that are not finite, which must spoil only what depends on them.
+    fn spoilt_floats(&mut self, len: usize) -> Vec<f32> {
+        let mut floats = self.floats(len);
+        if len > 0 && self.below(2) == 0 {
+            [f32::NAN, f32::INFINITY, f32::NEG_INFINITY]
+                .into_iter()
+                .for_each(|odd| floats[self.below(len)] = odd);
+        }
+        floats
+    }
 }
 
 /// An epilogue that owns its residual, and its reference.

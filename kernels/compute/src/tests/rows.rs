@@ -70,3 +70,20 @@ fn sums_and_means_take_the_middle_axis() {
         check(&shape, &means, 1e-7, &|isa, output, threads| mean(isa, &input, shape, output, threads));
     }
 }
+
+#[test]
+fn results_that_are_tiny_are_not_zero() {
+    let is_near = |got: f32, log: f64| (f64::from(got) - log.exp()).abs() <= 1e-5 * log.exp() + 1e-45;
+    for isa in isas() {
+        let (logits, mut odds) = ([0.0, -87.9, -90.0, -100.0, -103.0, -105.0, f32::NEG_INFINITY], [0.0; 7]);
+        softmax(isa, &logits, 7, &mut odds, &Serial);
+        assert!(odds.iter().zip(logits).all(|(&got, log)| is_near(got, log.into())), "{isa:?}: {odds:?}");
+        // PyTorch's sigmoid is zero from where e^-x overflows.
+        crate::unary(isa, Unary::Sigmoid, &[-87.9, -88.5, -88.7, -88.8], &mut odds[..4], &Serial);
+        assert!(
+            is_near(odds[0], -87.9) && is_near(odds[1], -88.5) && is_near(odds[2], -88.7),
+            "{isa:?}: {odds:?}"
+        );
+        assert_eq!(odds[3], 0.0);
+    }
+}

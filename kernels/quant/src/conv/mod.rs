@@ -11,6 +11,7 @@ mod pass;
 pub(crate) mod tile;
 
 use alloc::vec::Vec;
+use pteron_compute::tasks::Pointers;
 
 use pteron_compute::{ConvShape, Isa, Window};
 use pteron_parallel::Parallel;
@@ -69,6 +70,9 @@ struct Job<'a> {
     /// With `Floats`, its pointers are for the start of the output.
     finish: Finish,
 }
+
+// SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
+unsafe impl Pointers for Job<'_> {}
 
 impl Conv {
     /// A convolution or, given what extends its output, a transposed one.

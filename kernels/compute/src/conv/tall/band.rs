@@ -1,11 +1,13 @@
 //! The stages of the vertical Winograd method on a band of four output rows.
 #![allow(clippy::needless_range_loop)]
 
+use crate::tasks::Pointers;
 use core::ops::Range;
 
 use super::points::{self, AT_ONE, MOST, Position};
 use super::{CHUNK, Sizes, WIDE};
 use crate::conv::Dense;
+use crate::conv::redo::Spoilt;
 use crate::epilogue::Target;
 use crate::gemm::panels::Panel;
 use crate::gemm::tile::{Rows, Strip};
@@ -24,6 +26,9 @@ pub(super) struct Job<'a> {
     pub table: *mut usize,
     pub filter: *mut f32,
 }
+
+// SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
+unsafe impl Pointers for Job<'_> {}
 
 /// Stores `len` floats: the sum of some rows, each times its factor.
 unsafe fn combine(job: &Job<'_>, terms: impl Iterator<Item = (*const f32, f32)>, len: usize, to: *mut f32) {
@@ -126,7 +131,13 @@ impl Job<'_> {
                     };
                     let (target, rows) =
                         (target.at((image * height + top) * width + x, panel.first), 4.min(height - top));
-                    dispatch!(weights.panels.isa, V => self.chunk::<V>(windows, panel, (target, rows), scratch));
+                    let isa = weights.panels.isa;
+                    if dispatch!(isa, V => self.chunk::<V>(windows, panel, (target, rows), scratch)) {
+                        self.conv.redo(image, [top..top + rows, x..x + windows.count], panel);
+                    }
+                    (0..rows).for_each(|y| {
+                        target.at(y * width, 0).activate_late(isa, windows.count, panel.columns)
+                    });
                 }
             }
         }
@@ -158,7 +169,7 @@ impl Job<'_> {
         }
     }
 
-    /// Computes `rows` rows of a few columns and one panel.
+    /// Computes `rows` rows of a few columns and one panel, and says whether any is not finite.
     #[inline(always)]
     unsafe fn chunk<V: Vector>(
         &self,
@@ -166,7 +177,7 @@ impl Job<'_> {
         panel: Panel,
         (target, rows): (Target, usize),
         products: *mut f32,
-    ) {
+    ) -> bool {
         let (Dense { shape, weights, size: [_, width], .. }, Sizes { taps, depth, row, .. }) =
             (*self.conv, self.sizes);
         let (phases, below) = (shape.window.stride[0], width * target.stride);
@@ -194,15 +205,13 @@ impl Job<'_> {
                 }
                 strip.run::<V>();
             }
-            outline!(V, store::<V>(products, taps + 3 == MOST, panel, [rows, windows.count], target, below));
-            for y in 0..rows {
-                target.at(y * width, 0).activate_late(weights.panels.isa, windows.count, panel.columns);
-            }
+            outline!(V, store::<V>(products, taps + 3 == MOST, panel, [rows, windows.count], target, below))
         }
     }
 }
 
-/// Transforms the products of `[rows, columns]` pixels into the target, whose rows are `below` apart.
+/// Transforms the products of `[rows, columns]` pixels into the target, whose rows are `below` apart. Says
+/// whether any is not finite.
 #[inline(always)]
 unsafe fn store<V: Vector>(
     products: *const f32,
@@ -211,8 +220,8 @@ unsafe fn store<V: Vector>(
     [rows, columns]: [usize; 2],
     target: Target,
     below: usize,
-) {
-    let column_of_pixels = Target { stride: below, ..target };
+) -> bool {
+    let (column_of_pixels, mut spoilt) = (Target { stride: below, ..target }, Spoilt::<V>::new());
     for x in 0..columns {
         // SAFETY: the caller vouches for the pixels, and the lanes keep within the panel's columns.
         each_vector!(V, panel.columns, part => unsafe {
@@ -223,6 +232,7 @@ unsafe fn store<V: Vector>(
                 }
             }
             let (outputs, offset) = (points::outputs(m), x * target.stride + part().start);
+            spoilt.watch(outputs[0], outputs[3]);
             if rows == 4 {
                 column_of_pixels.store(offset, outputs, part().len());
             } else {
@@ -234,4 +244,5 @@ unsafe fn store<V: Vector>(
             }
         });
     }
+    spoilt.is_set()
 }

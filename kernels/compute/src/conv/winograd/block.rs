@@ -6,6 +6,7 @@ use core::ops::Range;
 use super::filters::Filters;
 use super::{DEPTH, MOST_INPUTS, transforms};
 use crate::conv::Dense;
+use crate::conv::redo::Spoilt;
 use crate::gemm::panels::Panel;
 use crate::gemm::tile::{Rows, Strip};
 use crate::simd::{MAX_LANES, Vector, dispatch, outline, prefetch_for_store};
@@ -163,7 +164,7 @@ impl Block<'_> {
         let ([image, top, left], [height, width]) = (self.place(tile), self.conv.size);
         let target = self.conv.target.at((image * height + top) * width + left, panel.first);
         let (rows, columns) = ((N - 2).min(height - top), (N - 2).min(width - left));
-        let stride = self.matrix_len(panel.width);
+        let (stride, mut spoilt) = (self.matrix_len(panel.width), Spoilt::<V>::new());
         // SAFETY: `rows`, `columns` and `lanes` keep within the output.
         unsafe {
             for channel in (0..panel.columns).step_by(V::LANES) {
@@ -185,6 +186,7 @@ impl Block<'_> {
                     let mut row = [V::zero(); 6];
                     row[..N].copy_from_slice(&halfway[i]);
                     let [a, b, c, d] = transforms::output::<V, N>(row);
+                    spoilt.watch(a, if N == 4 { b } else { d });
                     let (row, offset) =
                         ([a + bias, b + bias, c + bias, d + bias], i * width * target.stride + channel);
                     if columns == 4 {
@@ -195,6 +197,9 @@ impl Block<'_> {
                         }
                     }
                 }
+            }
+            if spoilt.is_set() {
+                self.conv.redo(image, [top..top + rows, left..left + columns], panel);
             }
             for i in 0..rows {
                 target.at(i * width, 0).activate_late(self.conv.weights.panels.isa, columns, panel.columns);
