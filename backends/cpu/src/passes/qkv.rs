@@ -7,6 +7,7 @@ struct Projection<'a> {
     index: usize,
     input: ValueId,
     weights: &'a Weights,
+    /// As the reshape names it.
     shape: &'a [Dim],
 }
 
@@ -29,9 +30,13 @@ pub(super) fn merge(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     };
     // In cross attention only the keys and values share an input.
     let values = projection(2)?;
+    let sizes = |part: &Projection| &graph[node.inputs[part.index]].shape;
+    let is_alike = |part: &Projection| {
+        part.shape == values.shape || sizes(part).iter().zip(sizes(&values)).all(|(a, b)| a.is(*b))
+    };
     let parts: Vec<_> = (0..3)
         .filter_map(projection)
-        .filter(|p| (p.input, p.shape) == (values.input, values.shape))
+        .filter(|part| part.input == values.input && sizes(part)[3] == sizes(&values)[3] && is_alike(part))
         .collect();
     let weights = Weights::join(&parts.iter().map(|part| part.weights).collect::<Vec<_>>())
         .filter(|_| parts.len() > 1)?;
