@@ -74,16 +74,17 @@ impl Values<'_> {
         Ok((scales, 0))
     }
 
-    /// The exporter writes scales in the model's own type, and says nowhere which that is.
     fn stored_scales(&self, id: u32, bytes: Bytes, count: usize) -> Result<Vec<f32>> {
-        if bytes.len() != 2 * count {
-            return Constant::new(bytes, DType::F32, &[count])?.floats();
-        }
-        let Some(dtype) = self.narrow_type else {
+        let dtype = if bytes.len() == 2 * count {
+            narrow_type(&bytes, self.declares_narrow)
+        } else {
+            Some(DType::F32)
+        };
+        let Some(dtype) = dtype else {
             bail!(
                 Unsupported,
-                "value {id} has 16-bit scales, and its payload does not tell f16 from bf16; export the layer in one of \
-                 those types, or in f32"
+                "the 16-bit scales of value {id} could be f16 or bf16, and the file does not say which; quantise with \
+                 `weight_scale_dtype=torch.float32`"
             );
         };
         Constant::new(bytes, dtype, &[count])?.floats()
@@ -206,6 +207,25 @@ impl Values<'_> {
         };
         let scales = Constant::new(scales, DType::BF16, &[rows, inputs / group])?;
         Weights::of_nibbles(nibbles, inputs, Coding::Groups(group, vec![scales]), bias)
+    }
+}
+
+/// The type of 16-bit scales, in a payload that does or does not declare values of f16 and of bf16.
+///
+/// The exporter writes scales in whatever type the quantiser gave them, and records none. But the bits of an ordinary
+/// f16 scale, under 0.375, are those of a bf16 under 2e-6, which no working layer has for most of its channels.
+fn narrow_type(scales: &[u8], [has_f16, has_bf16]: [bool; 2]) -> Option<DType> {
+    /// bf16's least normal number, which quantisers give to a channel of zeros.
+    const DEAD: u16 = 0x0080;
+    const ORDINARY: u16 = 0x3600;
+    let live =
+        scales.as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes)).filter(|&bits| bits > DEAD);
+    let votes_for_f16: isize = live.map(|bits| if bits < ORDINARY { 1 } else { -1 }).sum();
+    match (has_f16, has_bf16) {
+        (false, true) => Some(DType::BF16),
+        _ if votes_for_f16 >= 0 => Some(DType::F16),
+        (false, _) => Some(DType::BF16),
+        (true, _) => None,
     }
 }
 

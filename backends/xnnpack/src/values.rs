@@ -26,8 +26,8 @@ pub(crate) struct Values<'a> {
     made: HashMap<u32, ValueId>,
     /// The id of each output, by its position among the call's arguments.
     outputs: HashMap<usize, u32>,
-    /// f16 or bf16, if values of just one of the two are declared.
-    pub narrow_type: Option<DType>,
+    /// Whether any value is declared as f16, and any as bf16.
+    pub declares_narrow: [bool; 2],
 }
 
 impl<'a> Values<'a> {
@@ -38,7 +38,7 @@ impl<'a> Values<'a> {
         inputs: &[Option<ValueId>],
     ) -> Result<Self> {
         let (declared, made, outputs) = Default::default();
-        let mut values = Self { graph, declared, constants, made, outputs, narrow_type: None };
+        let mut values = Self { graph, declared, constants, made, outputs, declares_narrow: [false; 2] };
         for declared in source.values().unwrap_or_default() {
             let value = dense(declared)
                 .ok_or_else(|| error!(InvalidFile, "its payload has a value of unknown kind"))?;
@@ -63,10 +63,8 @@ impl<'a> Values<'a> {
                 values.outputs.insert(argument, id);
             }
         }
-        let declares =
-            |dtype: &DType| values.declared.keys().any(|&id| values.dtype(id).ok() == Some(*dtype));
-        let mut narrow = [DType::F16, DType::BF16].into_iter().filter(declares);
-        values.narrow_type = narrow.next().filter(|_| narrow.next().is_none());
+        let declares = |dtype| values.declared.keys().any(|&id| values.dtype(id).ok() == Some(dtype));
+        values.declares_narrow = [DType::F16, DType::BF16].map(declares);
         Ok(values)
     }
 

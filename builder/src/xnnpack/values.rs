@@ -54,7 +54,7 @@ pub enum Quantization {
     },
     /// The same, with the scales among the payload's constants, where the exporter puts them.
     StoredPerChannel {
-        /// One for each channel, in the model's float type.
+        /// One for each channel, as f32, f16 or bf16.
         scales: Vec<u8>,
         /// The axis of the channels.
         axis: i32,

@@ -166,7 +166,7 @@ fn on_ones(filter: Value, [outputs, inputs]: [usize; 2], datatype: Datatype) -> 
 }
 
 #[test]
-fn stored_scales_have_the_models_own_type() {
+fn stored_scales_may_have_16_bits() {
     let attempt = |datatype, scales: &[u8]| {
         let scales = Quantization::StoredPerChannel { scales: scales.into(), axis: 0 };
         on_ones(
@@ -175,17 +175,21 @@ fn stored_scales_have_the_models_own_type() {
             datatype,
         )
     };
-    // A half and a quarter.
-    let cases: [(_, &[u8]); 3] = [
-        (Datatype::F32, &[0, 0, 0, 0x3f, 0, 0, 0x80, 0x3e]),
-        (Datatype::F16, &[0, 0x38, 0, 0x34]),
-        (Datatype::BF16, &[0, 0x3f, 0x80, 0x3e]),
+    // A quarter and an eighth.
+    let (f32s, f16s, bf16s) = ([0, 0, 0x80, 0x3e, 0, 0, 0, 0x3e], [0, 0x34, 0, 0x30], [0x80, 0x3e, 0, 0x3e]);
+    let cases: [(_, &[u8]); 6] = [
+        (Datatype::F32, &f32s),
+        (Datatype::F16, &f32s),
+        (Datatype::F16, &f16s),
+        (Datatype::F32, &f16s),
+        (Datatype::BF16, &bf16s),
+        (Datatype::F32, &bf16s),
     ];
     for (datatype, scales) in cases {
         let sums = attempt(datatype, scales).unwrap();
-        assert!((sums[0] - 6.0).abs() < 1e-5 && (sums[1] - 3.0).abs() < 1e-5, "{datatype:?}: {sums:?}");
+        assert!((sums[0] - 3.0).abs() < 1e-5 && (sums[1] - 1.5).abs() < 1e-5, "{datatype:?}: {sums:?}");
     }
-    assert_fails(attempt(Datatype::F32, cases[1].1), ErrorKind::Unsupported, "does not tell f16 from bf16");
+    assert_fails(attempt(Datatype::F16, &bf16s), ErrorKind::Unsupported, "could be f16 or bf16");
 }
 
 #[test]
