@@ -2,9 +2,14 @@
 set -euo pipefail
 
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
-# Nothing is built twice here, so incremental state would only cost time and disk.
-export CARGO_INCREMENTAL=0
+export PYTHONDONTWRITEBYTECODE=1
+# Nothing is built twice here or debugged, so incremental state and line tables would only cost time and disk.
+export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false
 TARGET=$CARGO_TARGET_DIR
+# Compiling is most of the time. So .ci/run optimises only the arithmetic kernels, and runs the command and the bindings
+# from the tests' own build, with its overflow checks. .ci/release sets `release`, and so runs what users get.
+export PTERON_PROFILE=${PTERON_PROFILE:-dev}
+BUILT=$TARGET/${PTERON_PROFILE/#dev/debug}
 TOOLS=${PTERON_CI_TOOLS:-$TARGET/ci-tools}
 VENV=$TOOLS/venv
 # The conformance corpus is not part of the repository.
@@ -19,7 +24,28 @@ run_steps() {
         echo "== $step (at ${SECONDS}s)"
         bash ".ci/steps/$step" </dev/null
     done
-    echo "== passed in ${SECONDS}s"
+}
+
+# Runs each argument's steps in order, beside the other arguments', so that no core idles while one downloads, links or
+# tests. A step's output is printed whole when it ends.
+run_side_by_side() {
+    local lane lanes=() failed=0
+    for steps in "$@"; do
+        for step in $steps; do
+            output=$(bash ".ci/steps/$step" </dev/null 2>&1) && outcome=passed || outcome=FAILED
+            exclusively print printf '== %s\n%s\n== %s %s (at %ss)\n' "$step" "$output" "$step" $outcome $SECONDS
+            [ $outcome = passed ]
+        done &
+        lanes+=($!)
+    done
+    for lane in "${lanes[@]}"; do wait "$lane" || failed=1; done
+    return $failed
+}
+
+# Runs a command while no other step holds the named lock.
+exclusively() {
+    mkdir -p "$TOOLS"
+    { flock 9 && "${@:2}"; } 9>"$TOOLS/$1.lock"
 }
 
 as_root() {
@@ -34,14 +60,20 @@ need_packages() {
             missing+=("$package")
     done
     [ ${#missing[@]} -gt 0 ] || return 0
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+    exclusively apt as_root apt-get update -qq
+    exclusively apt as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # Installs .ci/requirements.txt in $VENV.
 need_python_tools() {
-    [ -x "$VENV/bin/pip" ] || python3 -m venv "$VENV"
-    "$VENV/bin/pip" install --quiet --disable-pip-version-check --requirement .ci/requirements.txt
+    exclusively venv install_python_tools
+}
+
+install_python_tools() {
+    cmp --silent .ci/requirements.txt "$VENV/installed.txt" && return
+    python3 -m venv "$VENV" &&
+        "$VENV/bin/pip" install --quiet --disable-pip-version-check --requirement .ci/requirements.txt &&
+        cp .ci/requirements.txt "$VENV/installed.txt"
 }
 
 # Makes `cargo` the oldest Rust, with its source and with std for the other targets. It builds in $TARGET/cross.
@@ -60,6 +92,11 @@ use_cross_rust() {
     export PATH=$prefix/bin:$PATH
 }
 
+# For the steps whose build is a release one, for the sake of its kernels' code. Cargo.toml keeps those optimised.
+optimise_only_kernels() {
+    [ "$PTERON_PROFILE" != dev ] || export CARGO_PROFILE_RELEASE_OPT_LEVEL=0
+}
+
 have_corpus() {
     [ -f "$CORPUS/conformance.py" ] && return
     echo "skipped: there is no conformance corpus beside the repository"
@@ -69,4 +106,9 @@ have_corpus() {
 # Runs the corpus's checker with the given runner binary and arguments.
 check_corpus() {
     "$VENV/bin/python" "$CORPUS/conformance.py" --pteron "$@" </dev/null
+}
+
+# The same for the cases that optimisers get wrong, and those that stopped real models.
+check_hard_cases() {
+    check_corpus "$@" --corpus "$CORPUS/extended" '^(optimiser|field)/'
 }

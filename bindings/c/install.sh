@@ -20,6 +20,7 @@ else
 fi
 built=$(cargo metadata --no-deps --format-version 1 --manifest-path "$manifest" |
     sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/$target/$profile
+[ "$profile" != dev ] || built=${built%dev}debug
 version=$(cargo pkgid --manifest-path "$manifest" | sed 's/.*[#@]//')
 
 mkdir -p "$prefix/include" "$prefix/lib/pkgconfig" "$prefix/lib/cmake/pteron"
