@@ -11,9 +11,10 @@ mod spectral_shapes;
 use std::hint::black_box;
 use std::time::Instant;
 
+use num_complex::Complex32;
 use pteron_builder::{MethodBuilder, Spec, Var, args};
+use pteron_fft::Planned;
 use pteron_runtime::{DType, Method, Options, Program, Registry, Result};
-use rustfft::num_complex::Complex32;
 
 use self::rng::Rng;
 use self::spectral_shapes::{SpectralShape, SpectralShapes};
@@ -53,8 +54,8 @@ fn race<const N: usize>(rounds: usize, mut rivals: [&mut dyn FnMut(); N]) -> [f6
 fn bare_transforms(shape: &SpectralShape) -> impl FnMut() {
     let (&len, others) = shape.sizes.split_last().expect("a shape has an axis");
     let rows: usize = others.iter().product();
-    let real = realfft::RealFftPlanner::<f32>::new().plan_fft_forward(len);
-    let plans: Vec<_> = others.iter().map(|&len| rustfft::FftPlanner::new().plan_fft_forward(len)).collect();
+    let real = f32::from_real(len);
+    let plans: Vec<_> = others.iter().map(|&len| f32::complex(len, true)).collect();
     let room =
         plans.iter().map(|plan| plan.get_inplace_scratch_len()).fold(real.get_scratch_len(), usize::max);
     let (mut signal, mut spectrum) = (vec![0.0; rows * len], vec![Complex32::ZERO; rows * (len / 2 + 1)]);
