@@ -2,7 +2,6 @@
 
 need_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 use_cross_rust
-optimise_only_kernels
 ARM=aarch64-unknown-linux-gnu
 ARM_PTERON=$CARGO_TARGET_DIR/$ARM/release/pteron
 # An emulated CPU for each level of the kernels. Pointer authentication would only slow the emulator down.

@@ -92,11 +92,6 @@ use_cross_rust() {
     export PATH=$prefix/bin:$PATH
 }
 
-# For the steps whose build is a release one, for the sake of its kernels' code. Cargo.toml keeps those optimised.
-optimise_only_kernels() {
-    [ "$PTERON_PROFILE" != dev ] || export CARGO_PROFILE_RELEASE_OPT_LEVEL=0
-}
-
 have_corpus() {
     [ -f "$CORPUS/conformance.py" ] && return
     echo "skipped: there is no conformance corpus beside the repository"

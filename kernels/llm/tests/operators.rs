@@ -196,7 +196,8 @@ fn the_hadamard_transform_takes_powers_of_two_and_28_times_those() {
     ];
     for run in [1, 2, 8, 64] {
         let walsh = |x: &[f32], at: usize| {
-            let term = |(index, x): (usize, &f32)| if (index & at).count_ones() % 2 == 0 { *x } else { -x };
+            let term =
+                |(index, x): (usize, &f32)| if (index & at).count_ones().is_multiple_of(2) { *x } else { -x };
             x.iter().enumerate().map(term).sum::<f32>() / (run as f32).sqrt()
         };
         let x = wave(2 * 28 * run, 0.37);
