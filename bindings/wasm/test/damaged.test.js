@@ -8,7 +8,7 @@ import { test } from "node:test";
 import { load, PteronError } from "pteron";
 import { arrayOver } from "../dist/tensor.js";
 import { caseFiles, inputsOf, readCase } from "./cases.js";
-import { FIXTURES, failure, fixture, patched } from "./common.js";
+import { FIXTURES, failure, fixture } from "./common.js";
 
 const [FIRST, COUNT] = (process.env.PTERON_MUTANTS ?? "0,4000").split(",").map(Number);
 const EXTREMES = [0, 1, 2, 3, -1, -2, 255, 2 ** 15, 2 ** 16, 2 ** 16 + 1, 2 ** 24, 2 ** 28, 2 ** 29, 2 ** 30]
@@ -96,29 +96,23 @@ test("damaged files give errors, never traps", async (t) => {
   assert.ok(outcomes.ran > COUNT / 50 && outcomes.InvalidFile > COUNT / 50, "the mutants are too alike");
 });
 
-/** A program whose memory plan claims an arena of this size. */
-async function withArena(size) {
-  const { bytesNeeded } = (await load(fixture("cond"))).signature();
-  const [from, to] = [bytesNeeded, size].map((number) => BigInt64Array.of(BigInt(number)).buffer);
-  return load(patched("cond", from, to));
-}
-
 test("arenas beyond the address space are refused", async () => {
-  for (const size of [2 ** 31, 2 ** 32 - 1, 2 ** 32, 2 ** 32 + 4096, 2 ** 40]) {
-    const program = await withArena(size);
-    assert.throws(() => program.method(), failure("Limit", /\d bytes/));
-  }
+  const program = await load(fixture("large/spacious"));
+  for (const size of [2 ** 31, 2 ** 32, 2 ** 32 + 4096, 2 ** 40])
+    assert.throws(() => program.method(`bytes_${size}`), failure("Limit", /\d bytes/));
 });
 
 test("methods work up to the top of memory, and then are refused", async () => {
-  const program = await withArena(1.2e9);
-  const methods = [1, 2, 3].map(() => program.method());
+  const program = await load(fixture("large/spacious"));
+  const another = () => program.method("bytes_1200000000");
+  const twice = (method, row) => [...method.run({ data: Float32Array.from(row), shape: [1, 3] })[0].data];
+  const methods = [1, 2, 3].map(another);
   assert.ok(program.memoryBytes > 3.5e9);
-  assert.throws(() => program.method(), failure("Limit", /\d bytes/));
+  assert.throws(another, failure("Limit", /\d bytes/));
   // The last lies above 2^31, where an address that is taken as signed is negative.
-  assert.deepEqual([...methods[2].run([1, 2, 3])[0].data], [2, 4, 6]);
+  assert.deepEqual(twice(methods[2], [1, 2, 3]), [2, 4, 6]);
   // The allocator takes small requests from the smallest hole, so only a second one stays whole.
   methods[0].free();
   methods[1].free();
-  assert.deepEqual([...program.method().run([-1, -2, -3])[0].data], [-2, -3, -4]);
+  assert.deepEqual(twice(another(), [-1, -2, -3]), [-2, -4, -6]);
 });

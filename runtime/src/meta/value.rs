@@ -28,6 +28,15 @@ impl TensorInfo {
         );
         ensure!(dim_order.fits(shape.len()), InvalidFile, "a tensor's dim order does not fit its shape");
         let bytes = element_count(&shape).and_then(|count| element_count(&[count, dtype.size()]));
+        // An intact file can ask for more than 32 bits address.
+        if usize::BITS < 64 {
+            ensure!(
+                bytes.is_some(),
+                Limit,
+                "a tensor of shape {shape:?} takes over {} bytes; export it smaller",
+                isize::MAX
+            );
+        }
         ensure!(bytes.is_some(), InvalidFile, "a tensor of shape {shape:?} is too large to address");
         Ok(Self { dtype, shape, dim_order, dynamic })
     }
