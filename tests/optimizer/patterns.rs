@@ -152,3 +152,25 @@ fn numbers_that_folding_makes_count_against_the_memory_limit() {
     assert_eq!(steps_within(1 << 30), 40);
     assert!(steps_within(4 << 20) >= 80 - 4);
 }
+
+#[test]
+fn a_mask_of_zeros_is_not_kept() {
+    const LENGTH: usize = 8;
+    let (m, rng) = (MethodBuilder::new("forward"), &mut Choices::new(&[], 0));
+    let zeros = m.constant(&vec![0.0f32; LENGTH * LENGTH], [LENGTH; 2]);
+    let [y, ..] = attention(rng, [m.input(Spec::f32([1, LENGTH, 4])); 2], 1, Mask::Added(zeros));
+    let program = pteron::Program::from_bytes(m.build([y]).unwrap()).unwrap();
+
+    struct Operands(usize);
+    impl pteron::Tracer for Operands {
+        fn enter(&mut self, _: usize) {}
+
+        fn exit(&mut self, event: &pteron::Event) {
+            self.0 += if event.name() == "attention" { event.inputs().count() } else { 0 };
+        }
+    }
+    let (x, mut operands) = ([0.5f32; LENGTH * 4], Operands(0));
+    let inputs = [pteron::Tensor::new(&x, [1, LENGTH, 4]).unwrap().into()];
+    program.method("forward").unwrap().run_traced(&inputs, &mut operands).unwrap();
+    assert_eq!(operands.0, 3);
+}

@@ -9,6 +9,9 @@ use crate::quant::Quant;
 /// Longer constants are not searched for zeros.
 const MAX_TERMS: usize = 1 << 14;
 
+/// The operators to which both zeros are the same. Any other call may tell them apart.
+const BLIND: [&str; 7] = ["eq", "ne", "lt", "le", "gt", "ge", "full_like"];
+
 impl Graph {
     /// Whether a result can depend on the sign of this value's zeros. True for any that a rule has just made.
     pub(crate) fn shows_zero_signs(&self, value: ValueId) -> bool {
@@ -31,7 +34,7 @@ impl Graph {
         let passes_on = node.outputs.iter().any(|&output| self[output].shows_zero_signs);
         let then = |function: &Option<Unary>| function.map_or(passes_on, |f| shows_through(f, passes_on));
         match &node.op {
-            Op::Call(_) => true,
+            Op::Call(call) => !BLIND.contains(&call.name().split('.').next().unwrap_or_default()),
             Op::Unary(function) => shows_through(*function, passes_on),
             Op::Binary(Binary::Div, _) if position == 1 => true,
             // A sum is a negative zero only if both terms are.
