@@ -3,6 +3,7 @@
 use pteron_compute::{self as compute, AttentionInputs, Strided};
 use pteron_runtime::{MAX_RANK, Result, error};
 
+use super::movement::repeating_strides;
 use super::{Body, Operands};
 use crate::graph::{Attention, Dim, Heads, Value};
 use crate::packed::Packer;
@@ -71,10 +72,6 @@ fn mask<'a>(operands: &Operands<'a, '_>) -> Result<Option<Strided<'a, 4>>> {
         return Ok(None);
     }
     let (mask, mut strides) = (operands.args.tensor(3)?, [0; 4]);
-    for ((stride, &size), &own) in
-        strides.iter_mut().rev().zip(mask.shape().iter().rev()).zip(mask.strides().iter().rev())
-    {
-        *stride = if size == 1 { 0 } else { own };
-    }
+    repeating_strides(&mask, &mut strides);
     Ok(Some(Strided { data: mask.cast()?, strides }))
 }

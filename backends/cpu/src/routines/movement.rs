@@ -44,6 +44,15 @@ pub(super) fn gather(isa: Isa, view: View) -> Body {
     })
 }
 
+/// Sets a stride for each axis of a shape that `x` broadcasts to: 0 where it repeats.
+pub(super) fn repeating_strides(x: &Tensor, strides: &mut [usize]) {
+    let own = x.strides();
+    strides.fill(0);
+    for (stride, axis) in strides.iter_mut().rev().zip((0..x.rank()).rev()) {
+        *stride = if x.shape()[axis] == 1 { 0 } else { own[axis] };
+    }
+}
+
 /// A copy of `x`, whose elements are `T`s, in a shape that it broadcasts to.
 pub(crate) fn broadcast_to<'a, T: Pod>(
     isa: Isa,
@@ -51,11 +60,8 @@ pub(crate) fn broadcast_to<'a, T: Pod>(
     x: &Tensor,
     shape: &[usize],
 ) -> Result<Scratch<'a, T>> {
-    let (mut strides, own) = (Shape::new(shape)?, x.strides());
-    strides.fill(0);
-    for (stride, axis) in strides.iter_mut().rev().zip((0..x.rank()).rev()) {
-        *stride = if x.shape()[axis] == 1 { 0 } else { own[axis] };
-    }
+    let mut strides = Shape::new(shape)?;
+    repeating_strides(x, &mut strides);
     let mut copy = cx.scratch::<T>(shape.iter().product())?;
     let bytes = bytemuck::cast_slice_mut(&mut copy);
     compute::copy_strided(isa, size_of::<T>(), x.bytes(), shape, &strides, bytes, cx.threads());
