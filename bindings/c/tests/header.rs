@@ -6,7 +6,7 @@ use std::path::Path;
 fn the_header_is_current() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let config = cbindgen::Config::from_file(root.join("cbindgen.toml")).unwrap();
-    let plugin = ["status", "value", "tables"].map(|name| format!("../../plugin/src/{name}.rs"));
+    let plugin = ["status", "value", "tables"].map(|name| format!("../plugin/src/{name}.rs"));
     let own =
         ["errors", "program", "meta", "options", "method", "logging"].map(|name| format!("src/{name}.rs"));
     let sources = plugin.iter().chain(&own).map(|path| root.join(path));

@@ -1,16 +1,16 @@
 //! What the fuzz targets share with each other, and with the seeded tests.
 
-#[path = "../tests/support/blocks.rs"]
+#[path = "../support/blocks.rs"]
 mod blocks;
-#[path = "../tests/support/choices.rs"]
+#[path = "../support/choices.rs"]
 pub mod choices;
-#[path = "../tests/support/compare.rs"]
+#[path = "../support/compare.rs"]
 pub mod compare;
-#[path = "../tests/support/damaged.rs"]
+#[path = "../support/damaged.rs"]
 mod damaged;
-#[path = "../tests/support/hostile_payloads.rs"]
+#[path = "../support/hostile_payloads.rs"]
 pub mod hostile_payloads;
-#[path = "../tests/support/random_graphs.rs"]
+#[path = "../support/random_graphs.rs"]
 pub mod random_graphs;
 
 use pteron::{Program, Result};

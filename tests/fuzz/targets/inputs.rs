@@ -2,7 +2,7 @@
 #![no_main]
 
 // The command has no library, so its readers are built into the target.
-#[path = "../../cli/src"]
+#[path = "../../../cli/src"]
 #[allow(dead_code)]
 mod cli {
     pub mod array;

@@ -1,7 +1,7 @@
 //! The promises of `Team`.
 #![cfg(feature = "std")]
 
-#[path = "../../tests/support/allocator.rs"]
+#[path = "../../../tests/support/allocator.rs"]
 mod allocator;
 
 use std::sync::atomic::Ordering::SeqCst;
