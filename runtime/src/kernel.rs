@@ -9,9 +9,32 @@ use crate::{Args, Context, Param, Parameter, Result};
 pub struct Kernel {
     name: &'static str,
     signature: &'static [Param],
-    standard: bool,
+    /// A set of the bits below.
+    properties: u8,
     /// `None` for a closure, which the registry holds.
     run: Option<fn(&mut Context, &mut Args) -> Result<()>>,
+}
+
+const STANDARD: u8 = 1;
+const RANDOM: u8 = 1 << 1;
+const COSTLY: u8 = 1 << 2;
+const LAYOUT_DEPENDENT: u8 = 1 << 3;
+const BLIND_TO_ZERO_SIGNS: u8 = 1 << 4;
+
+/// Makes the method that declares a property, and the one that asks for it.
+macro_rules! properties {
+    ($($(#[$doc:meta])+ $declare:ident, $ask:ident, $bit:ident;)+) => {$(
+        $(#[$doc])+
+        #[doc(hidden)]
+        pub const fn $declare(self) -> Self {
+            Self { properties: self.properties | $bit, ..self }
+        }
+
+        #[doc(hidden)]
+        pub const fn $ask(&self) -> bool {
+            self.properties & $bit != 0
+        }
+    )+};
 }
 
 impl Kernel {
@@ -21,11 +44,11 @@ impl Kernel {
         _function: &F,
         run: fn(&mut Context, &mut Args) -> Result<()>,
     ) -> Self {
-        Self { name, signature: F::SIGNATURE, standard: false, run: Some(run) }
+        Self { name, signature: F::SIGNATURE, properties: 0, run: Some(run) }
     }
 
     pub(crate) fn of_closure(name: &'static str, signature: &'static [Param]) -> Self {
-        Self { name, signature, standard: false, run: None }
+        Self { name, signature, properties: 0, run: None }
     }
 
     #[inline]
@@ -36,15 +59,20 @@ impl Kernel {
         }
     }
 
-    /// Vouches that the kernel means what PyTorch means by its name, so an optimiser may replace it.
-    #[doc(hidden)]
-    pub const fn standard(self) -> Self {
-        Self { standard: true, ..self }
-    }
-
-    #[doc(hidden)]
-    pub const fn is_standard(&self) -> bool {
-        self.standard
+    properties! {
+        /// Vouches that the kernel means what PyTorch means by its name, so an optimiser may replace it, and that it
+        /// declares each of the next three properties that it has.
+        standard, is_standard, STANDARD;
+        /// It can draw from the random sequence, so a call may be neither dropped, shared nor run at load.
+        random, is_random, RANDOM;
+        /// With some arguments its work is far more than linear in the bytes that it reads and writes. It must not
+        /// run at load, or a small file could buy much time.
+        costly, is_costly, COSTLY;
+        /// With some arguments a row-major copy of an operand gives another result, beyond rounding, or is refused.
+        layout_dependent, is_layout_dependent, LAYOUT_DEPENDENT;
+        /// No bit of a result depends on the sign of a zero in a tensor. Leaving this out is safe: it only keeps
+        /// the optimiser from rewrites before the call.
+        blind_to_zero_signs, is_blind_to_zero_signs, BLIND_TO_ZERO_SIGNS;
     }
 
     /// The operator's name and overload, such as `aten::add.out`.

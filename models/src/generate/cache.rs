@@ -24,7 +24,8 @@ pub(super) fn length(program: &Program, method: &str) -> Result<Option<usize>> {
             lengths.extend(usize::try_from(axis).ok().and_then(|axis| cache.shape.get(axis)));
         }
         // A view of a cache is a cache.
-        let is_view = operator.contains("view") && args.first().is_some_and(|base| !made.contains(base));
+        let is_view = matches!(&**operator, "executorch_prim::et_view.default" | "aten::view_copy.out")
+            && args.first().is_some_and(|base| !made.contains(base));
         made.extend(args.last().filter(|_| !is_view));
     }
     Ok(lengths.into_iter().min())

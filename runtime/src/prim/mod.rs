@@ -29,8 +29,8 @@ macro_rules! scalar {
 
 /// Every prim operator.
 pub const KERNELS: &[Kernel] = &[
-    kernel!("aten::sym_size.int", tensor::size).standard(),
-    kernel!("aten::sym_numel", tensor::numel).standard(),
+    kernel!("aten::sym_size.int", tensor::size).standard().blind_to_zero_signs(),
+    kernel!("aten::sym_numel", tensor::numel).standard().blind_to_zero_signs(),
     kernel!("aten::_local_scalar_dense", tensor::first_element).standard(),
     kernel!(VIEW, tensor::view_copy).standard(),
     kernel!(COPY_ROW, tensor::copy_row).standard(),

@@ -6,8 +6,8 @@ use crate::support::prelude::*;
 use crate::support::window::WindowArgs;
 
 kernels! {
-    "cortex_m::quantized_conv2d.out" => convolution,
-    "cortex_m::quantized_depthwise_conv2d.out" => depthwise,
+    #[costly] "cortex_m::quantized_conv2d.out" => convolution,
+    #[costly] "cortex_m::quantized_depthwise_conv2d.out" => depthwise,
 }
 
 /// What both kinds are given.

@@ -7,10 +7,11 @@ use crate::support::prelude::*;
 
 kernels! {
     "cortex_m::dequantize_per_tensor.out" => dequantize,
-    "cortex_m::quantize_per_tensor.out" => quantize,
+    #[blind_to_zero_signs] "cortex_m::quantize_per_tensor.out" => quantize,
     "cortex_m::quantized_activation.out" => look_up,
-    "cortex_m::quantized_add.out" => add,
-    "cortex_m::quantized_mul.out" => multiply,
+    // A value for each channel fits only a channels-last operand.
+    #[layout_dependent] "cortex_m::quantized_add.out" => add,
+    #[layout_dependent] "cortex_m::quantized_mul.out" => multiply,
 }
 
 /// Whether the tensor's memory is as it would be in `order`. Axes of size 1 may be anywhere.

@@ -4,7 +4,7 @@ use super::fixed::{Levels, dot, int8, per_channel, rescale};
 use crate::support::prelude::*;
 
 kernels! {
-    "cortex_m::quantized_linear.out" => linear,
+    #[costly] "cortex_m::quantized_linear.out" => linear,
 }
 
 /// For processors with Helium the exporter gives `sums`, which stand for both the bias and the input's offset.

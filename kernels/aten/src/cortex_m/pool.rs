@@ -6,8 +6,8 @@ use crate::support::prelude::*;
 use crate::support::window::{WindowArgs, entry};
 
 kernels! {
-    "cortex_m::quantized_avg_pool2d.out" => average,
-    "cortex_m::quantized_max_pool2d.out" => largest,
+    #[costly] "cortex_m::quantized_avg_pool2d.out" => average,
+    #[costly] "cortex_m::quantized_max_pool2d.out" => largest,
 }
 
 fn kernel_of(sizes: &[i64]) -> Result<[usize; 2]> {

@@ -8,6 +8,7 @@ kernels! {
     "aten::elu.out" => elu,
     "aten::gelu.out" => gelu,
     "aten::glu.out" => glu,
+    #[blind_to_zero_signs]
     "aten::hardsigmoid.out" => unary!(Unary::HardSigmoid, |x| f64 => (x + 3.0).clamp(0.0, 6.0) / 6.0),
     "aten::hardswish.out" => unary!(Unary::HardSwish, |x| f64 => x * (x + 3.0).clamp(0.0, 6.0) / 6.0),
     "aten::leaky_relu.out" => leaky_relu,

@@ -14,10 +14,10 @@ kernels! {
     "aten::bitwise_right_shift.Tensor_Scalar_out" => binary!(shift_right(Tensor, Scalar)),
     "aten::bitwise_xor.Scalar_out" => binary!(xor(Tensor, Scalar)),
     "aten::bitwise_xor.Tensor_out" => binary!(xor(Tensor, Tensor)),
-    "aten::logical_and.out" => binary!(logical_and(Tensor, Tensor)),
-    "aten::logical_not.out" => logical_not,
-    "aten::logical_or.out" => binary!(logical_or(Tensor, Tensor)),
-    "aten::logical_xor.out" => binary!(logical_xor(Tensor, Tensor)),
+    #[blind_to_zero_signs] "aten::logical_and.out" => binary!(logical_and(Tensor, Tensor)),
+    #[blind_to_zero_signs] "aten::logical_not.out" => logical_not,
+    #[blind_to_zero_signs] "aten::logical_or.out" => binary!(logical_or(Tensor, Tensor)),
+    #[blind_to_zero_signs] "aten::logical_xor.out" => binary!(logical_xor(Tensor, Tensor)),
 }
 
 fn and(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {

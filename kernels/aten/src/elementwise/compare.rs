@@ -3,21 +3,21 @@
 use super::prelude::*;
 
 kernels! {
-    "aten::allclose.out" => allclose,
-    "aten::eq.Scalar_out" => binary!(eq(Tensor, Scalar)),
-    "aten::eq.Tensor_out" => binary!(eq(Tensor, Tensor)),
-    "aten::ge.Scalar_out" => binary!(ge(Tensor, Scalar)),
-    "aten::ge.Tensor_out" => binary!(ge(Tensor, Tensor)),
-    "aten::gt.Scalar_out" => binary!(gt(Tensor, Scalar)),
-    "aten::gt.Tensor_out" => binary!(gt(Tensor, Tensor)),
-    "aten::isinf.out" => isinf,
-    "aten::isnan.out" => isnan,
-    "aten::le.Scalar_out" => binary!(le(Tensor, Scalar)),
-    "aten::le.Tensor_out" => binary!(le(Tensor, Tensor)),
-    "aten::lt.Scalar_out" => binary!(lt(Tensor, Scalar)),
-    "aten::lt.Tensor_out" => binary!(lt(Tensor, Tensor)),
-    "aten::ne.Scalar_out" => binary!(ne(Tensor, Scalar)),
-    "aten::ne.Tensor_out" => binary!(ne(Tensor, Tensor)),
+    #[blind_to_zero_signs] "aten::allclose.out" => allclose,
+    #[blind_to_zero_signs] "aten::eq.Scalar_out" => binary!(eq(Tensor, Scalar)),
+    #[blind_to_zero_signs] "aten::eq.Tensor_out" => binary!(eq(Tensor, Tensor)),
+    #[blind_to_zero_signs] "aten::ge.Scalar_out" => binary!(ge(Tensor, Scalar)),
+    #[blind_to_zero_signs] "aten::ge.Tensor_out" => binary!(ge(Tensor, Tensor)),
+    #[blind_to_zero_signs] "aten::gt.Scalar_out" => binary!(gt(Tensor, Scalar)),
+    #[blind_to_zero_signs] "aten::gt.Tensor_out" => binary!(gt(Tensor, Tensor)),
+    #[blind_to_zero_signs] "aten::isinf.out" => isinf,
+    #[blind_to_zero_signs] "aten::isnan.out" => isnan,
+    #[blind_to_zero_signs] "aten::le.Scalar_out" => binary!(le(Tensor, Scalar)),
+    #[blind_to_zero_signs] "aten::le.Tensor_out" => binary!(le(Tensor, Tensor)),
+    #[blind_to_zero_signs] "aten::lt.Scalar_out" => binary!(lt(Tensor, Scalar)),
+    #[blind_to_zero_signs] "aten::lt.Tensor_out" => binary!(lt(Tensor, Tensor)),
+    #[blind_to_zero_signs] "aten::ne.Scalar_out" => binary!(ne(Tensor, Scalar)),
+    #[blind_to_zero_signs] "aten::ne.Tensor_out" => binary!(ne(Tensor, Tensor)),
 }
 
 fn eq(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {

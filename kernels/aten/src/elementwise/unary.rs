@@ -3,7 +3,7 @@
 use super::prelude::*;
 
 kernels! {
-    "aten::abs.out" => abs,
+    #[blind_to_zero_signs] "aten::abs.out" => abs,
     "aten::acos.out" => unary!(|x| f64 | Complex => x.acos()),
     "aten::acosh.out" => unary!(|x| f64 => libm::acosh(x), Complex => x.acosh()),
     "aten::angle.out" => angle,
@@ -33,6 +33,7 @@ kernels! {
     "aten::round.out" => unary!(|x| f32 => libm::rintf(x), f64 => libm::rint(x), i64 => x),
     "aten::rsqrt.out" => unary!(Unary::Rsqrt, |x| f64 => 1.0 / x.sqrt(), Complex => x.sqrt().finv()),
     "aten::sigmoid.out" => unary!(Unary::Sigmoid, |x| f64 | Complex => 1.0 / (1.0 + (-x).exp())),
+    #[blind_to_zero_signs]
     "aten::sign.out" => unary!(|x| f32 | f64 => f32::from(i8::from(x > 0.0) - i8::from(x < 0.0)), i64 => x.signum(), u64 => x.min(1)),
     "aten::sin.out" => unary!(Unary::Sin, |x| f64 | Complex => x.sin()),
     "aten::sinh.out" => unary!(|x| f64 | Complex => x.sinh()),

@@ -9,7 +9,7 @@ use crate::support::prelude::*;
 use crate::support::window::WindowArgs;
 
 kernels! {
-    "aten::convolution_backward.out" => convolution,
+    #[costly] "aten::convolution_backward.out" => convolution,
     "aten::embedding_dense_backward.out" => embedding,
 }
 

@@ -7,8 +7,8 @@ use crate::support::prelude::*;
 use crate::support::window::WindowArgs;
 
 kernels! {
-    "aten::_adaptive_avg_pool2d_backward.out" => adaptive_average,
-    "aten::avg_pool2d_backward.grad_input" => sliding_average,
+    #[costly] "aten::_adaptive_avg_pool2d_backward.out" => adaptive_average,
+    #[costly] "aten::avg_pool2d_backward.grad_input" => sliding_average,
     "aten::max_pool2d_with_indices_backward.grad_input" => max,
 }
 

@@ -21,8 +21,9 @@ macro_rules! resize {
 }
 
 kernels! {
-    "aten::_upsample_bicubic2d_aa.out" => resize!(SMOOTH_CUBIC, h w),
-    "aten::_upsample_bilinear2d_aa.out" => resize!(SMOOTH_LINEAR, h w),
+    // A small factor widens an antialiasing filter, until each output reads a whole row.
+    #[costly] "aten::_upsample_bicubic2d_aa.out" => resize!(SMOOTH_CUBIC, h w),
+    #[costly] "aten::_upsample_bilinear2d_aa.out" => resize!(SMOOTH_LINEAR, h w),
     "aten::_upsample_nearest_exact1d.out" => resize!(nearest, true, w),
     "aten::_upsample_nearest_exact2d.out" => resize!(nearest, true, h w),
     "aten::_upsample_nearest_exact3d.out" => resize!(nearest, true, d h w),
@@ -31,9 +32,10 @@ kernels! {
     "aten::upsample_bilinear2d.vec_out" => bilinear_vec,
     "aten::upsample_linear1d.out" => resize!(LINEAR, w),
     "aten::upsample_nearest1d.out" => resize!(nearest, false, w),
-    "aten::upsample_nearest2d.out" => resize!(nearest, false, h w),
-    "aten::upsample_nearest2d.vec_out" => nearest_vec,
-    "aten::upsample_nearest3d.out" => resize!(nearest, false, d h w),
+    // Layout matters only with a factor that is not the ratio of the sizes: see `nearest`.
+    #[layout_dependent] "aten::upsample_nearest2d.out" => resize!(nearest, false, h w),
+    #[layout_dependent] "aten::upsample_nearest2d.vec_out" => nearest_vec,
+    #[layout_dependent] "aten::upsample_nearest3d.out" => resize!(nearest, false, d h w),
     "aten::upsample_trilinear3d.out" => resize!(LINEAR, d h w),
 }
 

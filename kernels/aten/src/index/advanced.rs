@@ -8,8 +8,9 @@ use crate::support::prelude::*;
 
 kernels! {
     "aten::index.Tensor_out" => index,
-    "aten::index_put.out" => index_put,
-    "aten::index_put_" => index_put_in_place,
+    // Indices broadcast against one another, so a few of them can name very many writes.
+    #[costly] "aten::index_put.out" => index_put,
+    #[costly] "aten::index_put_" => index_put_in_place,
 }
 
 /// The elements that a list of indices picks.

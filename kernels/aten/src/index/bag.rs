@@ -4,8 +4,9 @@ use super::row_of;
 use crate::support::prelude::*;
 
 kernels! {
-    "aten::_embedding_bag.out" => embedding_bag,
-    "aten::_embedding_bag_forward_only.out" => embedding_bag,
+    // One bag can name a long row many times.
+    #[costly] "aten::_embedding_bag.out" => embedding_bag,
+    #[costly] "aten::_embedding_bag_forward_only.out" => embedding_bag,
 }
 
 const SUM: i64 = 0;

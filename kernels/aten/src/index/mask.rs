@@ -7,8 +7,9 @@ use crate::support::prelude::*;
 
 kernels! {
     "aten::masked_scatter.out" => masked_scatter,
-    "aten::masked_select.out" => masked_select,
-    "aten::nonzero.out" => nonzero,
+    // It visits the whole broadcast shape, however little is selected.
+    #[costly] "aten::masked_select.out" => masked_select,
+    #[blind_to_zero_signs] "aten::nonzero.out" => nonzero,
     "aten::repeat_interleave.Tensor_out" => repeat_interleave,
 }
 

@@ -7,12 +7,12 @@ kernels! {
     "aten::arange.start_out" => arange,
     "aten::empty.out" => empty,
     "aten::empty_strided.out" => empty,
-    "aten::fill.Scalar_out" => |cx: &mut Context, x: Tensor, value: Scalar, out: TensorMut| {
+    #[blind_to_zero_signs] "aten::fill.Scalar_out" => |cx: &mut Context, x: Tensor, value: Scalar, out: TensorMut| {
         full_like(cx, x, value, Ignored, out)
     },
     "aten::fill.Tensor_out" => fill_tensor,
     "aten::full.out" => full,
-    "aten::full_like.out" => full_like,
+    #[blind_to_zero_signs] "aten::full_like.out" => full_like,
     "aten::ones.out" => |cx: &mut Context, size: &[i64], out: TensorMut| full(cx, size, ONE, out),
     "aten::scalar_tensor.out" => |cx: &mut Context, value: Scalar, out: TensorMut| full(cx, &[], value, out),
     "aten::zeros.out" => |cx: &mut Context, size: &[i64], out: TensorMut| full(cx, size, ZERO, out),

@@ -5,15 +5,18 @@ use core::f64::consts::TAU;
 use crate::elementwise::prelude::*;
 
 kernels! {
-    "aten::multinomial.out" => multinomial,
-    "aten::native_dropout.out" => dropout,
-    "aten::rand.out" => |cx: &mut Context, size: &[i64], out: TensorMut| uniform(cx, &shape_of(size)?, out),
+    #[random] "aten::multinomial.out" => multinomial,
+    #[random] "aten::native_dropout.out" => dropout,
+    #[random] "aten::rand.out" => |cx: &mut Context, size: &[i64], out: TensorMut| uniform(cx, &shape_of(size)?, out),
+    #[random] #[blind_to_zero_signs]
     "aten::rand_like.out" => |cx: &mut Context, x: Tensor, _: Ignored, out: TensorMut| uniform(cx, x.shape(), out),
-    "aten::randint.low_out" => integers,
+    #[random] "aten::randint.low_out" => integers,
+    #[random]
     "aten::randint.out" => |cx: &mut Context, high: i64, size: &[i64], out: TensorMut| integers(cx, 0, high, size, out),
-    "aten::randn.out" => |cx: &mut Context, size: &[i64], out: TensorMut| normal(cx, &shape_of(size)?, out),
+    #[random] "aten::randn.out" => |cx: &mut Context, size: &[i64], out: TensorMut| normal(cx, &shape_of(size)?, out),
+    #[random] #[blind_to_zero_signs]
     "aten::randn_like.out" => |cx: &mut Context, x: Tensor, _: Ignored, out: TensorMut| normal(cx, x.shape(), out),
-    "aten::randperm.out" => permutation,
+    #[random] "aten::randperm.out" => permutation,
 }
 
 /// The SplitMix64 generator, which can jump to any position.

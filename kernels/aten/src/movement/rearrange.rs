@@ -4,7 +4,7 @@ use crate::support::prelude::*;
 use crate::support::remap::remap;
 
 kernels! {
-    "aten::as_strided_copy.out" => as_strided,
+    #[layout_dependent] "aten::as_strided_copy.out" => as_strided,
     "aten::expand_copy.out" => expand,
     "aten::flip.out" => flip,
     "aten::permute_copy.out" => permute,

@@ -9,7 +9,7 @@ use crate::support::prelude::*;
 use crate::support::window::{Window, WindowArgs};
 
 kernels! {
-    "aten::convolution.out" => convolution,
+    #[costly] "aten::convolution.out" => convolution,
 }
 
 /// A convolution between `image` channels, over which the window slides, and `feature` channels, which have an

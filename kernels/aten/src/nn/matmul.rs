@@ -4,10 +4,10 @@ use crate::support::gemm::gemm;
 use crate::support::prelude::*;
 
 kernels! {
-    "aten::addmm.out" => addmm,
-    "aten::bmm.out" => bmm,
-    "aten::linear.out" => linear,
-    "aten::mm.out" => mm,
+    #[costly] "aten::addmm.out" => addmm,
+    #[costly] "aten::bmm.out" => bmm,
+    #[costly] "aten::linear.out" => linear,
+    #[costly] "aten::mm.out" => mm,
 }
 
 /// `alpha a b + beta bias`, of `[batch, m, k]` and `[batch, k, n]`.

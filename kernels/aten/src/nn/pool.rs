@@ -5,16 +5,17 @@ use crate::support::prelude::*;
 use crate::support::window::WindowArgs;
 
 kernels! {
-    "aten::_adaptive_avg_pool2d.out" => adaptive_average::<2>,
-    "aten::_adaptive_avg_pool3d.out" => adaptive_average::<3>,
-    "aten::adaptive_avg_pool1d.out" => adaptive_average::<1>,
-    "aten::adaptive_max_pool2d.out" => adaptive_max::<2>,
-    "aten::adaptive_max_pool3d.out" => adaptive_max::<3>,
-    "aten::avg_pool1d.out" => sliding_average_1d,
-    "aten::avg_pool2d.out" => sliding_average::<2>,
-    "aten::avg_pool3d.out" => sliding_average::<3>,
-    "aten::max_pool2d_with_indices.out" => sliding_max::<2>,
-    "aten::max_pool3d_with_indices.out" => sliding_max::<3>,
+    // Adaptive pools too: from a column to a row, each output reads the whole input.
+    #[costly] "aten::_adaptive_avg_pool2d.out" => adaptive_average::<2>,
+    #[costly] "aten::_adaptive_avg_pool3d.out" => adaptive_average::<3>,
+    #[costly] "aten::adaptive_avg_pool1d.out" => adaptive_average::<1>,
+    #[costly] "aten::adaptive_max_pool2d.out" => adaptive_max::<2>,
+    #[costly] "aten::adaptive_max_pool3d.out" => adaptive_max::<3>,
+    #[costly] "aten::avg_pool1d.out" => sliding_average_1d,
+    #[costly] "aten::avg_pool2d.out" => sliding_average::<2>,
+    #[costly] "aten::avg_pool3d.out" => sliding_average::<3>,
+    #[costly] "aten::max_pool2d_with_indices.out" => sliding_max::<2>,
+    #[costly] "aten::max_pool3d_with_indices.out" => sliding_max::<3>,
 }
 
 /// What the sum of a region is divided by.

@@ -4,6 +4,7 @@ use crate::support::prelude::*;
 
 kernels! {
     "aten::_log_softmax.out" => |cx: &mut Context, x: Tensor, dim: i64, _: Ignored, out: TensorMut| softmax(cx, x, dim, true, out),
+    #[blind_to_zero_signs]
     "aten::_softmax.out" => |cx: &mut Context, x: Tensor, dim: i64, _: Ignored, out: TensorMut| softmax(cx, x, dim, false, out),
 }
 

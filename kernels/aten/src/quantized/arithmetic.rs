@@ -7,8 +7,8 @@ use crate::support::gemm::gemm;
 
 kernels! {
     "quantized_decomposed::add.out" => add,
-    "quantized_decomposed::mixed_linear.out" => mixed_linear,
-    "quantized_decomposed::mixed_mm.out" => mixed_mm,
+    #[costly] "quantized_decomposed::mixed_linear.out" => mixed_linear,
+    #[costly] "quantized_decomposed::mixed_mm.out" => mixed_mm,
 }
 
 fn add(

@@ -3,8 +3,8 @@
 use crate::support::prelude::*;
 
 kernels! {
-    "aten::_cdist_forward.out" => cdist,
-    "aten::_pdist_forward.out" => pdist,
+    #[costly] #[blind_to_zero_signs] "aten::_cdist_forward.out" => cdist,
+    #[costly] #[blind_to_zero_signs] "aten::_pdist_forward.out" => pdist,
 }
 
 fn distance(a: &[f64], b: &[f64], p: f64) -> f64 {

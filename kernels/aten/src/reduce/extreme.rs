@@ -6,8 +6,8 @@ use crate::support::prelude::*;
 kernels! {
     "aten::amax.out" => over_dims::<true>,
     "aten::amin.out" => over_dims::<false>,
-    "aten::argmax.out" => arg::<true>,
-    "aten::argmin.out" => arg::<false>,
+    #[blind_to_zero_signs] "aten::argmax.out" => arg::<true>,
+    #[blind_to_zero_signs] "aten::argmin.out" => arg::<false>,
     "aten::max.dim_max" => with_indices::<true>,
     "aten::max.unary_out" => over_all::<true>,
     "aten::min.dim_min" => with_indices::<false>,

@@ -4,7 +4,8 @@ use super::rows::{Rows, pairwise};
 use crate::support::prelude::*;
 
 kernels! {
-    "aten::var.correction_out" => var,
+    #[blind_to_zero_signs] "aten::var.correction_out" => var,
+    #[blind_to_zero_signs]
     "aten::var.out" => |cx: &mut Context, x: Tensor, dims: Option<&[i64]>, unbiased: bool, keep: bool, out: TensorMut| {
         var(cx, x, dims, Some(f64::from(u8::from(unbiased))), keep, out)
     },

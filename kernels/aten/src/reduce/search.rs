@@ -3,11 +3,13 @@
 use crate::elementwise::prelude::*;
 
 kernels! {
+    #[blind_to_zero_signs]
     "aten::bucketize.Scalar_out" => binary!(bucketize(Scalar, Tensor, narrow: Ignored, right: bool)),
+    #[blind_to_zero_signs]
     "aten::bucketize.Tensor_out" => binary!(bucketize(Tensor, Tensor, narrow: Ignored, right: bool)),
-    "aten::searchsorted.Scalar_out" =>
+    #[blind_to_zero_signs] "aten::searchsorted.Scalar_out" =>
         binary!(search_sorted(Tensor, Scalar, narrow: Ignored, right: bool, side: Option<&str>, sorter: Option<Tensor>)),
-    "aten::searchsorted.Tensor_out" =>
+    #[blind_to_zero_signs] "aten::searchsorted.Tensor_out" =>
         binary!(search_sorted(Tensor, Tensor, narrow: Ignored, right: bool, side: Option<&str>, sorter: Option<Tensor>)),
 }
 

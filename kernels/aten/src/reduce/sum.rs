@@ -4,9 +4,10 @@ use super::rows::{Rows, pairwise};
 use crate::support::prelude::*;
 
 kernels! {
+    #[blind_to_zero_signs]
     "aten::any.all_out" => |cx: &mut Context, x: Tensor, out: TensorMut| any(cx, x, None, false, out),
-    "aten::any.dims_out" => any,
-    "aten::any.out" => |cx: &mut Context, x: Tensor, dim: i64, keep: bool, out: TensorMut| {
+    #[blind_to_zero_signs] "aten::any.dims_out" => any,
+    #[blind_to_zero_signs] "aten::any.out" => |cx: &mut Context, x: Tensor, dim: i64, keep: bool, out: TensorMut| {
         any(cx, x, Some(&[dim]), keep, out)
     },
     "aten::mean.dtype_out" => |cx: &mut Context, x: Tensor, dtype: Ignored, out: TensorMut| {

@@ -4,9 +4,10 @@ use super::plans::{Part, Plans};
 use crate::support::prelude::*;
 
 kernels! {
-    "aten::_fft_c2c.out" => c2c,
-    "aten::_fft_c2r.out" => c2r,
-    "aten::_fft_r2c.out" => r2c,
+    // Planning a prime length takes many times the memory of the signal.
+    #[costly] "aten::_fft_c2c.out" => c2c,
+    #[costly] "aten::_fft_c2r.out" => c2r,
+    #[costly] "aten::_fft_r2c.out" => r2c,
 }
 
 #[derive(Clone, Copy, PartialEq)]

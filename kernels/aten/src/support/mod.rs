@@ -1,10 +1,12 @@
 //! What all operators share. Dtypes and dim orders are dealt with here, so that kernels see plain slices.
 
 /// Lists a file's operators, as `"name" => function`.
+///
+/// An attribute such as `#[costly]` before a name calls that method of [`Kernel`](pteron_runtime::Kernel).
 macro_rules! kernels {
-    ($($name:literal => $function:expr),+ $(,)?) => {
+    ($($(#[$property:ident])* $name:literal => $function:expr),+ $(,)?) => {
         pub(super) const KERNELS: &[pteron_runtime::Kernel] =
-            &[$(pteron_runtime::kernel!($name, $function).standard()),+];
+            &[$(pteron_runtime::kernel!($name, $function).standard()$(.$property())*),+];
     };
 }
 

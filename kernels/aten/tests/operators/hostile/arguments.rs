@@ -168,7 +168,12 @@ impl Argument {
         ))
     }
 
-    pub fn arg<'m>(&self, m: &'m MethodBuilder, param: &Param) -> Arg<'m> {
+    /// Adds the tensors that the call writes to `outs`.
+    pub fn arg<'m>(&self, m: &'m MethodBuilder, param: &Param, outs: &mut Vec<Var<'m>>) -> Arg<'m> {
+        let mut out = |spec: &Spec| {
+            outs.push(m.empty(spec.clone()));
+            outs[outs.len() - 1]
+        };
         match self {
             Self::None => ().into(),
             Self::Int(value) => (*value).into(),
@@ -181,8 +186,8 @@ impl Argument {
             Self::Input(spec, _) if param.kind == ParamKind::InPlace => m.zeroed_state(spec.clone()).into(),
             Self::Input(..) => self.tensor(m).into(),
             Self::Inputs(items) => Vec::from_iter(items.iter().map(|item| item.tensor(m))).into(),
-            Self::Output(spec) => m.empty(spec.clone()).into(),
-            Self::Outputs(specs) => Vec::from_iter(specs.iter().map(|spec| m.empty(spec.clone()))).into(),
+            Self::Output(spec) => out(spec).into(),
+            Self::Outputs(specs) => Vec::from_iter(specs.iter().map(out)).into(),
         }
     }
 }

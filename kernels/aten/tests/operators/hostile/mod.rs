@@ -1,16 +1,17 @@
-//! No arguments make a kernel panic, overflow, hang or allocate much.
+//! No arguments make a kernel panic, overflow, hang or allocate much, or belie what it declares.
 //!
 //! Random arguments seldom pass a kernel's checks. So the search keeps each call that ends in a new way, first
 //! finds one that succeeds, and then damages those. `PTERON_HOSTILE_ROUNDS` makes it go on for longer.
 
 mod arguments;
+mod properties;
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use pteron_builder::{MethodBuilder, args};
+use pteron_builder::MethodBuilder;
 use pteron_runtime::{
-    Context, DimOrder, ErrorKind, Kernel, Options, Program, Registry, Result, Tensor, TensorMut,
+    Context, DimOrder, ErrorKind, Kernel, Method, Options, Program, Registry, Result, Tensor, TensorMut,
     element_count, ensure, kernel,
 };
 
@@ -59,17 +60,22 @@ impl Call {
         }
     }
 
-    fn run(&self, kernel: &Kernel) -> Result<()> {
+    fn load(&self, kernel: &Kernel) -> Result<Method> {
         let m = MethodBuilder::new("forward");
+        let mut outs = Vec::new();
         m.call_raw(
             kernel.name(),
-            self.args.iter().zip(kernel.signature()).map(|(arg, param)| arg.arg(&m, param)),
+            self.args.iter().zip(kernel.signature()).map(|(arg, param)| arg.arg(&m, param, &mut outs)),
         );
         let mut registry = Registry::new();
         registry.add_kernel(*kernel);
         let mut options = Options::new(registry);
         options.limits.max_memory = MOST_BYTES as u64;
-        let mut method = Program::new(m.build(args![])?)?.method("forward", &options)?;
+        Program::new(m.build(outs)?)?.method("forward", &options)
+    }
+
+    fn run(&self, kernel: &Kernel) -> Result<()> {
+        let mut method = self.load(kernel)?;
         let (result, bytes) = allocated(|| method.run(&[]).map(drop));
         let refused = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Limit);
         assert!(bytes < MOST_BYTES && !refused, "it asks for too much memory: {result:?}");
@@ -135,10 +141,13 @@ fn search(kernel: &Kernel, seed: u64, rounds: usize) -> Option<String> {
         }
         left -= usize::from(!valid.is_empty());
         if left == 0 {
-            return None;
+            break;
         }
     }
-    valid.is_empty().then(|| format!("no valid call of {kernel:?} was found, so it is not tested"))
+    if valid.is_empty() {
+        return Some(format!("no valid call of {kernel:?} was found, so it is not tested"));
+    }
+    properties::fault(kernel, &valid).map(|fault| format!("{kernel:?} {fault}"))
 }
 
 #[test]
