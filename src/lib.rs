@@ -19,6 +19,9 @@
 mod file;
 #[doc(hidden)]
 pub mod foreign;
+mod kv_cache;
+#[doc(hidden)]
+pub mod needs;
 mod options;
 mod program;
 mod registry;

@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use pteron_parallel::fork::PerProcess;
 
 use crate::weight_cache::Cache;
 use crate::{Limits, Registry, Result, ensure, standard_registry};
+
+/// In a browser `std` has no clock, files or threads. Testing for it also keeps their code out of the module.
+pub(crate) const IS_BARE_WASM: bool = cfg!(all(target_family = "wasm", target_os = "unknown"));
 
 static START: PerProcess<Instant> = PerProcess::new();
 static STANDARD: PerProcess<Arc<Registry>> = PerProcess::new();
@@ -23,6 +26,7 @@ pub struct Options {
     limits: Limits,
     backend_options: Vec<[String; 3]>,
     weight_cache: Option<PathBuf>,
+    clock: Option<fn() -> Duration>,
 }
 
 impl Default for Options {
@@ -42,6 +46,7 @@ impl Options {
             limits: Limits::default(),
             backend_options: Vec::new(),
             weight_cache: None,
+            clock: None,
         }
     }
 
@@ -86,6 +91,12 @@ impl Options {
         Self { weight_cache: Some(path.into()), ..self }
     }
 
+    /// The time since any fixed moment, for a binding whose target has no clock.
+    #[doc(hidden)]
+    pub fn clock(self, clock: fn() -> Duration) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
     /// Calls `load` with the runtime's options for loading these methods, and then saves the weight cache.
     pub(crate) fn load<T>(
         &self,
@@ -93,7 +104,9 @@ impl Options {
         load: impl Fn(&pteron_runtime::Options) -> Result<T>,
     ) -> Result<T> {
         let mut options = self.resolve()?;
-        if let Some(cache) = self.weight_cache.as_ref().and_then(|path| Cache::open(path, methods)) {
+        if !IS_BARE_WASM
+            && let Some(cache) = self.weight_cache.as_ref().and_then(|path| Cache::open(path, methods))
+        {
             let cache = Arc::new(cache);
             options.weight_cache = Some(cache.clone());
             let loaded = load(&options);
@@ -121,12 +134,13 @@ impl Options {
         }
         options.backend_options.clone_from(&self.backend_options);
         crate::ensure!(
-            self.limits.timeout.is_none() || !cfg!(all(target_family = "wasm", target_os = "unknown")),
+            self.limits.timeout.is_none() || self.clock.is_some() || !IS_BARE_WASM,
             Unsupported,
             "a timeout needs a clock, which this target lacks; limit `loop_fuel` instead"
         );
-        options.clock =
-            Some(|| START.get(|inherited| inherited.copied().unwrap_or_else(Instant::now)).elapsed());
+        options.clock = self
+            .clock
+            .or(Some(|| START.get(|inherited| inherited.copied().unwrap_or_else(Instant::now)).elapsed()));
         options.threads = crate::threads::team(self.threads)?;
         Ok(options)
     }

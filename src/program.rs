@@ -23,13 +23,13 @@ impl Program {
     /// If it might be cut short in the middle of a run, which kills the process, use [`read`](Self::read).
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        pteron_runtime::Program::named(file::map(path)?, &path.to_string_lossy()).map(Self::new)
+        Self::named(file::map(path)?, &path.to_string_lossy())
     }
 
     /// Reads a file into memory and verifies it.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        pteron_runtime::Program::named(file::read(path)?, &path.to_string_lossy()).map(Self::new)
+        Self::named(file::read(path)?, &path.to_string_lossy())
     }
 
     /// Verifies a program in memory: a `Vec<u8>`, a `&'static [u8]`, or [`Bytes`] over any other owner.
@@ -39,15 +39,27 @@ impl Program {
         pteron_runtime::Program::new(bytes).map(Self::new)
     }
 
+    /// As [`from_bytes`](Self::from_bytes), with the name by which errors refer to the file. It is for bindings.
+    #[doc(hidden)]
+    pub fn named(bytes: Bytes, name: &str) -> Result<Self> {
+        pteron_runtime::Program::named(bytes, name).map(Self::new)
+    }
+
+    /// The same for [`with_data_bytes`](Self::with_data_bytes).
+    #[doc(hidden)]
+    pub fn with_named_data(self, bytes: Bytes, name: &str) -> Result<Self> {
+        Ok(Self { inner: self.inner.with_data(bytes, name)?, ..self })
+    }
+
     /// Adds the weights in a `.ptd` file, which is mapped as by [`open`](Self::open).
     pub fn with_data(self, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Ok(Self { inner: self.inner.with_data(file::map(path)?, &path.to_string_lossy())?, ..self })
+        self.with_named_data(file::map(path)?, &path.to_string_lossy())
     }
 
     /// Adds the weights in a `.ptd` file that is in memory.
     pub fn with_data_bytes(self, bytes: impl Into<Bytes>) -> Result<Self> {
-        Ok(Self { inner: self.inner.with_data(bytes, "the data")?, ..self })
+        self.with_named_data(bytes.into(), "the data")
     }
 
     /// The names of the methods, in the file's order.
@@ -86,10 +98,10 @@ impl Program {
         self.inner.data_keys()
     }
 
-    /// The whole file, for pteron's own crates that read a program's instructions.
+    /// The positions that every KV cache of the method has room for, if it has a cache. It is for `pteron-models`.
     #[doc(hidden)]
-    pub fn bytes(&self) -> &Bytes {
-        self.inner.bytes()
+    pub fn cache_length(&self, method: &str) -> Result<Option<usize>> {
+        crate::kv_cache::length(self.inner.bytes(), method)
     }
 
     /// What takes the file's bytes.

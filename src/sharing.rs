@@ -21,7 +21,7 @@ struct Load {
 
 /// Follows what is loaded from one program.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ledger(usize);
+pub(crate) struct Ledger(usize);
 
 impl Default for Ledger {
     fn default() -> Self {

@@ -3,4 +3,5 @@
 
 #[cfg(feature = "generate")]
 pub mod generate;
+#[cfg(feature = "reference")]
 pub mod reference;

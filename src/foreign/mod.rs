@@ -10,7 +10,6 @@ pub use pteron_parallel::fork;
 pub use pteron_runtime::Buffer;
 
 pub use crate::file::map_range;
-pub use crate::sharing::Ledger;
 use crate::{Args, Context, Param, Registry, Result};
 
 /// Adds a kernel for the operator with this PyTorch schema, such as

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use pteron_parallel::{Pool, Serial, Team};
 
+use crate::options::IS_BARE_WASM;
 use crate::{Parallel, Result, ensure, error};
 
 /// More is surely a mistake, and would take the process's address space.
@@ -45,6 +46,7 @@ pub(crate) fn team(count: Option<usize>) -> Result<Arc<dyn Parallel>> {
     if count == 1 {
         return Ok(Arc::new(Serial));
     }
+    ensure!(!IS_BARE_WASM, Limit, "cannot start {count} threads: this target has none; ask for 1");
     let refused = |cause| error!(Limit, "cannot start {count} threads: {cause}; ask for fewer");
     Ok(TEAMS.get_or_make(count, || Team::new(count).map(Arc::new)).map_err(refused)?)
 }

@@ -1,8 +1,8 @@
 //! A run allocates nothing after the first.
 
 use pteron::{Program, Tensor, Value};
+use pteron_testing::allocator::allocations;
 
-use crate::allocator::allocations;
 use crate::common::{Example, NETWORKS, both_paths, fixture, large_network, nested_total, vector};
 
 /// Makes the first call, then all the calls several times, on both paths and on one and two threads.

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use pteron::{Context, ErrorKind, Options, Program, Result, Tensor, TensorMut, kernel};
 use pteron_builder::model::Delegate;
 use pteron_builder::{MethodBuilder, Spec, args};
+use pteron_testing::allocator::allocations;
 use tempfile::TempDir;
 
-use crate::allocator::allocations;
 use crate::common::{Example, assert_fails, both_paths, bytes, lowered, path, run, vector};
 
 const CHANGED: &str = "changed while it was in use";

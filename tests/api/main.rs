@@ -1,15 +1,11 @@
 //! Tests of the `pteron` crate through its public API, in one binary so that it is linked once.
 
 mod allocation;
-#[path = "../support/allocator.rs"]
-mod allocator;
 mod backends;
 mod bad_input;
 mod changed_files;
 mod common;
 mod control_flow;
-#[path = "../support/damaged.rs"]
-mod damaged;
 mod failed_runs;
 mod firmware;
 mod limits;
@@ -22,3 +18,6 @@ mod sharing;
 mod state;
 mod threads;
 mod weight_cache;
+
+#[global_allocator]
+static ALLOCATOR: pteron_testing::allocator::Counting = pteron_testing::allocator::Counting;

@@ -32,7 +32,7 @@ fn mutate(file: &[u8], seed: u64) -> Vec<u8> {
 fn exercise(program: Result<Program>, optimize: bool) -> Result<()> {
     let program = program?;
     let name = if program.method_names().any(|name| name == "add") { "add" } else { "forward" };
-    crate::damaged::run_twice(&program, name, optimize)
+    pteron_testing::damaged::run_twice(&program, name, optimize)
 }
 
 fn search(name: &str, file: &[u8], load: impl Fn(Vec<u8>) -> Result<Program>) {

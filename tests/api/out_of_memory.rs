@@ -2,8 +2,8 @@
 
 use pteron::{DType, ErrorKind, Options, Program, Result, Tensor, Value, ValueInfo};
 use pteron_builder::{MethodBuilder, Spec, args};
+use pteron_testing::allocator::{allocated, with_only};
 
-use crate::allocator::{allocated, with_only};
 use crate::common::{NETWORKS, both_paths, bytes, large_network_file, nested_total};
 
 fn work(file: &'static [u8], options: &Options, zeros: &[u8]) -> Result<()> {

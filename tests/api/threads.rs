@@ -1,8 +1,8 @@
 //! One program on many threads, and one method on many threads.
 
 use pteron::{Options, Tensor};
+use pteron_testing::allocator::allocations;
 
-use crate::allocator::allocations;
 use crate::common::{Example, NETWORKS, both_paths, fixture, large_network, run, vector};
 
 #[test]

@@ -7,9 +7,9 @@ use std::time::SystemTime;
 use pteron::{Options, Program};
 use pteron_builder::xnnpack::Datatype;
 use pteron_builder::{ConvOptions, MethodBuilder, Spec, model};
+use pteron_testing::allocator::allocated;
 use tempfile::TempDir;
 
-use crate::allocator::allocated;
 use crate::quantised::payloads::{SHAPE, dynamic_layers, static_layer};
 use crate::quantised::{numbers, trace};
 

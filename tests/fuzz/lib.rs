@@ -1,19 +1,7 @@
-//! What the fuzz targets share with each other, and with the seeded tests.
-
-#[path = "../support/blocks.rs"]
-mod blocks;
-#[path = "../support/choices.rs"]
-pub mod choices;
-#[path = "../support/compare.rs"]
-pub mod compare;
-#[path = "../support/damaged.rs"]
-mod damaged;
-#[path = "../support/hostile_payloads.rs"]
-pub mod hostile_payloads;
-#[path = "../support/random_graphs.rs"]
-pub mod random_graphs;
+//! What the fuzz targets share with each other.
 
 use pteron::{Program, Result};
+use pteron_testing::damaged;
 
 /// Loads the first two methods on both paths, and runs each on inputs of its own shapes.
 pub fn exercise(program: Result<Program>) {

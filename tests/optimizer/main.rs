@@ -2,22 +2,13 @@
 //!
 //! The generators are shared with the fuzzers. `PTERON_TEST_CASES` asks for another number of seeds.
 
-#[path = "../support/blocks.rs"]
-mod blocks;
-#[path = "../support/choices.rs"]
-mod choices;
-#[path = "../support/compare.rs"]
-mod compare;
-#[path = "../support/hostile_payloads.rs"]
-mod hostile_payloads;
 mod memory_plans;
 mod patterns;
-#[path = "../support/random_graphs.rs"]
-mod random_graphs;
 
 use std::collections::HashSet;
 
-use choices::Choices;
+use pteron_testing::choices::Choices;
+use pteron_testing::{hostile_payloads, random_graphs};
 
 fn seeds(default: u64) -> std::ops::Range<u64> {
     0..std::env::var("PTERON_TEST_CASES").map_or(default, |count| count.parse().unwrap())

@@ -2,8 +2,7 @@
 
 use pteron_builder::model::{Allocation, Method, Program};
 use pteron_builder::{MethodBuilder, Spec, Var};
-
-use crate::compare::compare;
+use pteron_testing::compare::compare;
 
 /// Puts each tensor at its offset, counted in floats, in an arena of its own.
 fn placed(mut method: Method, places: &[(Var, u64)]) -> Vec<u8> {

@@ -1,10 +1,9 @@
 //! What the exporter makes of common blocks must come out fused.
 
 use pteron_builder::{ConvOptions, Dim, MethodBuilder, Spec, Var, args};
-
-use crate::blocks::{Mask, attention, expanded};
-use crate::choices::Choices;
-use crate::compare::{compare, compare_where_plain_runs, weights};
+use pteron_testing::blocks::{Mask, attention, expanded};
+use pteron_testing::choices::Choices;
+use pteron_testing::compare::{compare, compare_where_plain_runs, weights};
 
 #[test]
 fn a_transformer_layer_is_six_steps_whether_or_not_its_length_varies() {
@@ -146,7 +145,7 @@ fn numbers_that_folding_makes_count_against_the_memory_limit() {
     let steps_within = |max_memory: u64| {
         let mut limits = pteron::Limits::default();
         limits.max_memory = max_memory;
-        crate::compare::steps_of(&program, &pteron::Options::new().limits(limits), &[1, WIDTH]).len()
+        pteron_testing::compare::steps_of(&program, &pteron::Options::new().limits(limits), &[1, WIDTH]).len()
     };
     // Each factor that is folded takes 256 KiB.
     assert_eq!(steps_within(1 << 30), 40);

@@ -1,20 +1,19 @@
-//! Lowers a program to a backend of our own, without Python. The backend is that of `examples/custom_backend.rs`.
+//! Lowers a program to a backend of our own, without Python. `examples/custom_backend.rs` explains backends.
 //!
 //! `cargo run -p pteron-tools --example custom_lowering`
 
-#[path = "../../examples/custom_backend.rs"]
-#[allow(dead_code)]
-mod custom_backend;
-
 use std::sync::Arc;
 
-use pteron::{Bytes, DType, Options, Result, Tensor, standard_registry};
+use pteron::{
+    Args, Backend, Bytes, CompileSpec, Context, DType, Delegate, InitContext, Options, Result, Tensor, bail,
+    standard_registry,
+};
 use pteron_builder::{MethodBuilder, Spec};
 use pteron_tools::lower::{Grouping, Lowering, lower};
 use pteron_tools::model::{Instruction, Method, Program};
 use pteron_tools::verify::{Runnable, verify};
 
-struct ChainLowering;
+struct UnaryLowering;
 
 /// What the payload calls an instruction, if the backend can do it.
 fn function(method: &Method, instruction: &Instruction) -> Option<&'static str> {
@@ -30,9 +29,9 @@ fn function(method: &Method, instruction: &Instruction) -> Option<&'static str> 
     }
 }
 
-impl Lowering for ChainLowering {
+impl Lowering for UnaryLowering {
     fn id(&self) -> &str {
-        "ChainBackend"
+        "UnaryBackend"
     }
 
     fn supports(&self, method: &Method, instruction: &Instruction) -> bool {
@@ -45,21 +44,58 @@ impl Lowering for ChainLowering {
     }
 
     fn preprocess(&self, component: &Method, _: &[(String, Bytes)]) -> Result<Vec<u8>> {
-        let names: Vec<&str> =
-            component.instructions.iter().filter_map(|step| function(component, step)).collect();
-        Ok(names.join(" ").into())
+        Ok(component
+            .instructions
+            .iter()
+            .find_map(|step| function(component, step))
+            .unwrap_or_default()
+            .into())
+    }
+}
+
+/// Runs what `UnaryLowering` writes.
+struct UnaryBackend;
+
+impl Backend for UnaryBackend {
+    fn id(&self) -> &str {
+        "UnaryBackend"
+    }
+
+    fn init(&self, _: &mut InitContext, processed: Bytes, _: &[CompileSpec]) -> Result<Box<dyn Delegate>> {
+        match &*processed {
+            b"sin" => Ok(Box::new(Unary(f32::sin))),
+            b"exp" => Ok(Box::new(Unary(f32::exp))),
+            _ => bail!(Unsupported, "the payload is neither sin nor exp"),
+        }
+    }
+}
+
+struct Unary(fn(f32) -> f32);
+
+impl Delegate for Unary {
+    fn input_count(&self) -> usize {
+        1
+    }
+
+    fn execute(&mut self, _: &mut Context, args: &mut Args) -> Result<()> {
+        let (x, mut out) = (args.tensor(0)?, args.output(1)?);
+        out.resize(x.shape())?;
+        for (y, &x) in out.as_mut_slice::<f32>()?.iter_mut().zip(x.as_slice::<f32>()?) {
+            *y = self.0(x);
+        }
+        Ok(())
     }
 }
 
 fn main() -> Result<()> {
     let m = MethodBuilder::new("forward");
     let x = m.input(Spec::f32([4]));
-    let lowered = lower(&Program::new([m.finish([x.sin().exp() + x])?]), &ChainLowering, &[])?;
+    let lowered = lower(&Program::new([m.finish([x.sin().exp() + x])?]), &UnaryLowering, &[])?;
     assert_eq!(lowered.calls, 2);
     let file = lowered.program.to_bytes()?;
 
     let mut registry = standard_registry();
-    registry.add_backend(custom_backend::ChainBackend);
+    registry.add_backend(UnaryBackend);
     let registry = Arc::new(registry);
     assert_eq!(verify(file.clone(), &Runnable::new(registry.clone())), []);
 

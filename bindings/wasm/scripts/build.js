@@ -6,9 +6,10 @@ import { join } from "node:path";
 import { PACKAGE, REPOSITORY } from "./paths.js";
 
 const [dist, site] = [join(PACKAGE, "dist"), join(PACKAGE, "site")];
-const run = (command, args, cwd) =>
+const run = (command, args, cwd, env) =>
   execFileSync(command, args, {
     cwd,
+    env,
     encoding: "utf8",
     maxBuffer: 1 << 26,
     stdio: ["ignore", "pipe", "inherit"],
@@ -20,10 +21,13 @@ function buildModule() {
   const strip = process.argv.includes("--names") ? "debuginfo" : "symbols";
   // As much stack as a native thread has.
   const rustc = `-C strip=${strip} -C link-arg=-zstack-size=${2 << 20}`;
+  // The kernels need this too, and the flags above reach only the last crate.
+  const RUSTFLAGS = `${process.env.RUSTFLAGS ?? ""} -C target-feature=+simd128`;
   const log = run(
     "cargo",
     `${cargo} --message-format json-render-diagnostics -- ${rustc}`.split(" "),
     REPOSITORY,
+    { ...process.env, RUSTFLAGS },
   );
   const files = log
     .trim()

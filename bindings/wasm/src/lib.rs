@@ -5,13 +5,17 @@
 //! [`reply`]. No address comes back from the host, so nothing here dereferences one.
 #![allow(unsafe_code, reason = "exports need `no_mangle`, and the clock is an import")]
 
+// Every current engine has simd128, and without it the kernels would quietly be scalar.
+#[cfg(all(target_arch = "wasm32", not(target_feature = "simd128")))]
+compile_error!("build this with `npm run build`, or pass `-C target-feature=+simd128` in RUSTFLAGS");
+
 mod session;
 mod values;
 
 use std::cell::RefCell;
 use std::time::Duration;
 
-use pteron_runtime::Buffer;
+use pteron::foreign::Buffer;
 use serde_json::json;
 
 use self::session::Session;

@@ -2,23 +2,17 @@
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use pteron::foreign::Ledger;
-use pteron_runtime::{
-    Buffer, Bytes, Method, MethodGroup, Options, Program, Registry, Result, Snapshot, Value, bail, error,
-};
+use pteron::foreign::Buffer;
+use pteron::{Bytes, Limits, Method, MethodGroup, Options, Program, Result, Snapshot, Value, bail, error};
 use serde_json::{Value as Json, json};
 
 use crate::values;
 
-static REGISTRY: LazyLock<Arc<Registry>> = LazyLock::new(|| Arc::new(pteron::standard_registry()));
-
 #[derive(Default)]
 pub(crate) struct Session {
     program: Option<Program>,
-    ledger: Ledger,
     loaded: BTreeMap<u64, Loaded>,
     snapshots: BTreeMap<u64, Vec<Snapshot>>,
     /// Handles are never reused, so a stale one finds nothing.
@@ -42,14 +36,12 @@ impl Session {
             "open" => self.open(&request["files"], parts),
             "signature" => Ok(values::signature(&program?.meta(name)?)),
             "method" => {
-                let method = program?.method(name, &options(&request["options"]))?;
-                self.ledger.admit(std::slice::from_ref(&method))?;
+                let method = program?.method_with(name, &options(&request["options"]))?;
                 Ok(self.keep(Loaded::One(Box::new(method))))
             }
             "group" => {
                 let names: Vec<_> = items(&request["names"]).iter().map(text).collect();
                 let group = program?.method_group(&names, &options(&request["options"]))?;
-                self.ledger.admit(group.methods())?;
                 Ok(self.keep(Loaded::Group(group)))
             }
             "run" => {
@@ -88,7 +80,7 @@ impl Session {
         let mut files = files.into_iter().map(Bytes::new).zip(items(names).iter().map(text));
         let (bytes, name) = files.next().ok_or_else(|| error!(InvalidInput, "no file was given"))?;
         let program = files.try_fold(Program::named(bytes, name)?, |program, (bytes, name)| {
-            program.with_data(bytes, name)
+            program.with_named_data(bytes, name)
         })?;
         Ok(self.program.insert(program).method_names().collect())
     }
@@ -133,14 +125,14 @@ impl Loaded {
 
 /// The host has checked them.
 fn options(given: &Json) -> Options {
-    let mut options = Options::new(Arc::clone(&REGISTRY));
-    options.clock = Some(crate::now);
-    options.optimize = given["optimize"].as_bool().unwrap_or(options.optimize);
-    options.seed = given["seed"].as_u64().unwrap_or(options.seed);
-    let limits = &mut options.limits;
+    let mut limits = Limits::default();
     limits.max_memory = given["maxMemory"].as_u64().unwrap_or(limits.max_memory);
     limits.timeout = given["timeout"].as_f64().and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
-    options
+    Options::new()
+        .clock(crate::now)
+        .optimize(given["optimize"].as_bool().unwrap_or(true))
+        .seed(given["seed"].as_u64().unwrap_or(0))
+        .limits(limits)
 }
 
 pub(crate) fn text(json: &Json) -> &str {

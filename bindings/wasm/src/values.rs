@@ -1,9 +1,8 @@
 //! Values and signatures as JSON. Numbers travel as text, since JSON has neither NaN nor 64-bit integers.
 #![forbid(unsafe_code)]
 
-use pteron_runtime::{
-    Buffer, DType, DimOrder, MethodMeta, Result, Scalar, Tensor, Value, ValueInfo, bail, error,
-};
+use pteron::foreign::Buffer;
+use pteron::{DType, DimOrder, MethodMeta, Result, Scalar, Tensor, Value, ValueInfo, bail, error};
 use serde_json::{Value as Json, json};
 
 use crate::session::{items, text};

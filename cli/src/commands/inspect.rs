@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
+use pteron::needs::{Needs, Survey};
 use pteron::{DimOrder, FileSizes, MethodMeta, Program, Registry, Result, ValueInfo};
 use serde_json::{Value, json};
 
 use crate::model::ProgramArgs;
-use crate::needs::{Needs, Survey};
 use crate::plugins::PluginArgs;
 use crate::text::{count, json_line, printable, size, table};
 use crate::{claims, files, formats};

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use pteron::needs::Survey;
 use pteron::{Program, Result, standard_registry};
 use serde_json::json;
 
-use crate::needs::Survey;
 use crate::text::{json_line, printable};
 use crate::{claims, files, selective};
 

@@ -1,11 +1,11 @@
 //! Turns the command line's inputs into calls.
 
 mod calls;
-mod fit;
+pub mod fit;
 mod normalize;
 #[cfg(feature = "pictures")]
 mod picture;
-mod source;
+pub mod source;
 mod spec;
 
 use std::path::PathBuf;

@@ -3,11 +3,6 @@
 //! Each FFT is timed in turn with the bare transforms that it is made of, on dense rows and without moving data
 //! between axes. The ratio is what layouts, steps and the interpreter add.
 
-#[path = "../tests/operators/rng.rs"]
-mod rng;
-#[path = "../tests/operators/spectral_shapes.rs"]
-mod spectral_shapes;
-
 use std::hint::black_box;
 use std::time::Instant;
 
@@ -15,9 +10,8 @@ use num_complex::Complex32;
 use pteron_builder::{MethodBuilder, Spec, Var, args};
 use pteron_fft::Planned;
 use pteron_runtime::{DType, Method, Options, Program, Registry, Result};
-
-use self::rng::Rng;
-use self::spectral_shapes::{SpectralShape, SpectralShapes};
+use pteron_testing::rng::Rng;
+use pteron_testing::spectral_shapes::{SpectralShape, SpectralShapes};
 
 fn main() -> Result<()> {
     let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();

@@ -18,7 +18,6 @@
 //! # }
 //! ```
 
-mod cache;
 mod chat;
 mod convention;
 mod generator;

@@ -2,7 +2,6 @@
 
 use pteron::{DType, Limits, MethodGroup, Options, Program, Result, Scalar, Value, bail, ensure, error};
 
-use super::cache;
 use super::convention::{Convention, Positions};
 
 /// A model that scores the token after a sequence. It remembers what its KV cache holds, if it has one.
@@ -49,7 +48,7 @@ impl LanguageModel {
             );
             let length = match setting("get_max_context_len")?.or(setting("get_max_seq_len")?) {
                 Some(stated) => Some(stated),
-                None => cache::length(program, method)?,
+                None => program.cache_length(method)?,
             };
             if setting("enable_dynamic_shape")? == Some(0) {
                 main.chunk = 1;

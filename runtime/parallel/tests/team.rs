@@ -1,15 +1,16 @@
 //! The promises of `Team`.
 #![cfg(feature = "std")]
 
-#[path = "../../../tests/support/allocator.rs"]
-mod allocator;
-
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use pteron_parallel::{Parallel, Pool, Team, for_each_chunk};
+use pteron_testing::allocator;
+
+#[global_allocator]
+static ALLOCATOR: allocator::Counting = allocator::Counting;
 
 #[test]
 fn each_index_runs_once_on_a_worker_of_its_own() {

@@ -1,7 +1,7 @@
 //! The bytes are the `.ptd` file of a valid program.
 #![no_main]
 
-static PROGRAM: &[u8] = include_bytes!("../../tests/fixtures/external.pte");
+static PROGRAM: &[u8] = include_bytes!("../../fixtures/external.pte");
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let program = pteron::Program::from_bytes(PROGRAM).unwrap();

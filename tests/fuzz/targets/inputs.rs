@@ -1,28 +1,8 @@
 //! The bytes are an input file of the `pteron` command. The last two choose its extension, and the input that it is for.
 #![no_main]
 
-// The command has no library, so its readers are built into the target.
-#[path = "../../../cli/src"]
-#[allow(dead_code)]
-mod cli {
-    pub mod array;
-    pub mod claims;
-    pub mod files;
-    pub mod formats;
-    pub mod memory;
-    pub mod number;
-    pub mod text;
-    pub mod input {
-        pub mod fit;
-        pub mod normalize;
-        pub mod picture;
-        pub mod source;
-    }
-}
-
-use cli::input::{fit::Target, source};
-use cli::{array, claims, files, formats, memory, number, text};
 use pteron::{DType, DimOrder, Scalar, TensorInfo, ValueInfo};
+use pteron_cli::readers::{Target, npy, parse};
 
 const EXTENSIONS: [&str; 8] = ["", "bin", "csv", "json", "npy", "npz", "png", "safetensors"];
 const DTYPES: [DType; 8] =
@@ -32,7 +12,7 @@ const SHAPES: [&[usize]; 4] = [&[2, 3], &[1, 3, 4, 4], &[6], &[4, 4, 1]];
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let [file @ .., extension, input] = bytes else { return };
     let (extension, input) = (usize::from(*extension), usize::from(*input));
-    let Ok(sources) = source::parse(file.to_vec().into(), EXTENSIONS[extension % 8]) else { return };
+    let Ok(sources) = parse(file.to_vec().into(), EXTENSIONS[extension % 8]) else { return };
     let tensor = TensorInfo::new(
         DTYPES[input % 8],
         SHAPES[input / 8 % 4].into(),
@@ -47,8 +27,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if let Ok(Some(array)) = target.fit(source) {
             // What is read can be written, and comes back the same.
             let mut saved = Vec::new();
-            if formats::npy::write(&array, &mut saved).is_ok() {
-                assert_eq!(formats::npy::read(&saved.into()).unwrap().shape, array.shape);
+            if npy::write(&array, &mut saved).is_ok() {
+                assert_eq!(npy::read(&saved.into()).unwrap().shape, array.shape);
             }
         }
     }

@@ -1,8 +1,8 @@
 //! The bytes choose a valid program, whose optimised and plain paths must agree.
 #![no_main]
 
-use pteron_fuzz::choices::Choices;
+use pteron_testing::choices::Choices;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    pteron_fuzz::random_graphs::check(Choices::new(bytes, 0), "fuzzed");
+    pteron_testing::random_graphs::check(Choices::new(bytes, 0), "fuzzed");
 });

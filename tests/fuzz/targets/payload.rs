@@ -4,7 +4,7 @@
 
 use pteron_builder::model::Program;
 
-static HOST: &[u8] = include_bytes!("../../tests/fixtures/residual.xnnpack.pte");
+static HOST: &[u8] = include_bytes!("../../fixtures/residual.xnnpack.pte");
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let start = bytes.windows(4).position(|tag| tag == b"XH00").map_or(0, |tag| tag.saturating_sub(4));

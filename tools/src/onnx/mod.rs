@@ -11,7 +11,8 @@ mod graph;
 mod indexing;
 mod math;
 mod method;
-mod proto;
+#[doc(hidden)]
+pub mod proto;
 mod rules;
 mod xnnpack;
 

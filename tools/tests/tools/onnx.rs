@@ -3,13 +3,9 @@
 use prost::Message;
 use pteron_builder::{DType, MethodBuilder, Spec, args};
 use pteron_tools::model::Program;
-use pteron_tools::onnx::translate;
+use pteron_tools::onnx::{proto, translate};
 
 use crate::fixture;
-
-#[allow(dead_code)]
-#[path = "../../src/onnx/proto.rs"]
-mod proto;
 
 fn graph(program: &Program) -> proto::Graph {
     let model = proto::Model::decode(&*translate(program, "forward", &[]).unwrap()).unwrap();

@@ -2,8 +2,7 @@
 
 use pteron_builder::{MethodBuilder, Spec, Var};
 use pteron_runtime::{DType, DimOrder, Tensor, bf16, f16};
-
-use crate::rng::Rng;
+use pteron_testing::rng::Rng;
 
 /// The dtype and dim order say how it is put in a program. A complex element is two values.
 #[derive(Clone, Debug)]

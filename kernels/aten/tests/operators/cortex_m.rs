@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use pteron_runtime::DType::{I8, I32};
 use pteron_runtime::Program;
+use pteron_testing::allocator::allocated;
+use pteron_testing::rng::Rng;
 
-use crate::allocations::allocated;
 use crate::array::Array;
 use crate::harness::options;
-use crate::rng::Rng;
 
 #[test]
 fn exported_layers_give_exactly_what_pytorch_does() {

@@ -2,10 +2,10 @@
 
 use pteron_builder::{Spec, args};
 use pteron_runtime::DType::{self, *};
+use pteron_testing::rng::Rng;
 
 use crate::array::Array;
 use crate::harness::run;
-use crate::rng::Rng;
 
 /// Each holds the small values of those before it.
 const LADDER: [DType; 8] = [Bool, I8, I16, I32, I64, F16, F32, F64];

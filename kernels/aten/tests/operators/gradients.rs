@@ -2,9 +2,9 @@
 
 use pteron_builder::Spec;
 use pteron_runtime::DType::*;
+use pteron_testing::rng::Rng;
 
 use crate::array::Array;
-use crate::rng::Rng;
 
 /// The gradient at `x` of the dot product of `forward(x)` and `gradient`.
 fn differences(x: &Array, gradient: &Array, forward: impl Fn(Array) -> Array) -> Array {

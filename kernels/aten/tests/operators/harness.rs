@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 use pteron_builder::{Arg, MethodBuilder, Spec, Var};
 use pteron_parallel::Parallel;
 use pteron_runtime::{DType, Options, Program, Registry, Result};
+use pteron_testing::allocator::allocated;
 
-use crate::allocations::allocated;
 use crate::array::Array;
 
 /// Calls an operator, and gives its results: `call!("aten::abs.out"(x) -> spec)`.

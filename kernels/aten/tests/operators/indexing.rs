@@ -2,10 +2,10 @@
 
 use pteron_builder::{Spec, args};
 use pteron_runtime::DType::{self, *};
+use pteron_testing::rng::Rng;
 
 use crate::array::{Array, indices};
 use crate::harness::run;
-use crate::rng::Rng;
 
 /// A tensor of any element width, with at least one axis and one element.
 fn source(rng: &mut Rng) -> (Array, Vec<usize>, DType) {

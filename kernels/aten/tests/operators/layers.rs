@@ -3,10 +3,10 @@
 use pteron_builder::{ConvOptions, MethodBuilder, Spec};
 use pteron_runtime::DType::*;
 use pteron_runtime::{Program, Tensor};
+use pteron_testing::rng::Rng;
 
 use crate::array::{Array, indices};
 use crate::harness::options;
-use crate::rng::Rng;
 
 struct Window {
     kernel: Vec<usize>,

@@ -5,8 +5,6 @@
 #[macro_use]
 mod harness;
 
-#[path = "../../../../tests/support/allocator.rs"]
-mod allocations;
 mod array;
 mod cortex_m;
 mod elementwise;
@@ -20,8 +18,9 @@ mod quantized;
 mod random;
 mod reductions;
 mod reported;
-mod rng;
 mod searching;
 mod spectral;
-mod spectral_shapes;
 mod unsigned;
+
+#[global_allocator]
+static ALLOCATOR: pteron_testing::allocator::Counting = pteron_testing::allocator::Counting;

@@ -1,9 +1,9 @@
 //! The `quantized_decomposed` operators.
 
 use pteron_runtime::DType::*;
+use pteron_testing::rng::Rng;
 
 use crate::array::Array;
-use crate::rng::Rng;
 
 #[test]
 fn quantising_rounds_to_even_and_clamps() {

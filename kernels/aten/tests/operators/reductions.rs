@@ -1,10 +1,10 @@
 //! Reductions, scans and sorts against naive references.
 
 use pteron_runtime::DType::*;
+use pteron_testing::rng::Rng;
 
 use crate::array::{Array, indices};
 use crate::elementwise::random_shape;
-use crate::rng::Rng;
 
 /// For each index of `shape` with `axes` set to 1, the elements along those axes.
 fn groups(x: &Array, axes: &[usize]) -> (Vec<usize>, Vec<Vec<f64>>) {

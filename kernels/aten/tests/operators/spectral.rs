@@ -4,11 +4,11 @@ use std::f64::consts::TAU;
 
 use pteron_builder::{Spec, args};
 use pteron_runtime::DType::*;
+use pteron_testing::rng::Rng;
+use pteron_testing::spectral_shapes::{LARGEST, SMALLEST, SpectralShapes, is_regular};
 
 use crate::array::{Array, indices};
 use crate::harness::run;
-use crate::rng::Rng;
-use crate::spectral_shapes::{LARGEST, SMALLEST, SpectralShapes, is_regular};
 
 /// One frequency of the DFT over `axes` of a complex signal, by its definition.
 fn direct(signal: &Array, axes: &[usize], frequency: &[usize]) -> [f64; 2] {

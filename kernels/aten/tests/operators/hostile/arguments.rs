@@ -3,8 +3,7 @@
 use pteron_builder::{Arg, MethodBuilder, Spec, Var};
 use pteron_runtime::DType::{self, *};
 use pteron_runtime::{Param, ParamKind};
-
-use crate::rng::Rng;
+use pteron_testing::rng::Rng;
 
 const WILD_INTS: [i64; 16] =
     [-1, -2, -5, 0, 3, 4, 7, 17, 64, 1 << 31, 1 << 32, 1 << 40, 1 << 59, i64::MAX, i64::MIN, i64::MIN + 1];

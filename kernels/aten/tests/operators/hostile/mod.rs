@@ -14,10 +14,10 @@ use pteron_runtime::{
     Context, DimOrder, ErrorKind, Kernel, Method, Options, Program, Registry, Result, Tensor, TensorMut,
     element_count, ensure, kernel,
 };
+use pteron_testing::allocator::allocated;
+use pteron_testing::rng::Rng;
 
 use self::arguments::{Argument, Theme, wild_size};
-use crate::allocations::allocated;
-use crate::rng::Rng;
 
 const MOST_ELEMENTS: usize = 4096;
 const MOST_BYTES: usize = 32 << 20;

@@ -4,7 +4,7 @@ use pteron::{DType, Limits, Options, Program, Tensor};
 use pteron_builder::xnnpack::{self, ABSENT, Datatype, Payload, Quantization, Value, xnn};
 use pteron_builder::{MethodBuilder, Spec, args};
 
-use super::choices::Choices;
+use crate::choices::Choices;
 
 const EXTREMES: [u32; 8] = [0, 0, 7, 1 << 16, 1 << 30, i32::MAX as u32, 1 << 31, u32::MAX];
 

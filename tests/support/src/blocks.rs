@@ -3,8 +3,8 @@
 use pteron::DType;
 use pteron_builder::{Dim, Spec, Var, args};
 
-use super::choices::Choices;
-use super::compare::weights;
+use crate::choices::Choices;
+use crate::compare::weights;
 
 /// How attention hides keys. The tensors broadcast to the scores.
 #[derive(Clone, Copy)]

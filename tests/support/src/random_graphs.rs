@@ -6,9 +6,9 @@ use pteron::{DType, DimOrder};
 use pteron_builder::xnnpack::{self, Payload, xnn};
 use pteron_builder::{ConvOptions, Dim, MethodBuilder, Spec, Var, args};
 
-use super::blocks::{Mask, attention, expanded, rotary, size_of, unsqueezed};
-use super::choices::Choices;
-use super::compare::{compare_where_plain_runs, weights};
+use crate::blocks::{Mask, attention, expanded, rotary, size_of, unsqueezed};
+use crate::choices::Choices;
+use crate::compare::{compare_where_plain_runs, weights};
 
 /// The bound of the dynamic axis.
 const LENGTH: usize = 7;

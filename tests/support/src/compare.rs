@@ -6,7 +6,7 @@ use std::sync::Once;
 use pteron::{Event, Method, Options, Program, Result, Tensor, Tracer, Value};
 use pteron_builder::{MethodBuilder, Var};
 
-use super::choices::Choices;
+use crate::choices::Choices;
 
 /// A constant whose products keep the size of their inputs.
 pub fn weights<'m>(m: &'m MethodBuilder, rng: &mut Choices, shape: &[usize]) -> Var<'m> {

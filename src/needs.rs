@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use pteron::{DelegateInfo, Limits, MethodMeta, Program};
 use pteron_schema::XnnpackPayload;
+
+use crate::{DelegateInfo, Limits, MethodMeta, Program};
 
 /// The delegates of one backend.
 #[derive(Default)]
