@@ -8,7 +8,7 @@ from os.path import dirname, relpath
 CORE = ["runtime", "runtime/parallel"]
 GRAPH = ["graph", "graph/partition"]
 
-# The folders that each crate may import. The first row that fits a crate's folder counts, and "." is `pteron`.
+# The folders that each crate may import. The first row that fits its folder counts, and "." is `pteron`.
 # After a colon stands the only feature that may bring an import.
 ALLOWED = {
     "schema": [],
@@ -24,7 +24,7 @@ ALLOWED = {
     ".": [*CORE, *GRAPH, "schema", "kernels/*", "graph/import", "backends/*"],
     "models": [".", "tools/builder:reference"],
     "tools/builder": ["schema", "runtime"],
-    # They read and write formats that running does not need, and check memory plans by the loader's own rules.
+    # They read and write formats that running does not need, and follow memory plans as the loader does.
     "tools": [".", *GRAPH, "graph/import", "tools/builder", "schema", "runtime"],
     "bindings/plugin": ["."],
     # It has no code, and only turns on features.

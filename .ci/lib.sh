@@ -12,6 +12,7 @@ export PTERON_PROFILE=${PTERON_PROFILE:-dev}
 BUILT=$TARGET/${PTERON_PROFILE/#dev/debug}
 TOOLS=${PTERON_CI_TOOLS:-$TARGET/ci-tools}
 VENV=$TOOLS/venv
+PEERS=$TOOLS/peers
 # The conformance corpus is not part of the repository.
 CORPUS=$PWD/../shared
 # The oldest Rust that is supported. The other targets are built with it, which also checks that it suffices.
@@ -66,14 +67,19 @@ need_packages() {
 
 # Installs .ci/requirements.txt in $VENV.
 need_python_tools() {
-    exclusively venv install_python_tools
+    exclusively venv install_python_packages .ci/requirements.txt "$VENV"
 }
 
-install_python_tools() {
-    cmp --silent .ci/requirements.txt "$VENV/installed.txt" && return
-    python3 -m venv "$VENV" &&
-        "$VENV/bin/pip" install --quiet --disable-pip-version-check --requirement .ci/requirements.txt &&
-        cp .ci/requirements.txt "$VENV/installed.txt"
+# Installs .ci/peers.txt in $PEERS.
+need_peers() {
+    exclusively peers install_python_packages .ci/peers.txt "$PEERS"
+}
+
+install_python_packages() {
+    cmp --silent "$1" "$2/installed.txt" && return
+    python3 -m venv "$2" &&
+        "$2/bin/pip" install --quiet --disable-pip-version-check --requirement "$1" &&
+        cp "$1" "$2/installed.txt"
 }
 
 # Makes `cargo` the oldest Rust, with its source and with std for the other targets. It builds in $TARGET/cross.
@@ -103,7 +109,14 @@ check_corpus() {
     "$VENV/bin/python" "$CORPUS/conformance.py" --pteron "$@" </dev/null
 }
 
-# The same for the cases that optimisers get wrong, and those that stopped real models.
+# Prints the folder of the unpacked cases, and fails if there is no corpus.
+corpus_cases() {
+    [ -f "$CORPUS/conformance.py" ] || { echo "error: this step needs the conformance corpus in $CORPUS" >&2 && return 1; }
+    need_python_tools >&2
+    check_corpus none --list-needs "$@" | sed -n '1s/.* cases in //p' | grep .
+}
+
+# Runs the checker on the cases that optimisers get wrong, and those that stopped real models.
 check_hard_cases() {
     check_corpus "$@" --corpus "$CORPUS/extended" '^(optimiser|field)/'
 }

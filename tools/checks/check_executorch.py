@@ -113,7 +113,7 @@ def main() -> int:
     print(
         f"{len(checks) - failures} of {len(checks)} checks passed, of which {len(found)} are rewritten cases"
     )
-    return 1 if failures else 0
+    return 1 if failures or (arguments.folders and not found) else 0
 
 
 if __name__ == "__main__":

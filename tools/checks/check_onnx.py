@@ -36,7 +36,9 @@ def check(case: cases.Case, pteron: str, file: Path) -> tuple[str, str]:
 
 
 def main() -> int:
-    arguments = cases.parser(__doc__).parse_args()
+    parser = cases.parser(__doc__)
+    parser.add_argument("--at-least", type=int, default=1, help="how many cases must match")
+    arguments = parser.parse_args()
     tally: Counter[str] = Counter()
     for case in cases.find(arguments.folders, arguments.only):
         with tempfile.TemporaryDirectory() as folder:
@@ -48,7 +50,9 @@ def main() -> int:
         if why:
             print(f"{verdict} {case.path}: {' '.join(why.split())[:300]}", flush=True)
     print(dict(tally))
-    return 1 if tally["WRONG"] or not tally["matched"] else 0
+    if tally["matched"] < arguments.at_least:
+        print(f"at least {arguments.at_least} cases must match")
+    return 1 if tally["WRONG"] or tally["matched"] < arguments.at_least else 0
 
 
 if __name__ == "__main__":
