@@ -62,12 +62,14 @@ def test_a_program_keeps_its_methods(runtime, fixtures):
         program.load_method("add").execute([np.ones(2)])
 
 
-def test_programs_and_modules_share_buffers(runtime, legacy, fixtures):
+def test_programs_and_modules_share_buffers(package, runtime, legacy, fixtures):
     path = str(fixtures / "shared_total.pte")
     program, module = runtime.Runtime.get().load_program(path), legacy._load_for_executorch(path)
     names = ("add", "add", "subtract")
     assert [program.load_method(name).execute([ONES])[0][0] for name in names] == [1, 2, 1]
-    assert [module.run_method(name, [ONES])[0][0] for name in names] == [1, 2, 1]
+    # docs/python.md lists this difference: ExecuTorch's module gives each method a copy.
+    last = 1 if package == "pteron" else -1
+    assert [module.run_method(name, [ONES])[0][0] for name in names] == [1, 2, last]
 
 
 def test_metadata(runtime, fixtures):
