@@ -110,6 +110,7 @@ impl Options {
             let cache = Arc::new(cache);
             options.weight_cache = Some(cache.clone());
             let loaded = load(&options);
+            // If the cache was written to meanwhile, the method may hold torn weights, and is loaded again without it.
             if cache.is_unchanged() {
                 return loaded.inspect(|_| cache.save());
             }

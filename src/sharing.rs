@@ -16,6 +16,7 @@ static LOADS: Lock<Vec<Arc<Load>>> = Lock::new();
 struct Load {
     program: Ledger,
     names: BTreeSet<String>,
+    /// Weak, so that dropping a method frees its claim without the runtime knowing of this list.
     uses: Vec<(String, Weak<SharedUse>)>,
 }
 

@@ -10,6 +10,7 @@ use crate::{Result, ensure};
 #[derive(Clone)]
 pub(crate) struct Allowance {
     limit: usize,
+    /// Atomic only so that a method can move to another thread: a load and a store are enough.
     left: Arc<AtomicUsize>,
 }
 

@@ -52,7 +52,9 @@ impl Resources {
     /// Replaces a scratch buffer by one of `wanted` bytes, or of just `needed` when memory is short.
     #[cold]
     fn regrow(&self, buffer: &mut Buffer, needed: usize, wanted: usize) -> Result<()> {
+        // The contents need not be kept, so the old buffer goes first and the two never count together.
         self.memory.give_back(core::mem::take(buffer).len());
+        // Headroom must not use up the memory that the other buffers may really need.
         let len = if wanted <= self.memory.left() / SCRATCH_BUFFERS { wanted } else { needed };
         self.memory.take(len)?;
         let grown = Buffer::zeroed(len).or_else(|_| Buffer::zeroed(needed));
@@ -104,6 +106,8 @@ impl<'a> Context<'a> {
 
     /// A new, well-mixed seed for a random operator. The sequence depends only on [`Options::seed`].
     pub fn next_seed(&mut self) -> u64 {
+        // The whole sequence follows from a count, so that is all that a snapshot, a group or a nested program has to
+        // carry.
         let draw = self.resources.draws.get().wrapping_add(1);
         self.resources.draws.set(draw);
         mix(self.resources.seed.wrapping_add(draw.wrapping_mul(0x9E37_79B9_7F4A_7C15)))

@@ -14,6 +14,7 @@ use crate::{Buffer, Method, Options, Program, Result, Snapshot, Value, error};
 pub struct MethodGroup {
     methods: Vec<Method>,
     /// The method that has the shared arena now. Each of the others has an empty one until its turn.
+    /// Handing it on, and not sharing it, leaves each method the sole owner of its arenas, as `execute` relies on.
     holder: usize,
     /// The method that was used last, whose random sequence and health are the group's.
     last: usize,
@@ -25,6 +26,7 @@ impl MethodGroup {
             names.iter().map(|name| program.load(name, options, None, true)).collect::<Result<Vec<_>>>()?;
         let own = methods.iter_mut().filter_map(arena).map(|arena| core::mem::take(arena).len());
         let mut shared = Buffer::zeroed(own.max().unwrap_or(0))?;
+        // Each method knows the first values of only the buffers that it uses, so each writes its own.
         let mut holder = 0;
         for (index, method) in methods.iter_mut().enumerate() {
             let Some(own) = arena(method) else { continue };

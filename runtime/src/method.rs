@@ -140,6 +140,7 @@ impl Method {
     /// Like [`execute`](Self::execute), for a delegate that runs a nested method. The outer run's
     /// trace, limits, cancellation and random sequence follow it inside.
     pub fn execute_nested(&mut self, cx: &mut Context) -> Result<&[Value<'_>]> {
+        // Programs that each call the next several times can take exponentially many steps without any jump.
         cx.watch.burn(self.interpreter.steps().len())?;
         self.take_inputs()?;
         // A loop may call it again, which must not hide what the first call wrote.
@@ -185,8 +186,10 @@ impl Method {
         // Set beforehand, so that it holds after a panic too.
         self.state.health = Health::Unfinished;
         let draws = self.interpreter.resources.draws.get();
+        // A file that changed meanwhile may be the cause of the run's error, so it is reported first.
         let ran = self.interpreter.run(&self.watch, tracer);
         self.mapped.check()?;
+        // Taking back the draws lets a method whose only state is its random sequence go on without a reset.
         ran.inspect_err(|_| self.interpreter.resources.draws.set(draws))?;
         self.state.health = Health::Sound;
         Ok(self.results())

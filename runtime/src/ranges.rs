@@ -21,6 +21,7 @@ impl<T: Copy> RangeMap<T> {
     /// The ranges that share a byte with `place`, whole, last first.
     pub fn overlapping(&self, place: Place) -> impl Iterator<Item = (Place, T)> + '_ {
         let end = if place.len == 0 { 0 } else { place.end() };
+        // The ranges are disjoint, so their ends are in the order of their starts, and the first miss ends the search.
         let before = self.0.range((place.region, 0)..(place.region, end)).rev();
         before.take_while(move |(_, (end, _))| *end > place.offset).map(entry)
     }

@@ -58,6 +58,7 @@ impl Watch {
         Ok(())
     }
 
+    /// It runs before every step, so without a timeout it reads no clock and writes nothing.
     #[inline]
     pub fn check(&self) -> Result<()> {
         if self.canceller.0.load(Ordering::Relaxed) || self.deadline.get().is_some() {

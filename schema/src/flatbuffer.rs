@@ -47,6 +47,7 @@ impl<B: Owner, T: Root> Flatbuffer<B, T> {
         if vector.is_empty() {
             return 0..0;
         }
+        // The vector may lie in the copy, where a blob is mostly zeros. Its offset is the same in the file.
         let offset = vector.as_ptr().addr().wrapping_sub(self.tables().as_ptr().addr());
         let start = offset.wrapping_add(self.range.start);
         start..start.wrapping_add(vector.len())

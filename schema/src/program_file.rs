@@ -21,6 +21,7 @@ impl<B: Owner> ProgramFile<B> {
     pub fn parse(bytes: B) -> Result<Self, FormatError> {
         let file = bytes.as_ref();
         expect_identifier(file, b"ET12", "an ExecuTorch program")?;
+        // The extended header is optional. A file without one is all flatbuffer, and has nowhere to put a segment.
         let (mut flatbuffer_len, mut segment_base) = (file.len(), 0);
         if file.get(8..12) == Some(b"eh00") {
             if field(file, 12, 4)? < MIN_HEADER_LEN {

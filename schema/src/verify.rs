@@ -20,6 +20,7 @@ impl Verifiable for WideVector {
 
 /// The `size` bytes at `base + offset`, if the file has them.
 pub(crate) fn range(file: &[u8], base: u64, offset: u64, size: u64) -> Result<Range<usize>, FormatError> {
+    // In 64 bits, whatever the target, and saturating: no wrap or narrowing may turn a huge offset into a valid one.
     let start = base.saturating_add(offset);
     let end = start.saturating_add(size);
     if size == 0 {

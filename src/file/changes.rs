@@ -73,6 +73,7 @@ mod unix {
             if self.settled.load(Relaxed) == status_time(metadata) {
                 return true;
             }
+            // Decided before the samples are read: a write after them must be able to move the status time.
             let settled = settled(metadata);
             let holds = hash(file, &self.range).is_ok_and(|hash| hash == self.hash);
             if holds {

@@ -45,6 +45,7 @@ fn build() -> u128 {
 
 /// A hash of the parts that does not depend on the threads.
 pub(super) fn digest(parts: &[&[u8]], threads: &dyn Parallel) -> u128 {
+    // An empty piece ends each part, so that the same bytes in other parts have another hash.
     let pieces = parts.iter().flat_map(|part| part.chunks(PIECE).chain([&[][..]]));
     let mut pieces: Vec<(&[u8], u128)> = pieces.map(|piece| (piece, 0)).collect();
     pteron_parallel::for_each_chunk(threads, &mut pieces, 2, &|_, pieces| {
@@ -55,6 +56,7 @@ pub(super) fn digest(parts: &[&[u8]], threads: &dyn Parallel) -> u128 {
 
 /// Whether the bytes are a cache or what is left of one, and so may be replaced.
 pub(super) fn is_cache(file: &[u8]) -> bool {
+    // The file is not synced, so a power cut may leave just its start, or the right length of zeros.
     file.starts_with(MAGIC)
         || file.ends_with(MAGIC)
         || MAGIC.starts_with(file)
@@ -73,6 +75,7 @@ pub(super) fn read(file: &Bytes) -> Option<Vec<Entry>> {
     let entry = |_| {
         let (key, checksum) = (u128::from_le_bytes(take(rest)?), u128::from_le_bytes(take(rest)?));
         let (owner, offset, len) = (u64::from_le_bytes(take(rest)?), size(rest)?, size(rest)?);
+        // Each entry must follow the last, so that a small file cannot have the same bytes hashed again and again.
         end = offset.checked_add(len).filter(|_| end.checked_next_multiple_of(ALIGN) == Some(offset))?;
         let bytes = file.slice(offset..end).filter(|bytes| bytes.as_ptr().addr().is_multiple_of(ALIGN))?;
         Some(Entry { key, checksum, owner, bytes })

@@ -81,6 +81,8 @@ impl Cache {
         if !any_packed {
             return;
         }
+        // This owner's entries that were not asked for are stale. Dropping them keeps the file from growing with each
+        // export.
         let is_anothers = |entry: &&Entry| entry.owner != self.owner && !positions.contains_key(&entry.key);
         entries.extend(self.saved.iter().filter(is_anothers).cloned());
         if let Err(why) = replace(&self.path, &entries) {
@@ -121,6 +123,7 @@ impl WeightCache for Cache {
     }
 
     fn file(&self) -> Option<Bytes> {
+        // A method that maps nothing from the file must not fail when that changes.
         self.used().any_mapped.then(|| self.file.clone())
     }
 }
@@ -144,6 +147,7 @@ fn read(path: &Path) -> io::Result<(Bytes, Vec<Entry>)> {
         return refuse("it is not a weight cache, so it is left as it is; delete it or name another file");
     }
     let saved = format::read(&file).unwrap_or_default();
+    // A trial, which leaves nothing behind. If the file can never be written, hashing every weight would be wasted.
     if saved.is_empty() {
         Replacement::create(path).map_err(|why| match why.kind() {
             io::ErrorKind::NotFound => io::Error::other("it must be a file in a folder that exists"),

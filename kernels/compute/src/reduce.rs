@@ -40,6 +40,7 @@ fn reduce(
     if axis == 0 {
         return output.fill(0.0 / divisor);
     }
+    // Tasks divide the outputs and never the axis, so the threads cannot change the order of a sum.
     for_rows(threads, output, 1, axis * ELEMENT_WORK / 2, &|first, mut output| {
         if inner == 1 {
             let rows = input[first * axis..].chunks_exact(axis);
@@ -72,6 +73,7 @@ fn sum_columns<V: Vector>(input: &[f32], rows: usize, stride: usize, divisor: f3
     output.fill(0.0);
     for first in (0..rows).step_by(RUN) {
         let end = rows.min(first + RUN);
+        // Only the last run divides, so that a mean is the sum divided once.
         let divisor = V::splat(if end == rows { divisor } else { 1.0 });
         each_vector!(V, output.len(), part => {
             let (mut even, mut odd) = (V::zero(), V::zero());

@@ -156,6 +156,7 @@ pub(crate) use each_vector;
 fn softmax_row<V: Vector>(x: &[f32], y: &mut [f32], log: bool) {
     let (max, mut sum, y) = (V::splat(row_max::<V>(x)), V::zero(), &mut y[..x.len()]);
     each_vector!(V, x.len(), part => {
+        // The factor that these are raised by cancels in the division. The logarithm has to take it out.
         let e = math::raised_exp_of_negative(V::read(&x[part()]) - max);
         e.write(&mut y[part()]);
         sum = sum + e.keep_first(part().len(), V::zero());
@@ -173,6 +174,8 @@ fn softmax_row<V: Vector>(x: &[f32], y: &mut [f32], log: bool) {
 fn norm_row<V: Vector>(norm: Norm<'_>, centre: bool, x: &[f32], y: &mut [f32]) {
     let (len, y) = (x.len(), &mut y[..x.len()]);
     let mean = V::splat(if centre { row_sum::<V>(x) / len as f32 } else { 0.0 });
+    // A second pass over centred values, since the mean of squares less the square of the mean cancels badly. The lanes
+    // past the end read as the mean, and so add nothing.
     let squares = total(fold(
         x,
         V::zero(),

@@ -18,6 +18,7 @@ pub fn task_count(threads: &dyn Parallel, work: usize) -> usize {
     match threads {
         1 => 1,
         _ if worthwhile < threads => worthwhile.max(1),
+        // A multiple of the threads, so that all start with equal shares.
         _ => (worthwhile / threads).min(TASKS_PER_THREAD) * threads,
     }
 }
@@ -28,6 +29,7 @@ pub fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
     if parts == 1 {
         return 0..len;
     }
+    // Not `len * index / parts`, which could overflow, as it easily does with 32 bits.
     let bound =
         |index: usize| len / parts * index + ((len % parts) as u64 * index as u64 / parts as u64) as usize;
     bound(index)..bound(index + 1)

@@ -45,6 +45,7 @@ pub fn binary(
     let a_factor = a_affine.scale / to.affine.scale;
     let b_factor =
         if function == Arithmetic::Sub { -b_affine.scale } else { b_affine.scale } / to.affine.scale;
+    // Decoding both operands and encoding the result fold into these, so that a sum is two multiply-adds.
     let terms = match function {
         Arithmetic::Mul => [a_factor * b_affine.scale, -a_zero * a_factor * b_affine.scale, -b_zero, zero],
         _ => [a_factor, b_factor, zero - a_zero * a_factor - b_zero * b_factor, 0.0],

@@ -46,6 +46,8 @@ impl<V: Register> Encoder<V> {
 
     #[inline(always)]
     fn integers(&self, floats: V) -> V {
+        // Clamping first keeps the conversion in range. The zero point comes after rounding, since an odd one would
+        // turn ties the other way.
         floats.mul(self.factor).at_least(self.low).at_most(self.high).round().add(self.zero)
     }
 

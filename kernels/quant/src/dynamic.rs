@@ -52,6 +52,7 @@ impl<'a> Tokens<'a> {
 
 #[inline(always)]
 fn encode<V: Register>(input: &[f32], output: &mut [u8]) -> Affine {
+    // The range starts at 0, which padding needs a byte for. So the zeros that are read past the end change nothing.
     let zero = V::splat(0);
     // The third is NaN if any input is not finite, which then shows in every result of the token.
     let mut found = [[zero; 3]; 2];
@@ -78,6 +79,7 @@ fn encode<V: Register>(input: &[f32], output: &mut [u8]) -> Affine {
 /// The inverse scale and the zero point that XNNPACK chooses for a range that includes 0.
 #[inline(always)]
 pub(crate) fn parameters(low: f32, high: f32) -> (f32, u8) {
+    // A tiny range would give an infinite factor, and then NaN for its zeros.
     let factor = if low == high { 1.0 } else { (255.0 / (high - low)).min(f32::MAX) };
     let (low, high) = (low * factor, high * factor);
     let zero = if (low - 128.0) + (127.0 + high) > 0.0 { -128.0 - low } else { 127.0 - high };
@@ -108,6 +110,8 @@ impl<V: Register> Columns<V> {
         to: *mut u8,
         count: usize,
     ) {
+        // Σ (x - zero) w is Σ x w less zero × Σ w. So the inner loop takes raw bytes, and the totals are found once, at
+        // packing.
         let centred = self.totals.mul_add(V::float((V::INPUT_SHIFT - i32::from(token.zero)) as f32), sums);
         let mut result = centred.mul(V::float(token.scale)).mul_add(self.scales, self.bias);
         // SAFETY: the caller's contract.

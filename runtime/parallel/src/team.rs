@@ -66,6 +66,7 @@ unsafe impl Sync for Shared {}
 impl core::panic::RefUnwindSafe for Team {}
 impl core::panic::UnwindSafe for Team {}
 
+/// Each has two cache lines to itself, as some processors fetch them in pairs: its owner spins on `share`.
 #[derive(Default)]
 #[repr(align(128))]
 struct Worker {
@@ -129,6 +130,7 @@ impl Shared {
                 finished += 1;
             }
         }
+        // Counted once, and not for each task, since all workers write this line.
         if finished > 0 {
             self.unfinished.fetch_sub(finished, Release);
         }
@@ -145,6 +147,8 @@ impl Shared {
             } else if idle_since.get_or_insert_with(Instant::now).elapsed() < STAY_AWAKE {
                 thread::yield_now();
             } else {
+                // This sets `parked` and then reads the share, and `round` does the reverse. With `SeqCst` at least one
+                // sees the other's write, so no helper sleeps through its work.
                 worker.parked.store(true, SeqCst);
                 if !worker.has_work() {
                     thread::park();

@@ -17,17 +17,21 @@ pub(super) fn separate(plan: &mut Plan) -> Result<()> {
     for slot in &mut plan.slots {
         check_place(slot, &plan.regions)?;
     }
+    // A copy is needed only until its step ends. So each step fills this arena from the start, and the largest need is
+    // its size.
     let staging = plan.add_region(Region::Arena(0));
     let mut staging_len = 0;
     let old = core::mem::take(&mut plan.steps);
     let (mut steps, mut moved) = (table::with_room(old.len())?, table::with_room(old.len() + 1)?);
     let mut written = Written::default();
     for mut step in old {
+        // Noted before the copies are added, so that a jump to the step makes them too.
         moved.push(steps.len());
         written.collect(&step, plan).map_err(|error| {
             let (name, method) = (step.name(&plan.delegates), &plan.name);
             error.in_instruction(step.instruction, format_args!("({name}) of `{method}`"))
         })?;
+        // A move may overlap its target: it hands out no references, and copies as `memmove` does.
         let is_read = |arg: &&mut Arg| arg.access == Access::Read && !matches!(step.action, Action::Move);
         plan.regions[staging] = Region::Arena(0);
         for arg in step.args.iter_mut().filter(is_read) {
@@ -55,6 +59,7 @@ pub(super) fn separate(plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
+/// The file's own places were checked as they were read, but views, moves and the optimiser have made others since.
 fn check_place(slot: &mut Slot, regions: &[Region]) -> Result<()> {
     let Place { region, offset, len } = slot.place;
     let available = match regions.get(region) {
@@ -68,6 +73,7 @@ fn check_place(slot: &mut Slot, regions: &[Region]) -> Result<()> {
         "the memory plan is wrong: {len} bytes at {offset} do not fit in arena {region}, of {available}"
     );
     ensure!(
+        // An arena starts on a cache line, so an aligned offset is an aligned address.
         offset.is_multiple_of(slot.dtype().align()),
         InvalidFile,
         "the memory plan puts a {} tensor at misaligned offset {offset}; export with the default alignment",
@@ -79,6 +85,7 @@ fn check_place(slot: &mut Slot, regions: &[Region]) -> Result<()> {
 /// What one step writes, sorted for searching.
 #[derive(Default)]
 struct Written {
+    /// Writing a tensor also borrows its slot, which holds its shape. So even an empty one cannot be read meanwhile.
     slots: Vec<usize>,
     places: Vec<Place>,
 }
@@ -114,6 +121,7 @@ impl Written {
 
     fn touches(&self, slot: usize, plan: &Plan) -> bool {
         let place = plan.slots[slot].place;
+        // The places are sorted and disjoint, so the last that starts before this one's end reaches furthest.
         let after =
             self.places.partition_point(|other| (other.region, other.offset) < (place.region, place.end()));
         self.slots.binary_search(&slot).is_ok()

@@ -12,6 +12,7 @@ use crate::{Error, Result, Scalar, ScalarOut, Tensor, TensorMut, Value, bail, en
 #[derive(Clone, Copy)]
 struct Tensors<'a> {
     regions: &'a [Storage],
+    /// Raw, since a kernel holds several slots at once, some exclusively, and safe code would check that in each call.
     slots: *mut [Slot],
 }
 
@@ -28,6 +29,7 @@ impl<'a> Tensors<'a> {
             Storage::Arena(buffer) => buffer.raw(),
             Storage::Constant(bytes) => core::ptr::from_ref::<[u8]>(bytes).cast_mut(),
         };
+        // Linking has checked this. It is cheap to repeat, and keeps a mistake there from becoming a wild pointer.
         assert!(place.end() <= all.len());
         core::ptr::slice_from_raw_parts_mut(all.cast::<u8>().wrapping_add(place.offset), place.len)
     }
@@ -60,6 +62,7 @@ impl<'a> Tensors<'a> {
 pub struct Args<'a> {
     args: &'a [Arg],
     tensors: Tensors<'a>,
+    /// Numbers are copied in and out of cells, so one may be both an input and an output without being staged.
     scalars: &'a [Cell<Option<Scalar>>],
     int_lists: &'a [IntList],
     /// Outputs before this one can no longer be taken, so none is taken twice.

@@ -40,6 +40,7 @@ impl Interpreter {
     /// Takes the plan's steps and values, and allocates its memory.
     #[inline(never)]
     pub fn link(plan: &mut Plan, options: &Options, budget: &Budget, given: Given) -> Result<Self> {
+        // This comes first, since the arena that it adds counts too. Nothing is allocated until all are known to fit.
         aliasing::separate(plan)?;
         budget.memory.take(plan.weight_bytes)?;
         for region in &plan.regions {
@@ -55,6 +56,7 @@ impl Interpreter {
         let varies = |list: usize| plan.int_lists[list].iter().any(|scalar| constant_int(scalar).is_none());
         let varies = table::collect((0..plan.int_lists.len()).map(|list| Ok(varies(list))))?;
         let int_lists = take(&mut plan.int_lists).into_iter().map(|scalars| {
+            // The zeros are never read: a step refreshes the lists that hold them before it starts.
             Ok(IntList { items: scalars.iter().map(|s| constant_int(s).unwrap_or(0)).collect(), scalars })
         });
         let memory = Memory {
@@ -112,6 +114,7 @@ impl Interpreter {
                 let step = &self.steps[position].step;
                 tracer.exit(&Event { step, name: step.name(&self.delegates), memory: &self.memory });
             }
+            // Only a jump back lets a step run twice, so straight code of any length needs no fuel.
             if next <= position {
                 watch.burn(position + 1 - next).map_err(|error| self.locate(error, position))?;
             }
@@ -143,6 +146,7 @@ impl Interpreter {
         for &list in &*variable_lists {
             memory.refresh(list)?;
         }
+        // The first run sizes scratch memory for the bounds, so that a larger input later allocates nothing.
         if !self.has_run {
             let is_kernel = matches!(action, Action::Kernel(_));
             self.resources.headroom.set(if is_kernel { memory.headroom(args) } else { Headroom::default() });
@@ -154,6 +158,7 @@ impl Interpreter {
         match action {
             Action::Kernel(kernel) => kernel.run(cx, &mut borrow(memory))?,
             Action::Delegate(index) => {
+                // Set beforehand: a call that fails may have changed the delegate's state all the same.
                 self.is_called[*index] = true;
                 self.delegates[*index].1.execute(cx, &mut borrow(memory))?;
             }

@@ -33,6 +33,7 @@ impl Storage {
     }
 }
 
+/// A file's list names scalars, which steps may change, and a kernel wants a slice. So the values are gathered here.
 pub(super) struct IntList {
     pub scalars: Box<[usize]>,
     /// The scalars' values when a step that takes the list last started.
@@ -134,10 +135,12 @@ impl Memory {
 
     /// Copies between tensors of one dtype and dim order, which may overlap.
     pub(super) fn copy(&mut self, source: usize, target: usize) -> Result<()> {
+        // It fails only if the two are one slot, and then there is nothing to do.
         let Ok([source, target]) = self.slots.get_disjoint_mut([source, target]) else { return Ok(()) };
         target.resize(source.shape())?;
         ensure!(source.byte_len() == target.byte_len(), "the two tensors differ in dtype");
         let len = source.byte_len();
+        // No `TensorMut` is involved, so the record that resets and snapshots go by is kept here.
         target.note_write(len);
         let (from, to) = (Place { len, ..source.place }, Place { len, ..target.place });
         if let Ok([source, target]) = self.regions.get_disjoint_mut([from.region, to.region]) {

@@ -21,6 +21,7 @@ pub(super) fn decode(
     plan: &mut Plan,
 ) -> Result<()> {
     let mut decoder = Decoder { values, kernels, delegates, budget, plan, chain: 0..0 };
+    // Some instructions give no step, so jumps are renumbered afterwards, through `moved`.
     let (mut steps, mut moved) = (Vec::new(), Vec::new());
     for chain in method.chains().unwrap_or_default() {
         let instructions = chain.instructions().unwrap_or_default();
@@ -71,6 +72,7 @@ impl Decoder<'_> {
                 "its condition is {}",
                 condition.kind()
             );
+            // A jump to just past the last instruction is how a branch ends the chain.
             let offset = usize::try_from(destination).ok().filter(|&offset| offset <= self.chain.len());
             let offset =
                 offset.ok_or_else(|| error!(InvalidFile, "it jumps to {destination}, outside the method"))?;
@@ -86,6 +88,7 @@ impl Decoder<'_> {
     }
 
     fn operands(&self, indices: Option<Vector<i32>>) -> Result<Vec<Operand>> {
+        // A list is stored once and may be named by every instruction, each of which may walk it.
         let operand = |index| {
             let operand = self.values.get(index)?;
             self.budget.charge_list(match operand {

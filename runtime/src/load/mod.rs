@@ -29,6 +29,7 @@ pub(crate) const BYTES_PER_ENTRY: usize = 512;
 pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given, in_group: bool) -> Result<Method> {
     let (program, options) = (cx.program, cx.options);
     let (source, meta) = (program.find(name)?, program.meta(name)?);
+    // First, so that a missing operator is reported before any delegate has done its work.
     let kernels = resolve::kernels(&meta, &options.registry)?;
 
     let entries = source.values().unwrap_or_default().len().saturating_add(meta.instruction_count());
@@ -36,11 +37,14 @@ pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given, in_group: boo
     ensure_room(tables)?;
 
     let mut plan = Plan { name: name.into(), ..Plan::default() };
+    // Files number their arenas from 1. With an empty one in front, those numbers are the regions' too.
     plan.regions.push(Region::Arena(0));
     meta.arena_sizes().iter().for_each(|&len| plan.regions.push(Region::Arena(len)));
     let values = values::decode(cx, source, &mut plan).map_err(|error| program.damaged(error))?;
     let mut payloads = meta.delegates().iter().map(|delegate| delegate.processed.len());
     payloads.try_for_each(|len| cx.budget.charge_payload(len)).map_err(|error| program.damaged(error))?;
+    // Before the instructions: only a delegate knows which of a call's arguments are its outputs. It may take much
+    // memory, so the room is then checked again.
     plan.delegates = resolve::delegates(cx, &meta)?;
     ensure_room(tables)?;
     instructions::decode(source, &values, &kernels, meta.delegates(), cx.budget, &mut plan)
@@ -55,6 +59,8 @@ pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given, in_group: boo
     }
     log::debug!("`{name}`: {} instructions became {} steps", meta.instruction_count(), plan.steps.len());
     ensure_room(plan.slots.len().saturating_add(plan.steps.len()).saturating_mul(BYTES_PER_ENTRY))?;
+    // After the optimiser, which may write through other slots, and before compaction moves them from the places that
+    // were found.
     let writers = search::writers(&plan, found.get());
     if HOSTED {
         // A group's methods must agree on where things are in the arena that they share.

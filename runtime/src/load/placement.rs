@@ -11,6 +11,7 @@ pub(super) const UNPLACED: Place = Place { region: 0, offset: 0, len: 0 };
 #[inline(never)]
 pub(super) fn settle(plan: &mut Plan) -> Result<()> {
     let mut steps = core::mem::take(&mut plan.steps);
+    // Views are found first, so that the unplanned ones get no memory of their own below.
     let mut role = alloc::vec![Role::Unseen; plan.slots.len()];
     for step in &mut steps {
         if let Some((_, view)) = make_view(step, &plan.slots) {
@@ -60,6 +61,7 @@ fn make_view(step: &mut Step, slots: &[Slot]) -> Option<(usize, usize)> {
     (is_row_major(&slots[base]) && is_row_major(&slots[view]) && slots[base].dtype() == slots[view].dtype())
         .then(|| {
             step.action = Action::View;
+            // A view changes no byte. As a result, it would overlap its base, and count as a write of state.
             step.args[2].access = Access::Read;
             (base, view)
         })
@@ -83,6 +85,7 @@ fn settle_step(step: &mut Step, role: &mut [Role], spare: usize, plan: &mut Plan
     // the results of two `cond`s one offset. Copying into a target that is large enough is right in every case.
     let same_type = from.dtype() == to.dtype() && from.bounds().len() == to.bounds().len();
     ensure!(same_type, InvalidFile, "it moves {} into {}", from.info(), to.info());
+    // A move copies bytes as they lie, so between two layouts it takes a kernel.
     if from.order() != to.order() && !(is_row_major(from) && is_row_major(to)) {
         step.action = Action::Kernel(prim::COPY);
     }
@@ -91,6 +94,7 @@ fn settle_step(step: &mut Step, role: &mut [Role], spare: usize, plan: &mut Plan
     let (info, origin, mut place) =
         (TensorInfo::new(to.dtype(), bounds, to.order(), dynamic)?, to.origin, to.place);
     if info.max_bytes() > place.len || matches!(plan.regions[place.region], Region::Constant(_)) {
+        // A view that already shares the old place would be left behind there.
         ensure!(role[target] == Role::Unseen, InvalidFile, "it moves a tensor into a smaller view");
         place = plan.extend_arena(spare, info.max_bytes());
     }

@@ -39,6 +39,7 @@ pub(super) fn decode(
             place
         }
         (None, Some(bytes)) => {
+            // A constant is read in place, and so is free, unless it has to be copied to be aligned.
             if !bytes.as_ptr().addr().is_multiple_of(info.dtype.align()) {
                 cx.budget.memory.take(len)?;
             }
@@ -75,6 +76,8 @@ fn stored_bytes(program: &Program, tensor: pte::Tensor, info: &TensorInfo) -> Re
         let rest = usize::try_from(offset).ok().and_then(|offset| segment.slice(offset..segment.len()));
         rest.ok_or_else(|| error!(InvalidFile, "constant {index} starts past the end of its segment"))
     };
+    // Index 0 means that nothing is stored. Constants are in a segment if the file has one, and otherwise inside the
+    // flatbuffer.
     let available = if let Some(key) = external_key(tensor) {
         external(program, key, info)?
     } else if index == 0 || info.max_bytes() == 0 {

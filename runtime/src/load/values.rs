@@ -86,6 +86,7 @@ pub(super) fn decode(cx: &InitContext, method: pte::Method, plan: &mut Plan) -> 
                 Some(_) => Operand::None,
                 None => {
                     lists.push(index);
+                    // A stand-in that no list accepts as an item, so a list cannot hold a list or itself.
                     Operand::Bools([].into())
                 }
             },

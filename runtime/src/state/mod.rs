@@ -26,6 +26,7 @@ pub(crate) struct State {
     places: OnceCell<Vec<Place>>,
     initial: Vec<(Place, Bytes)>,
     /// What the last restore wrote.
+    /// It does not write through the slots, so their reach does not show this.
     restored: Vec<Place>,
     /// The slots through which steps write state.
     pub writers: Vec<usize>,
@@ -54,6 +55,7 @@ impl State {
         for (place, bytes) in &self.initial {
             let target = memory.bytes_mut(*place);
             if HOSTED {
+                // Writing zeros would make the system back pages that so far cost nothing.
                 let pages = target.chunks_mut(PAGE).zip(bytes.chunks(PAGE));
                 pages.filter(|(_, from)| !is_zero(from)).for_each(|(to, from)| to.copy_from_slice(from));
             } else {
@@ -104,6 +106,7 @@ impl Method {
 
     /// The first half of a reset or a restore. A group does it for all its methods before the second.
     pub(crate) fn clear_state(&mut self) {
+        // Until the second half succeeds, the state is neither the old one nor the new.
         self.state.health = Health::Spoiled;
         self.watch.withdraw_cancel();
         for (_, part) in self.written_parts() {

@@ -62,6 +62,7 @@ pub(super) fn find<'a>(
             carried.insert(place, ());
         }
     };
+    // The caller sets every input before each run, and reads every output after it.
     inputs.iter().flat_map(Operand::slots).for_each(|slot| visit(slot, Access::Write, false, false));
     let mut after_jump = false;
     for step in steps {
@@ -71,6 +72,7 @@ pub(super) fn find<'a>(
         step.slots().for_each(|(slot, access)| visit(slot, access, after_jump, replaces));
     }
     outputs.iter().flat_map(Operand::slots).for_each(|slot| visit(slot, Access::Read, after_jump, false));
+    // A buffer with a first value is state even if this method only writes it: a reset must put that value back.
     for (place, _) in initial {
         state.insert(*place, ());
         carried.insert(*place, ());

@@ -64,6 +64,8 @@ impl Snapshot {
 }
 
 impl Method {
+    /// Compaction moves the places, and differently with and without the optimiser. Comparing the file's own lets a
+    /// snapshot pass between such instances.
     fn state_layout(&self) -> &[Place] {
         let planned = self.state.found.get().map(|found| &found.places[..]);
         planned.filter(|places| !places.is_empty()).unwrap_or_else(|| self.state_places())
@@ -99,6 +101,7 @@ impl Method {
     /// Goes back to a snapshot of this method, or of another instance of it. Like a [`reset`](Self::reset), it
     /// withdraws a cancellation that came too late.
     pub fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
+        // Checked before anything is cleared, so that a wrong snapshot leaves the state as it was.
         self.ensure_fits(snapshot)?;
         self.clear_state();
         self.resume_state(snapshot)

@@ -34,6 +34,7 @@ impl super::Buffer for Copier<'_> {
     fn read(&mut self, range: Range<usize>) -> Option<&[u8]> {
         self.copy.get(range.clone())?;
         for page in range.start / PAGE..range.end.div_ceil(PAGE) {
+            // Once only, and the copy is what gets checked: a second fetch could replace bytes that have passed.
             if !self.is_copied[page] {
                 self.fetch(page);
             }

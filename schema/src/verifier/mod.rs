@@ -145,6 +145,8 @@ impl<B: Buffer> Verifier<B> {
         self.tables_left = self.tables_left.checked_sub(1).ok_or(Fault::Inconsistent)?;
 
         let locate = |verifier: &mut Self, slot: usize| -> Result<Option<usize>, Fault> {
+            // A vtable starts with two sizes. One from an older writer is shorter, and the fields past its end are
+            // absent.
             let entry = 4 + 2 * slot;
             let offset = if entry < vtable_len { verifier.number(vtable + entry, 2)? } else { 0 };
             Ok((offset > 0).then_some(table + offset))
@@ -179,6 +181,7 @@ impl<B: Buffer> Verifier<B> {
             Field::Numbers(width) => self.vector(position, width.into()).map(drop),
             // Firmware copies nothing, and this way takes less flash.
             Field::Blob if cfg!(target_os = "none") => self.field(position, Field::Numbers(1)),
+            // Only its bounds are checked. Reading it would make the copier fetch every page of the weights.
             Field::Blob => {
                 let header = self.follow(position)?;
                 let len = self.number(header, 4)?;
@@ -191,6 +194,7 @@ impl<B: Buffer> Verifier<B> {
             Field::Text => {
                 let (start, text) = self.vector(position, 1)?;
                 let (end, is_utf8) = (start + text.len(), str::from_utf8(text).is_ok());
+                // The accessors make a `str` of it unchecked. They need no final zero, but flatc's verifier does.
                 let is_valid = is_utf8 && matches!(self.buffer.read(end..end + 1), Some([0]));
                 if is_valid { Ok(()) } else { Err(Fault::Text) }
             }

@@ -120,6 +120,8 @@ impl Job<'_> {
         let (Attention { depth, value_depth, .. }, Panel { columns, width, .. }) = (*self.shape, panel);
         let (Buffers { keys, values, queries, scores, sums, .. }, seen) =
             (buffers, self.seen(query[2] + columns - 1));
+        // The padding counts as queries of zeros, so that the softmax works on whole vectors. Their results are never
+        // copied out.
         let (whole, strides) = (Panel { columns: width, ..panel }, self.inputs.query.strides);
         let mut softmax = Softmax::EMPTY;
         // SAFETY: the caller vouches for the operands, and the buffers have the layouts that their fields describe.
@@ -200,6 +202,7 @@ impl Job<'_> {
 /// Whether any of some dense rows, `stride` apart, differs from the first.
 #[inline(always)]
 unsafe fn rows_differ<V: Vector>(start: *const f32, stride: usize, [rows, columns]: [usize; 2]) -> bool {
+    // Bits are compared, so that equal NaNs count as the same and zeros of two signs do not.
     let mut bits = V::zero();
     // SAFETY: the caller vouches for the rows.
     each_vector!(V, columns, part => unsafe {

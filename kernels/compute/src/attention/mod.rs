@@ -90,6 +90,8 @@ impl Attention {
         if volume(&[batch, heads, queries, value_depth]) == 0 {
             return;
         }
+        // Tasks write rows through raw pointers, so rows must not overlap. They cannot if each stride clears all that
+        // the smaller ones reach.
         let mut axes = [0, 1, 2].map(|axis| (output_strides[axis], [batch, heads, queries][axis]));
         axes.sort_unstable();
         let reach = axes.into_iter().try_fold(value_depth, |inner, (stride, size)| {
@@ -151,6 +153,7 @@ fn row(array: &Strided<'_, 4>, [batch, head, row]: [usize; 3]) -> *const f32 {
 #[inline(always)]
 fn masked<V: Vector>(scores: V, scale: V, mask: V, replaces: bool) -> V {
     let sums = scores.mul_add(scale, mask);
+    // Adding could not hide a score that is NaN or infinite, as `masked_fill` does.
     if replaces { mask.if_equal(V::zero(), sums, mask) } else { sums }
 }
 

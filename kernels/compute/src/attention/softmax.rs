@@ -31,6 +31,7 @@ impl Softmax {
         unsafe {
             let (scores, mut maxima) = (scores.add(column), [before; 4]);
             for key in (0..keys).step_by(4) {
+                // Past the end the last key is read again, which cannot change a maximum.
                 for chain in 0..4 {
                     maxima[chain] =
                         maxima[chain].at_least(V::load(scores.add((key + chain).min(keys - 1) * width)));
@@ -56,6 +57,7 @@ impl Softmax {
                 (total, at) = (total + weight, at.wrapping_add(width));
             }
             let earlier = V::read(&self.totals[column..]);
+            // Rescaling is a pass over all the sums, and is needed only if a maximum has risen in a lane that has some.
             if max.if_equal(before, V::zero(), earlier).largest() != 0.0 {
                 scale_column(sums.add(column), elements, width, fade);
             }

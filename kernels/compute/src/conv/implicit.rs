@@ -95,6 +95,7 @@ impl Dense<'_> {
     ) {
         let (images, inputs) = (&self.images, self.shape.inputs / self.shape.groups);
         let slides = [0, 1].map(|axis| self.shape.window.slide(axis));
+        // A corner in the padding wraps round to a huge number, so one comparison covers both sides.
         let corner = [0, 1].map(|axis| slides[axis].input(block[axis].start, 0));
         let unpadded = |axis: usize| {
             corner[axis] < images.size[axis]
@@ -136,6 +137,7 @@ impl Dense<'_> {
         let mut levels =
             [0, 1].map(|axis| (slides[axis].kernel, sides[axis].dilation.wrapping_mul(strides[axis])));
         let mut rows = Rows { offsets, ..Rows::matrix(start, height * width, inputs, 0) };
+        // Runs of so few channels would be all loop overhead, and a bundle's other groups lie between them.
         if short && (inputs < 8 || groups.len() > 1) {
             let mut tap = offsets.wrapping_add(MOST_PIXELS);
             (rows.taps, rows.len) = (tap, self.weights.depth);

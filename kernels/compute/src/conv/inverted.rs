@@ -156,11 +156,13 @@ impl Job<'_> {
             // SAFETY: the ring holds all input rows under a band, and `band` its depthwise outputs.
             unsafe {
                 if let Some((conv, activation)) = block.expand {
+                    // Rows that the band before has expanded are still in the ring.
                     expanded = (top * down.stride).saturating_sub(down.pad).max(expanded);
                     let end =
                         (top * down.stride + down.span(count)).saturating_sub(down.pad).min(images.size[0]);
                     while expanded < end {
                         let slot = expanded % ring.rows;
+                        // A product needs its rows evenly spaced, so it stops where the ring wraps.
                         let run = (end - expanded).min(ring.rows - slot);
                         let target = Target::raw(scratch, channels, activation).at(slot * images.size[1], 0);
                         pointwise(conv, images.pixel(image, expanded, 0), run * images.size[1], target);

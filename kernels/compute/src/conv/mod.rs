@@ -237,6 +237,7 @@ impl Conv2d {
                 }
                 Algorithm::Dense(weights) => {
                     let conv = Dense { shape, weights, images, size, target };
+                    // The methods round differently, so the choice may depend on the shapes, but never on the threads.
                     match (conv.trimmed_last_tap(), winograd::choose(shape, &weights.panels, size)) {
                         (Some(last), _) => conv.run_trimmed(last, threads),
                         (_, Some(side)) if images.strides[3] == 1 => {

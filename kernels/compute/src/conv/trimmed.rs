@@ -84,6 +84,7 @@ impl Dense<'_> {
             weights.data(0).wrapping_add(panel.first * weights.depth + (tap * inputs + channel) * panel.width)
         };
         let run = inputs.div_ceil(inputs.div_ceil(DEPTH));
+        // The epilogue is applied as a pass stores its sums, so the last pass must be one that reaches every output.
         let order = self.taps().filter(|&tap| tap != last).chain([last]);
         let mut passes =
             order.flat_map(|tap| (0..inputs).step_by(run).map(move |channel| (tap, channel))).peekable();
@@ -91,6 +92,7 @@ impl Dense<'_> {
         for (pixel, offset) in offsets[..height * width].iter_mut().enumerate() {
             *offset =
                 pixel / width * down.stride * self.images.strides[1] + pixel % width * across.stride * inputs;
+            // The first tap may miss some outputs, so all start from the bias here.
             let bias = weights.bias(0).wrapping_add(panel.first);
             // SAFETY: the pixel is in the target, and the bias holds the panel's columns.
             unsafe { target.at(pixel, 0).output.copy_from_nonoverlapping(bias, panel.columns) };

@@ -58,6 +58,7 @@ impl Decode {
         room: &mut [f32],
     ) {
         let (depth, len, partial_len, mut ahead) = (self.depth, tokens.len(), self.partial_len(), *fetched);
+        // The scores past a short block stay at minus infinity, so whole vectors of them can be summed.
         let (queries, mut weights) = (operands.query[..H * depth].as_ptr(), [[f32::NEG_INFINITY; BLOCK]; H]);
         let (keys, stride) = operands.keys.rows(kv_head, tokens.clone(), depth, room);
         for index in 0..len.min(BLOCK) {

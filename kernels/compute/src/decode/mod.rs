@@ -80,6 +80,7 @@ impl Decode {
     pub const DEPTH_STEP: usize = MAX_LANES;
 
     /// Short contexts have small blocks, so that there are enough to share.
+    /// The size must not follow the threads: where the blocks are cut decides how the sums round.
     fn block(&self) -> usize {
         whole_lines(self.keys.div_ceil(8)).clamp(MAX_LANES, BLOCK)
     }
@@ -118,6 +119,7 @@ impl Decode {
         let (blocks, block_len) = (self.keys.div_ceil(block), heads * self.partial_len());
         // A float from memory takes as long as many multiplications.
         let tasks = task_count(threads, volume(&[self.keys, kv_heads, depth, 32]));
+        // One task for each thread at most, since each has to wait for its first block to arrive.
         let each = blocks.div_ceil(tasks.min(threads.threads()));
         let (tasks, task_len) = (blocks.div_ceil(each), each * block_len + BLOCK * depth);
         let scratch = &mut scratch[..tasks * task_len];
@@ -132,6 +134,7 @@ impl Decode {
                 self.attend(isa, &operands, tokens(index), next, partials, room);
             }
         });
+        // Every block has its own result, whichever task made it, and they are merged in order.
         let partials =
             scratch.chunks_exact(task_len).flat_map(|task| task.chunks_exact(block_len).take(each));
         dispatch!(isa, V => for (head, output) in output.chunks_exact_mut(depth).enumerate() {

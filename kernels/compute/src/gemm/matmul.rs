@@ -131,8 +131,10 @@ impl Block {
     unsafe fn multiply(&self, isa: Isa, packed: *mut f32, copied: *mut f32) {
         let ([m, k, n], [a_row, a_column]) = (self.sizes, self.a_strides);
         let (panels, step) = (Panels::new(isa, n), if a_column == 1 { m } else { ROWS });
+        // With no depth there is still one pass, which writes the zeros.
         for start in (0..k.max(1)).step_by(DEPTH) {
             let depth = DEPTH.min(k - start);
+            // The epilogue applies to finished sums, so the earlier blocks of depth are stored raw.
             let target = if start + depth == k {
                 self.target
             } else {
@@ -196,6 +198,7 @@ impl Block {
 /// Both must hold `len` floats.
 #[inline(always)]
 pub(crate) unsafe fn dot<V: Vector>(a: *const f32, b: *const f32, len: usize) -> f32 {
+    // Four chains, since each multiply-add has to wait for the one before it in its own.
     let (mut sums, mut at) = ([V::zero(); 4], 0);
     // SAFETY: `at` and the lanes after it stay under `len`.
     unsafe {

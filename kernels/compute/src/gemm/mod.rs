@@ -86,7 +86,9 @@ impl Product {
         let units = rows.div_ceil(6);
         // A task reads all of the operand that is not cut: cut the larger, but keep the pieces worth their reads.
         let down = if rows >= panels.columns { tasks.min(rows / ROW_UNIT) } else { 1 };
+        // Rounded down to whole threads, so that none is left with a piece more than the others.
         let down = if down < tasks { (down / threads.threads() * threads.threads()).max(1) } else { down };
+        // One row reads several panels side by side, so each thread keeps as many as it can.
         let across = if self.is_single_row() { tasks.min(threads.threads()) } else { tasks / down };
         let across = across.min(panels.count);
         let this = Shared::new(self);
@@ -121,6 +123,7 @@ impl Product {
         let Rows { segments, len, .. } = self.rows;
         // A pass takes part of one long segment, or several short ones.
         let run = len.div_ceil(len.div_ceil(DEPTH).max(1)).max(1);
+        // Equal passes leave no short last one, and multiples of 16 floats keep each a whole number of cache lines.
         let run = if run < len { run.next_multiple_of(16) } else { run };
         let together = if run < len { 1 } else { (DEPTH / run).min(segments) };
         let depth = self.passes * segments * len;
@@ -167,6 +170,7 @@ impl Product {
         for index in panels.clone() {
             let panel = self.panels.get(index);
             let target = self.target.at(first_row, panel.first);
+            // A later pass goes on from the stored sums, and does not add a sum of its own. So the cut changes no bit.
             let (initial, initial_stride) = match self.bias {
                 _ if self.accumulate || depths.start > 0 => (target.output.cast_const(), target.stride),
                 bias if bias.is_null() => (ZEROS.as_ptr(), 0),
@@ -184,6 +188,8 @@ impl Product {
                 residual: if last { target.residual } else { null() },
                 finish: if last { target.finish } else { Finish::Nothing },
                 upcoming_width: panel.width,
+                // What this task reads next: the following panel, else its first one deeper down, else the start of
+                // other work.
                 upcoming: match index + 1 {
                     next if next < panels.end => weights_at(next, depths.start),
                     _ if !last => weights_at(panels.start, depths.end),

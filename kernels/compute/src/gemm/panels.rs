@@ -38,6 +38,8 @@ impl Panels {
     /// Spreads the vectors evenly, so that 24 or 40 columns need no panel too narrow to keep the FMA units busy.
     pub(crate) fn new(isa: Isa, columns: usize) -> Self {
         let (lanes, total) = (isa.lanes(), columns.div_ceil(isa.lanes()));
+        // With 32 registers a panel has up to four vectors. With 16 it has two, or three to take an odd one: four would
+        // leave too few rows.
         let count = if isa.has_many_registers() { total.div_ceil(4) } else { (total / 2).max(total.min(1)) };
         Self { isa, columns, count, lanes, vectors: total / count.max(1), wider: total % count.max(1) }
     }
@@ -88,6 +90,7 @@ impl Panel {
         let Self { columns, width, .. } = *self;
         // SAFETY: the caller vouches for both.
         unsafe {
+            // A tile multiplies the padding too, and memory that was used before may hold anything there.
             if columns < width {
                 to.write_bytes(0, depth * width);
             }

@@ -137,6 +137,8 @@ impl Strip {
                     })+
                 };
             }
+            // Each height is a copy of the loop for each width and instruction set. Seven rows are cut as four and
+            // three instead.
             by_height!(1 2 3 4 5 6 8);
             row += height * count;
         }
@@ -173,6 +175,7 @@ impl Strip {
                     self.fetch_tile::<V, H, W>(self.residual.add(row * self.output_stride));
                 }
 
+                // A pointer for each row lets one loop serve strides, tables of offsets and windows.
                 let mut left = [rows.start; H];
                 for h in 0..H {
                     let offset = if rows.offsets.is_null() {

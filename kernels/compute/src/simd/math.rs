@@ -5,6 +5,8 @@ use core::f32::consts::{FRAC_2_PI, LOG2_E, SQRT_2};
 use super::{MAX_LANES, Vector};
 
 /// Adding this rounds to an integer, and leaves that integer plus the exponent bias in the low bits.
+/// The first term is 1.5 × 2²³, around which floats are 1 apart. Shifting those bits left by 23 then gives 2^n, with no
+/// conversion to integers.
 const ROUNDER: f32 = 12_582_912.0 + 127.0;
 /// The factor in [`raised_exp_of_negative`].
 pub(crate) const RAISED: f32 = 16_777_216.0;
@@ -26,6 +28,7 @@ fn with_sign_of<V: Vector>(magnitude: V, x: V) -> V {
 }
 
 /// Splits e^x into 2^n × (1 + p), and returns `n + shift + ROUNDER` and `p`.
+/// Keeping the 1 apart lets `elu` subtract it without cancellation.
 #[inline(always)]
 fn split_exp<V: Vector>(x: V, shift: f32) -> (V, V) {
     let rounded = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER + shift));
@@ -69,10 +72,13 @@ pub(crate) fn exp2_of_negative<V: Vector>(x: V) -> V {
 pub(crate) fn log<V: Vector>(x: V) -> V {
     let (zero, one, tiny) = (V::zero(), V::splat(1.0), V::splat(f32::MIN_POSITIVE));
     let two_23 = V::splat(8_388_608.0);
+    // A denormal has no exponent to read, so it is scaled by 2²³ first, and 23 more are taken off below.
     let normal = x * x.if_less(tiny, two_23, one);
+    // An integer in the low bits of 2²³ adds itself to it, which converts it to a float.
     let exponent = (normal.shift_right_23() | two_23) - two_23;
     let exponent = exponent - x.if_less(tiny, V::splat(150.0), V::splat(127.0));
     let mantissa = (normal & V::from_bits(0x007f_ffff)) | one;
+    // A mantissa between 1/√2 and √2 keeps the exponent 0 on both sides of 1, where the two terms would cancel.
     let exponent = mantissa.if_less(V::splat(SQRT_2), exponent, exponent + one);
     let f = mantissa.if_less(V::splat(SQRT_2), mantissa, mantissa * V::splat(0.5)) - one;
     let high = polynomial(f, [-0.078_616_23, 0.128_838_21, -0.131_290_11, 0.141_809_08, -0.166_245_03]);
@@ -98,6 +104,7 @@ pub(crate) fn tanh<V: Vector>(x: V) -> V {
     let p =
         polynomial(square, [-0.005_714_780_7, 0.020_648_655, -0.053_742_938, 0.133_314_85, -0.333_332_84]);
     let e = raised_exp_of_negative(a * V::splat(-2.0));
+    // This form cancels near 0, where the polynomial takes over.
     let far = one - (e + e) / (V::splat(RAISED) + e);
     with_sign_of(a.if_less(V::splat(0.625), (p * square).mul_add(a, a), far), x)
 }
@@ -125,6 +132,7 @@ pub(crate) fn erf<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub(crate) fn gelu<V: Vector>(x: V) -> V {
+    // For a negative `x` the tail itself is the factor. Going through 1 + erf would lose its digits.
     let tail = normal_tail(x.abs());
     x * x.if_less(V::zero(), tail, V::splat(1.0) - tail)
 }
@@ -170,6 +178,8 @@ pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
     if V::splat(LIMIT).if_less(a, a, V::zero()).largest() == 0.0 {
         return y;
     }
+    // Beyond the limit the reduction loses digits. Only those lanes take libm's result, so that none depends on its
+    // neighbours.
     let mut lanes = [0.0; MAX_LANES];
     x.write(&mut lanes);
     for lane in &mut lanes[..V::LANES] {

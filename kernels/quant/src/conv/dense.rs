@@ -35,6 +35,7 @@ impl Conv {
         band(rows).min(band(1).saturating_mul(2).max(BAND_BYTES)).saturating_add(OVER_READ)
     }
 
+    /// A run that is not whole steps is over-read, and only a copy has room for that after its last pixel.
     fn reads_in_place(&self, pass: &Pass) -> bool {
         let window = &self.shape.window;
         self.extra.is_none()
@@ -120,6 +121,8 @@ impl Conv {
                 let start = start.wrapping_add(row * strides[0] + group * (channels / groups));
                 let pixels = together * width;
                 let mut windows = Windows { start, ..windows };
+                // A column of pixels, as in a linear layer, is walked as one endless row, which is the tile's quick
+                // case.
                 if width == 1 {
                     (windows.width, windows.strides[1]) = (usize::MAX, strides[0]);
                 }
@@ -145,6 +148,7 @@ impl Conv {
     /// Copies the input of an image's output rows from `first` on, with its padding.
     fn pad(&self, pass: &Pass, job: &Job<'_>, [image, first]: [usize; 2], row_len: usize, padded: &mut [u8]) {
         let ([down, across], [_, height, width], channels) = (pass.axes, job.size, self.shape.inputs);
+        // Padding is the byte that means 0, so the correction for the zero point holds at the borders too.
         let zero = match (self.precision, job.finish) {
             (Precision::Static { input, .. }, _) => input.zero,
             // SAFETY: there is a token for each image, or more.

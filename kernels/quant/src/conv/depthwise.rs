@@ -78,6 +78,8 @@ impl Conv {
             let mut to = lines.as_mut_ptr();
             for y in rows.clone() {
                 for taps in (0..down.taps).step_by(4) {
+                    // A row that is padding, or that the filter lacks, reads this one register of zero points for every
+                    // pixel.
                     let mut line = Line { rows: [padding.as_ptr(); 4], steps: [0; 4], columns, pixel_len };
                     // How many pixels can be loaded as whole registers without leaving the input.
                     let mut safe = len;

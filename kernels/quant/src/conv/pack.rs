@@ -81,6 +81,7 @@ impl Conv {
                 }
             }
             dispatch!(self.isa, V => for start in (0..4 * columns).step_by(V::BYTES) {
+                // A product with ones sums each channel's weights. The shift that `inputs` takes off is added first.
                 let (ones, mut totals) = (V::bytes(1 + V::INPUT_SHIFT as u8).inputs(), V::splat(0));
                 for row in weights.chunks_exact(4 * columns) {
                     totals = totals.dot(ones, V::read(&row[start..][..V::BYTES]).weights());
@@ -97,6 +98,8 @@ impl Conv {
             let total = i32::from_ne_bytes(header[column]);
             let scale = if let [only] = filter.scales { *only } else { filter.scales[output] };
             let bias = filter.bias.map_or(0.0, |bias| bias[output]);
+            // A static layer's sums start from the input zero point's share, and the output's zero point joins the
+            // bias. So one multiply-add finishes a result. A dynamic layer learns its zero point only as it runs.
             let numbers = match self.precision {
                 Precision::Static { input, output: crate::Clamped { affine, .. } } => [
                     total.wrapping_mul(shift - i32::from(input.zero)).to_ne_bytes(),

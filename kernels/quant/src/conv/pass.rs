@@ -9,6 +9,7 @@ use pteron_compute::{ConvShape, Window};
 
 use crate::scratch::volume;
 
+/// There is a pass for each pair of remainders, so a file's strides must be bounded.
 const MAX_TRANSPOSED_STRIDE: usize = 64;
 
 /// One axis of a pass: its output `j` sums `taps` inputs, from `origin + j × stride` on, `dilation` apart.
@@ -36,6 +37,7 @@ impl Axis {
     fn transposed(window: &Window, axis: usize, remainder: usize) -> Self {
         let (stride, dilation) = (window.stride[axis], window.dilation[axis]);
         let reach = |tap: usize| (remainder + window.pad_before[axis]) as isize - (tap * dilation) as isize;
+        // The taps that land on this remainder recur after the least number of dilations that makes whole strides.
         let period = (1..stride).find(|step| (step * (dilation % stride)) % stride == 0).unwrap_or(stride);
         let last = (0..window.kernel[axis]).rev().take(period).find(|&tap| reach(tap) % stride as isize == 0);
         let taps = last.map_or(0, |last| last / period + 1);

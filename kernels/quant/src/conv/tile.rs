@@ -165,6 +165,8 @@ impl Strip {
         let step_len = N * V::BYTES;
         // SAFETY: the caller vouches for the panel and the windows.
         unsafe {
+            // For floats the panel's first row holds the weights' totals, which only the token's zero point makes a
+            // correction of.
             let floats = !DEPTHWISE && matches!(self.finish, Finish::Floats { .. });
             let mut sums = [if floats { [V::splat(0); N] } else { load_row(self.panel) }; R];
             let mut weights = self.panel.add(HEADER * step_len);
@@ -248,6 +250,8 @@ impl Strip {
                         let mut parts = [sums[row][0]; 4];
                         unroll!(column < N => {
                             let real = sums[row][column].to_float().mul_add(V::load(header(1, column)), V::load(header(2, column)));
+                            // Only the top is clamped as a float, where a huge value would not convert. Narrowing
+                            // saturates at 0, and the bytes then take the bottom all at once.
                             parts[column] = real.at_most(V::float(max.into())).round();
                         });
                         unroll!(spare < 4 - N => { parts[N + spare] = parts[spare % N] });

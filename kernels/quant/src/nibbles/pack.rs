@@ -57,6 +57,7 @@ impl NibbleLinear {
         let given = row.map_or(&[][..], |row| &row.nibbles[..self.inputs.div_ceil(2)]);
         to[..given.len()].copy_from_slice(given);
         to[given.len()..].fill(ZEROS);
+        // The spare half of the last byte may hold anything, and the byte that it meets is unspecified.
         if self.inputs % 2 == 1 {
             to[self.inputs / 2] = to[self.inputs / 2] & 0x0f | ZEROS & 0xf0;
         }
@@ -100,6 +101,7 @@ impl NibbleLinear {
             }
             let scales = super::tile::split_scales(V::read(scales));
             for half in 0..2 {
+                // Each group has its own scale, so the total that the zero point multiplies is of the scaled weights.
                 totals[half] = sums[half].to_float().mul_add(scales[half], totals[half]);
             }
         }
@@ -109,6 +111,7 @@ impl NibbleLinear {
 }
 
 /// Makes eight nibbles signed, with the first four in the low halves of the bytes and the others in the high.
+/// A mask or a shift then gives four neighbouring inputs' weights, as a dot product takes them.
 #[inline(always)]
 fn rearrange(nibbles: u32) -> u32 {
     let swap = |word: u32, mask: u32, distance: u32| {

@@ -22,6 +22,7 @@ pub(super) struct Panel<'a> {
 }
 
 /// The floats that the low and the high bf16 of each lane stand for.
+/// A bf16 is the top half of an f32, so one load and two bit operations give the scales of a whole panel.
 #[inline(always)]
 pub(super) fn split_scales<V: Register>(scales: V) -> [V; 2] {
     [scales.shift_left(16), scales.and(V::splat(-1 << 16))]
@@ -108,6 +109,7 @@ impl Panel<'_> {
                 let (scales, mut left) = (from, group);
                 from = from.add(V::BYTES);
                 while left > 0 {
+                    // A long group is summed in parts, as some instruction sets add these products in 16 bits.
                     let (mut sums, depth) = ([[V::splat(0); 2]; R], left.min(V::NIBBLE_DEPTH));
                     for _ in 0..depth / BLOCK {
                         prefetch(ahead.cast());
@@ -150,6 +152,8 @@ impl Panel<'_> {
             let line = |index: usize| self.start.wrapping_add((2 * index + half) * V::BYTES);
             // SAFETY: the caller vouches for the panel and for `count` rows of the operands.
             unsafe {
+                // Where a nibble is used in the top half of its byte, which needs no sign extension, the weights are 16
+                // times too large. The scale takes that out.
                 let columns = Columns {
                     totals: V::load(line(0)),
                     scales: if scaled { V::load(line(1)) } else { V::float(1.0) }.mul(V::float(1.0 / V::NIBBLE_FACTOR)),

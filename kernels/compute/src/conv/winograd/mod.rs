@@ -37,6 +37,8 @@ pub(crate) fn choose(shape: &ConvShape, panels: &Panels, size: [usize; 2]) -> Op
     let (inputs, outputs) = (shape.inputs as f32, panels.width() as f32);
     // Storing a wide vector of the transformed filter misses the first-level cache.
     let filter = if panels.isa.lanes() == MAX_LANES { 11.0 } else { 6.0 };
+    // For each position of a tile: the products, the filter's transform, and those of the inputs and outputs. The
+    // larger tile multiplies less, but wastes more at the edges of a small image.
     let cost = |side: usize| {
         let tiles = volume(&size.map(|size| size.div_ceil(side - 2))) as f32;
         (side * side) as f32
@@ -134,6 +136,8 @@ pub(super) unsafe fn run(conv: &Dense<'_>, side: usize, scratch: &mut [f32], thr
                 }
             });
         }
+        // Too few tiles for each thread to pay for its own filters. So they share the transformed inputs, and divide
+        // the panels.
         for index in 0..blocks {
             let transform = |tiles, worker| block(blocks, index, 0, worker).transform_inputs(tiles);
             for_ranges(threads, share(tiles, blocks, index).len(), side * side * inputs * 32, &transform);
