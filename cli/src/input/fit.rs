@@ -17,7 +17,6 @@ pub struct Target<'a> {
     pub shape: Option<&'a [usize]>,
     /// What messages call the input.
     pub place: &'a str,
-    #[cfg_attr(not(feature = "pictures"), expect(dead_code))]
     pub normalize: Option<&'a Normalize>,
     pub seed: u64,
 }

@@ -4,7 +4,6 @@ use std::str::FromStr;
 
 /// What is taken from, and then divides, the red, green and blue of a picture, each from 0 to 1.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "pictures"), expect(dead_code))]
 pub struct Normalize {
     pub mean: [f64; 3],
     pub std: [f64; 3],

@@ -27,7 +27,7 @@ pub enum Source {
     List(Vec<Number>),
     Table(String),
     Raw(Bytes),
-    Picture(#[cfg_attr(not(feature = "pictures"), expect(dead_code))] Bytes),
+    Picture(Bytes),
     Fill(Fill),
     Word(String),
     None,
