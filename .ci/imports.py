@@ -5,25 +5,24 @@ import sys
 from fnmatch import fnmatch
 from os.path import dirname, relpath
 
-CORE = ["runtime", "runtime/parallel"]
+CORE = ["runtime", "runtime/parallel", "runtime/terms"]
 GRAPH = ["graph", "graph/partition"]
 
 # The folders that each crate may import. The first row that fits its folder counts, and "." is `pteron`.
 # After a colon stands the only feature that may bring an import.
 ALLOWED = {
     "schema": [],
-    "runtime/parallel": [],
+    "runtime/*": [],
     "runtime": ["schema", "runtime/parallel"],
     "kernels/*": [*CORE, "kernels/*"],
     "graph/partition": [],
     "graph": [*CORE, "graph/partition"],
     "graph/import": [*CORE, *GRAPH, "schema"],
     "backends/cpu": [*CORE, *GRAPH, "kernels/*"],
-    "backends/xnnpack": ["*"],
     "backends/*": [*CORE, *GRAPH],
     ".": [*CORE, *GRAPH, "schema", "kernels/*", "graph/import", "backends/*"],
     "models": [".", "tools/builder:reference"],
-    "tools/builder": ["schema", "runtime"],
+    "tools/builder": ["schema", "runtime", "runtime/terms"],
     # They read and write formats that running does not need, and follow memory plans as the loader does.
     "tools": [".", *GRAPH, "graph/import", "tools/builder", "schema", "runtime"],
     "bindings/plugin": ["."],

@@ -16,6 +16,7 @@
 //! A [`Program`] is shared between threads. Each [`Method`] has its own memory and state. To add a [`Backend`]
 //! or a [`kernel!`], extend [`standard_registry`] and pass it in the [`Options`].
 
+mod engine;
 mod file;
 #[doc(hidden)]
 pub mod foreign;
@@ -31,6 +32,7 @@ mod sharing;
 mod threads;
 mod weight_cache;
 
+pub use engine::XnnpackBackend;
 pub use options::Options;
 pub use program::Program;
 pub use pteron_partition as partition;
@@ -41,5 +43,4 @@ pub use pteron_runtime::{
     Result, Scalar, ScalarOut, Scratch, Shape, Sizes, Snapshot, Source, Tensor, TensorInfo, TensorList,
     TensorListMut, TensorMut, Tracer, Value, ValueInfo, bail, bf16, ensure, error, f16, kernel,
 };
-pub use pteron_xnnpack::XnnpackBackend;
 pub use registry::standard_registry;

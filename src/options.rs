@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use pteron_graph::Target;
 use pteron_parallel::fork::PerProcess;
 
+use crate::engine::Engine;
 use crate::weight_cache::Cache;
 use crate::{Limits, Registry, Result, ensure, standard_registry};
 
@@ -26,6 +28,7 @@ pub struct Options {
     limits: Limits,
     backend_options: Vec<[String; 3]>,
     weight_cache: Option<PathBuf>,
+    targets: Vec<Arc<dyn Target>>,
     clock: Option<fn() -> Duration>,
 }
 
@@ -46,6 +49,7 @@ impl Options {
             limits: Limits::default(),
             backend_options: Vec::new(),
             weight_cache: None,
+            targets: Vec::new(),
             clock: None,
         }
     }
@@ -97,6 +101,13 @@ impl Options {
         Self { clock: Some(clock), ..self }
     }
 
+    /// Adds a processor to run on, where it can and after those added before it. The CPU takes what they all leave.
+    #[doc(hidden)]
+    pub fn target(mut self, target: Arc<dyn Target>) -> Self {
+        self.targets.push(target);
+        self
+    }
+
     /// Calls `load` with the runtime's options for loading these methods, and then saves the weight cache.
     pub(crate) fn load<T>(
         &self,
@@ -134,6 +145,9 @@ impl Options {
             );
         }
         options.backend_options.clone_from(&self.backend_options);
+        if !self.targets.is_empty() {
+            options.set_optimizer(Arc::new(Engine { targets: self.targets.clone() }));
+        }
         crate::ensure!(
             self.limits.timeout.is_none() || self.clock.is_some() || !IS_BARE_WASM,
             Unsupported,

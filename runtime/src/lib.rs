@@ -38,6 +38,8 @@ mod watch;
 mod weight_cache;
 
 #[doc(hidden)]
+pub mod arena;
+#[doc(hidden)]
 pub mod plan;
 #[doc(hidden)]
 pub mod ranges;

@@ -5,6 +5,8 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 
+use crate::hosted::IfHosted;
+use crate::plan::Optimizer;
 use crate::{Parallel, Registry, Serial};
 
 /// Caps on what one method may use. The defaults are above what real models need.
@@ -59,6 +61,7 @@ pub struct Options {
     pub backend_options: Vec<[String; 3]>,
     #[doc(hidden)]
     pub weight_cache: Option<Arc<dyn crate::WeightCache>>,
+    optimizer: IfHosted<Option<Arc<dyn Optimizer>>>,
 }
 
 impl Options {
@@ -74,6 +77,17 @@ impl Options {
             clock: None,
             backend_options: Vec::new(),
             weight_cache: None,
+            optimizer: IfHosted::default(),
         }
+    }
+
+    /// Takes this optimiser in place of the registry's.
+    #[doc(hidden)]
+    pub fn set_optimizer(&mut self, optimizer: Arc<dyn Optimizer>) {
+        self.optimizer = IfHosted::new(|| Some(optimizer.clone()));
+    }
+
+    pub(crate) fn optimizer(&self) -> Option<&dyn Optimizer> {
+        self.optimizer.get()?.as_deref().or(self.registry.optimizer)
     }
 }

@@ -10,6 +10,7 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+use crate::hosted::IfHosted;
 use crate::{
     Args, Buffer, Bytes, Context, DType, Delegate, DimOrder, Event, Kernel, Method, Options, Origin, Result,
     Scalar, TensorInfo, bail, element_count, ensure,
@@ -53,6 +54,8 @@ pub struct Plan {
     pub weight_bytes: usize,
     /// The bytes that carry over from one run to the next. An optimiser is told them.
     pub state: Option<Vec<Place>>,
+    /// Whether other methods may use that state too, where it is.
+    pub is_in_group: bool,
 }
 
 /// A block of memory. The first regions are the file's arenas, under their own numbers.
@@ -274,14 +277,51 @@ pub enum Action {
     JumpFalse(usize),
 }
 
+/// One piece of work in the file: an instruction, or a node in the payload of the delegate that it calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeOrigin {
+    pub instruction: usize,
+    /// The node's position in the payload.
+    pub node: Option<usize>,
+}
+
+/// What a step that an optimiser made has to do with the file.
+#[derive(Clone, Debug, Default)]
+pub struct Lineage {
+    /// The work that it is mostly spent on, or was added for.
+    pub main: NodeOrigin,
+    /// All the work that it does. There is none in a step that only serves another, such as a conversion.
+    pub covers: Vec<NodeOrigin>,
+}
+
 pub struct Step {
     pub action: Action,
     pub args: Vec<Arg>,
     /// The instruction of the file that this step does, or is part of.
     pub instruction: usize,
+    lineage: IfHosted<Option<Box<Lineage>>>,
 }
 
 impl Step {
+    /// A step that does this instruction.
+    #[inline]
+    pub fn new(action: Action, args: Vec<Arg>, instruction: usize) -> Self {
+        Self { action, args, instruction, lineage: IfHosted::default() }
+    }
+
+    pub fn with_lineage(mut self, lineage: Lineage) -> Self {
+        if let Some(own) = self.lineage.get_mut() {
+            *own = Some(Box::new(lineage));
+        }
+        self
+    }
+
+    pub(crate) fn lineage(&self) -> Lineage {
+        let main = NodeOrigin { instruction: self.instruction, node: None };
+        let made = self.lineage.get().and_then(Option::as_deref).cloned();
+        made.unwrap_or_else(|| Lineage { main, covers: [main].into() })
+    }
+
     /// The slots that the step uses, with what it does to each.
     pub fn slots(&self) -> impl Iterator<Item = (usize, Access)> + '_ {
         self.args.iter().flat_map(|arg| arg.operand.slots().map(|slot| (slot, arg.access)))

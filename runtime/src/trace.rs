@@ -1,7 +1,7 @@
 //! Watching a method run, step by step.
 
 use crate::execute::Memory;
-use crate::plan::{Access, Action, Step};
+use crate::plan::{Access, Action, Lineage, Step};
 use crate::{DimOrder, Tensor};
 
 /// Is told of every step that [`Method::run_traced`](crate::Method::run_traced) takes.
@@ -49,6 +49,12 @@ impl<'a> Event<'a> {
     /// The instruction of the file that the step does, or is part of.
     pub fn instruction(&self) -> usize {
         self.step.instruction
+    }
+
+    /// Which of the file's instructions and payload nodes the step does.
+    #[doc(hidden)]
+    pub fn lineage(&self) -> Lineage {
+        self.step.lineage()
     }
 
     /// The tensors that the step read.

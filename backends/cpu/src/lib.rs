@@ -1,32 +1,43 @@
-//! pteron's CPU engine. It serves pteron's own crates and changes with them: it is not part of the stable API.
+//! pteron's CPU target. It serves pteron's own crates and changes with them: it is not part of the stable API.
 //!
-//! [`Engine`] rewrites a method as it is loaded:
-//!
-//! 1. `regions` follows the data through the memory plan, and cuts the steps into runs that can be one graph.
-//! 2. Each run is imported as a [`graph::Graph`]. Instructions become engine operations where `aten` knows them
-//!    and stay kernel calls otherwise; a [`Subgraph`], such as an XNNPACK payload, adds its own nodes.
-//! 3. `passes` fold, fuse and reorder.
-//! 4. `lower` plans the workspace, packs the weights and turns each node into a step, made by `routines`.
-//!
-//! The interpreter then runs those steps like any others.
+//! 1. `legalise` brings a graph into the forms that the kernels have: f32 activations, unsigned bytes (`quant`), and
+//!    fused blocks (`blocks`).
+//! 2. `lower` plans the workspace and makes a step of each node. `routines` packs the weights and runs the vector
+//!    kernels; for what those lack, `calls` finds a standard operator's kernel.
 #![forbid(unsafe_code)]
 
-mod aten;
-mod delegate;
-#[doc(hidden)]
-pub mod graph;
+mod blocks;
+mod calls;
+mod constants;
+mod legalise;
 mod lower;
 mod packed;
-mod passes;
-#[doc(hidden)]
-pub mod quant;
-mod regions;
+mod quant;
 mod routines;
 #[cfg(test)]
-mod testing;
+mod tests;
 
-pub use delegate::{Subgraph, delegate};
-pub use regions::Engine;
+use pteron_graph::{Graph, Loading, Node, Part, Target};
+use pteron_runtime::Result;
+use pteron_runtime::plan::{Plan, Step};
 
-/// More than importing, rewriting and lowering one node or value ever holds at once.
-pub const BYTES_PER_NODE: usize = 2048;
+/// The processor that the interpreter runs on. It is the host: it takes every node that no other target does.
+pub struct Cpu;
+
+impl Target for Cpu {
+    fn name(&self) -> &str {
+        "cpu"
+    }
+
+    fn supports(&self, _: &Graph, _: &Node) -> bool {
+        true
+    }
+
+    fn legalise(&self, part: &mut Graph, cx: &Loading) -> Result<()> {
+        legalise::legalise(part, cx)
+    }
+
+    fn compile(&self, part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
+        lower::lower(part, plan, cx)
+    }
+}

@@ -1,16 +1,15 @@
 //! Shares packed weights between layers, methods and instances.
 
 use std::any::{Any, TypeId};
-use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::sync::Arc;
 
 use pteron_compute::{Isa, OutOfMemory, Packing, Store, Stored};
+use pteron_graph::{Loading, Weights};
 use pteron_parallel::Pool;
-use pteron_runtime::{Buffer, Bytes, Fill, Options, Parallel, Result, ensure, ensure_room, error};
+use pteron_runtime::{Buffer, Bytes, Fill, Parallel, Result, error};
 
-use crate::BYTES_PER_NODE;
-use crate::graph::Weights;
+use crate::constants;
 
 /// Whatever some method still holds, by a description of what it was made from.
 static PACKED: Pool<(TypeId, Vec<u8>), dyn Any + Send + Sync> = Pool::new();
@@ -30,59 +29,15 @@ impl<T> Deref for Packed<T> {
     }
 }
 
-/// Packs the weights of one method.
+/// Packs the weights of the method that is being loaded.
 pub(crate) struct Packer<'a> {
-    pub options: &'a Options,
+    pub cx: &'a Loading<'a>,
     pub isa: Isa,
-    /// The bytes made at load so far. A file can name one constant many times, so its size is no bound.
-    used: Cell<u64>,
-    /// The memory that must be left for the tables of the graph in hand.
-    margin: Cell<usize>,
-    /// The constants that have been packed.
-    spent: RefCell<Vec<Bytes>>,
-    /// Where filters are scaled and joined. A buffer for each would leave holes between the packed weights.
-    spare: RefCell<Vec<f32>>,
-}
-
-impl Drop for Packer<'_> {
-    /// Reading one constant maps the pages around it too, so some that were given back have returned.
-    fn drop(&mut self) {
-        self.spent.get_mut().iter().for_each(Bytes::release);
-    }
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(options: &'a Options) -> Self {
-        Self {
-            options,
-            isa: Isa::current(),
-            used: Cell::new(0),
-            margin: Cell::new(0),
-            spent: RefCell::default(),
-            spare: RefCell::default(),
-        }
-    }
-
     pub fn threads(&self) -> &'a dyn Parallel {
-        &*self.options.threads
-    }
-
-    /// Counts bytes against the memory limit, before they are allocated.
-    pub fn charge(&self, bytes: usize) -> Result<()> {
-        let (used, limit) = (self.used.get().saturating_add(bytes as u64), self.options.limits.max_memory);
-        ensure!(used <= limit, Limit, "the packed weights take over {limit} bytes; raise `max_memory`");
-        self.used.set(used);
-        ensure_room(bytes.saturating_add(self.margin.get()))
-    }
-
-    pub fn used(&self) -> usize {
-        usize::try_from(self.used.get()).unwrap_or(usize::MAX)
-    }
-
-    /// From now on leaves memory for working on this many nodes or steps, however many weights are packed.
-    pub fn keep_room_for(&self, nodes: usize) -> Result<()> {
-        self.margin.set(nodes.saturating_add(16).saturating_mul(BYTES_PER_NODE));
-        ensure_room(self.margin.get())
+        &*self.cx.options.threads
     }
 
     /// What `pack` makes of a float layer's filter and its strides. `kind` describes everything else that the
@@ -96,9 +51,9 @@ impl<'a> Packer<'a> {
         let mut key = format!("{} {kind};", self.isa.name()).into_bytes();
         weights.identify(&mut key);
         self.shared(key, weights.parts().iter().map(|part| part.storage().clone()).collect(), || {
-            self.charge(weights.shape().iter().product::<usize>().saturating_mul(size_of::<f32>()))?;
-            let mut spare = self.spare.borrow_mut();
-            let (filter, strides) = weights.filter(&mut spare)?;
+            self.cx.charge(weights.shape().iter().product::<usize>().saturating_mul(size_of::<f32>()))?;
+            let mut spare = self.cx.spare();
+            let (filter, strides) = constants::filter(weights, &mut spare)?;
             // If that made a copy, the original need not be in memory while a third is made.
             if weights.scale().is_some() || weights.parts().len() > 1 {
                 weights.parts().iter().for_each(|part| part.storage().release());
@@ -110,7 +65,7 @@ impl<'a> Packer<'a> {
                 };
                 self.fetch(kind, weights, len, fill).ok().map(|bytes| Arc::new(bytes) as Stored)
             };
-            let store = self.options.weight_cache.is_some().then_some(&store as Store);
+            let store = self.cx.options.weight_cache.is_some().then_some(&store as Store);
             pack(filter, &strides, Packing { threads: self.threads(), store })
                 .map_err(|cause| error!(Limit, "{cause}"))
         })
@@ -127,14 +82,14 @@ impl<'a> Packer<'a> {
         let mut key = format!("{kind};").into_bytes();
         weights.identify(&mut key);
         self.shared(key, weights.constants().map(|part| part.storage().clone()).collect(), || {
-            self.charge(len)?;
+            self.cx.charge(len)?;
             self.fetch(kind, weights, len, &mut pack)
         })
     }
 
     /// What `fill` writes, from the weight cache if that has it.
     fn fetch(&self, kind: std::fmt::Arguments, weights: &Weights, len: usize, fill: Fill) -> Result<Bytes> {
-        let Some(cache) = &self.options.weight_cache else { return Buffer::filled(len, fill) };
+        let Some(cache) = &self.cx.options.weight_cache else { return Buffer::filled(len, fill) };
         let mut description = format!("{kind} {:?}", weights.shape());
         let mut sources: Vec<&[u8]> = [weights.scale(), weights.bias()]
             .map(|numbers| bytemuck::cast_slice(numbers.unwrap_or_default()))
@@ -157,14 +112,12 @@ impl<'a> Packer<'a> {
     ) -> Result<Arc<Packed<T>>> {
         let make = || -> Result<_> {
             let kernel = pack()?;
-            ensure_room(self.margin.get())?;
-            sources.iter().for_each(Bytes::release);
-            self.spent.borrow_mut().extend_from_slice(&sources);
+            self.cx.release(&sources)?;
             Ok(Arc::new(Packed { kernel, _sources: sources }))
         };
         // A weight cache has to see every layer, and shares them by itself. Nor may its file come to lie under a
         // method that does not watch it.
-        if self.options.weight_cache.is_some() {
+        if self.cx.options.weight_cache.is_some() {
             return make();
         }
         let packed = PACKED.get_or_make((TypeId::of::<T>(), key), || make().map(|packed| packed as _))?;

@@ -137,7 +137,9 @@ impl Target {
     pub(crate) unsafe fn activate_late(&self, isa: Isa, rows: usize, columns: usize) {
         if let Some(function) = self.late {
             // SAFETY: the caller's contract.
-            unsafe { function.apply(isa, self.output, rows, columns, self.stride) }
+            unsafe {
+                crate::elementwise::unary::apply(function, isa, self.output, rows, columns, self.stride)
+            }
         }
     }
 }

@@ -34,17 +34,16 @@ mod simd;
 pub mod tasks;
 #[cfg(test)]
 mod tests;
-mod window;
 
 pub use attention::{Attention, AttentionInputs};
 pub use buffer::OutOfMemory;
+pub use conv::Conv2d;
 pub use conv::inverted::InvertedResidual;
 pub use conv::transposed::ConvTranspose2d;
-pub use conv::{Conv2d, ConvShape};
 pub use decode::{Cache, Decode};
-pub use elementwise::binary::{Binary, binary, binary_in_place};
+pub use elementwise::binary::{binary, binary_in_place};
 pub use elementwise::convert::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
-pub use elementwise::unary::{Unary, unary, unary_in_place};
+pub use elementwise::unary::{unary, unary_in_place};
 pub use epilogue::Epilogue;
 pub use gemm::linear::Linear;
 pub use gemm::matmul::MatMul;
@@ -52,11 +51,11 @@ pub use gemm::unpacked::matrix_vector;
 pub use isa::Isa;
 pub use packing::{Packing, Store, Stored};
 pub use permute::{copy_strided, permute};
-pub use pool::{Pool, pool};
+pub use pool::pool;
+pub use pteron_terms::{Binary, ConvShape, Pool, Unary, Window};
 pub use reduce::{mean, sum};
 pub use resize::resize_bilinear;
 pub use rows::{Norm, layer_norm, log_softmax, rms_norm, softmax};
 pub use shape::{MAX_RANK, Strided};
 #[doc(hidden)]
 pub use simd::prefetch;
-pub use window::Window;

@@ -8,19 +8,7 @@ use pteron_parallel::Parallel;
 use crate::shape::volume;
 use crate::simd::{Vector, dispatch};
 use crate::tasks::for_rows;
-use crate::{Isa, Unary, Window, unary_in_place};
-
-/// What a window is reduced to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Pool {
-    /// The largest input, or NaN if there is one. Padding never wins.
-    Max,
-    /// The mean of the inputs; padding does not count. A window that is all padding gives 0.
-    Average,
-    /// The mean of all taps, with padding as zeros.
-    AverageWithPadding,
-}
+use crate::{Isa, Pool, Unary, Window, unary_in_place};
 
 /// Pools images of shape `[batch, height, width, channels]` to [`Window::output_size`], then applies `then`.
 ///

@@ -46,8 +46,7 @@ impl Axes {
         let (mut axes, mut dense) = (Self::new(), [1usize; 2]);
         for back in 1..=a.len().max(b.len()) {
             let sizes = [a, b].map(|shape| shape.len().checked_sub(back).map_or(1, |axis| shape[axis]));
-            assert!(sizes[0] == sizes[1] || sizes.contains(&1), "shapes do not broadcast");
-            let size = if sizes[0] == 1 { sizes[1] } else { sizes[0] };
+            let size = pteron_terms::broadcast::size(sizes[0], sizes[1]).expect("shapes do not broadcast");
             axes.push(size, [0, 1].map(|side| if sizes[side] == 1 { 0 } else { dense[side] }));
             dense = [0, 1].map(|side| dense[side].saturating_mul(sizes[side]));
         }

@@ -47,7 +47,7 @@ pub(super) fn separate(plan: &mut Plan) -> Result<()> {
                 staging_len = place.end().max(staging_len);
                 let copy = plan.add_slot(Slot::new(info, place));
                 let args = [Arg::read(Operand::Tensor(slot)), Arg::write(Operand::Tensor(copy))].into();
-                steps.push(Step { action: Action::Move, args, instruction: step.instruction });
+                steps.push(Step::new(Action::Move, args, step.instruction));
                 copy
             });
         }

@@ -33,7 +33,7 @@ pub(super) fn decode(
                 error.in_instruction(instruction, format_args!("of `{}`", decoder.plan.name))
             })?;
             if let Some((action, args)) = decoded {
-                steps.push(Step { action, args, instruction });
+                steps.push(Step::new(action, args, instruction));
             }
         }
     }

@@ -54,7 +54,8 @@ pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given, in_group: boo
 
     let found = IfHosted::new(|| search::of_plan(&plan, &meta, in_group));
     plan.state = found.get().map(|found| found.places.clone());
-    if let Some(optimizer) = options.registry.optimizer.filter(|_| HOSTED) {
+    if let Some(optimizer) = options.optimizer().filter(|_| HOSTED) {
+        plan.is_in_group = in_group;
         optimizer.optimize(&mut plan, options).map_err(|error| program.damaged(error))?;
     }
     log::debug!("`{name}`: {} instructions became {} steps", meta.instruction_count(), plan.steps.len());

@@ -5,13 +5,13 @@ use pteron_runtime::plan::{Place, Plan};
 use pteron_runtime::ranges::RangeMap;
 
 use super::is_addressable;
-use crate::graph::{Graph, Node, Op, ValueId};
+use pteron_graph::{Graph, Node, Op, ValueId};
 
 /// If the node's result is a run of its operand's elements, the first of them. It then needs no copy.
 pub(super) fn alias_offset(node: &Node) -> Option<usize> {
     match &node.op {
         Op::Reshape(_) => Some(0),
-        Op::Gather(view) if view.is_contiguous() && view.count() > 0 => Some(view.offset),
+        Op::Strided(view) if view.is_contiguous() && view.count() > 0 => Some(view.offset),
         _ => None,
     }
 }
@@ -30,40 +30,47 @@ pub(super) struct Lifetimes {
 impl Lifetimes {
     /// `inputs` and `outputs` are the slots behind the graph's.
     pub fn new(graph: &mut Graph, plan: &Plan, inputs: &[usize], outputs: &[usize]) -> Result<Self> {
-        // Storing one output may overwrite an input, so none may still lie in an input by then.
+        // Storing one output may overwrite an input or a state, so none may still lie in one by then.
         let root = roots(graph);
         for position in 0..graph.outputs.len() {
             let output = graph.outputs[position];
-            if graph.made_by(root[output.0]).is_none() {
+            if graph.made_by(root[output.index()]).is_none() || graph[root[output.index()]].state.is_some() {
                 graph.outputs[position] = graph.add(Op::Copy, &[output])?;
             }
         }
         let root = roots(graph);
         let (mut born, mut last_use) = (vec![0; root.len()], vec![0; root.len()]);
         for (index, node) in graph.nodes.iter().enumerate() {
-            node.outputs.iter().for_each(|output| born[output.0] = index);
-            node.inputs.iter().chain(&node.outputs).for_each(|value| last_use[root[value.0].0] = index);
+            node.outputs.iter().for_each(|output| born[output.index()] = index);
+            node.inputs
+                .iter()
+                .chain(&node.outputs)
+                .for_each(|value| last_use[root[value.index()].index()] = index);
         }
 
         // In a valid file an output may overlap an input, or an earlier output that is needed in part.
+        let states = graph.nodes.iter().filter_map(|node| match node.op {
+            Op::Read(state) => Some((&node.outputs[0], &graph.states[state].slot)),
+            _ => None,
+        });
         let mut by_last_use: Vec<_> =
-            graph.inputs.iter().zip(inputs).filter(|(v, _)| graph[**v].uses() > 0).collect();
-        by_last_use.sort_by_key(|(value, _)| last_use[value.0]);
+            graph.inputs.iter().zip(inputs).filter(|(v, _)| graph[**v].uses() > 0).chain(states).collect();
+        by_last_use.sort_by_key(|(value, _)| last_use[value.index()]);
         let mut read_until = RangeMap::default();
         for (value, &slot) in by_last_use {
-            read_until.insert(plan.slots[slot].place, last_use[value.0]);
+            read_until.insert(plan.slots[slot].place, last_use[value.index()]);
         }
         let places: Vec<Place> = outputs.iter().map(|&slot| plan.slots[slot].place).collect();
         let (mut direct, mut is_output) = (vec![None; root.len()], vec![false; root.len()]);
         for ((&value, &slot), shared) in graph.outputs.iter().zip(outputs).zip(overlapping(&places)) {
-            let (root, place) = (root[value.0], plan.slots[slot].place);
-            (last_use[root.0], is_output[value.0]) = (usize::MAX, true);
+            let (root, place) = (root[value.index()], plan.slots[slot].place);
+            (last_use[root.index()], is_output[value.index()]) = (usize::MAX, true);
             if !shared
                 && is_addressable(&plan.slots[slot])
                 && (graph[value].count() == graph[root].count() && graph[root].max_bytes() <= place.len)
-                && read_until.overlapping(place).all(|(_, last)| last < born[root.0])
+                && read_until.overlapping(place).all(|(_, last)| last < born[root.index()])
             {
-                direct[root.0].get_or_insert(slot);
+                direct[root.index()].get_or_insert(slot);
             }
         }
         Ok(Self { root, last_use, direct, is_output })
@@ -71,9 +78,12 @@ impl Lifetimes {
 }
 
 fn roots(graph: &Graph) -> Vec<ValueId> {
-    let mut root: Vec<ValueId> = (0..graph.value_count()).map(ValueId).collect();
-    for node in graph.nodes.iter().filter(|node| alias_offset(node).is_some()) {
-        root[node.outputs[0].0] = root[node.inputs[0].0];
+    let mut root: Vec<ValueId> = graph.value_ids().collect();
+    for node in &graph.nodes {
+        let alias = alias_offset(node).map(|_| (node.inputs[0], node.outputs[0]));
+        for (base, value) in alias.into_iter().chain(node.updates()) {
+            root[value.index()] = root[base.index()];
+        }
     }
     root
 }

@@ -1,107 +1,89 @@
 //! Turns a graph into steps of a plan.
 
 mod lifetimes;
-mod standalone;
-mod workspace;
 
-use pteron_runtime::plan::{Action, Arg, Operand, Place, Plan, Region, Slot, Step};
-use pteron_runtime::{DimOrder, Options, PRIM_KERNELS, Result, Scalar, TensorInfo, bail, error};
+use pteron_compute::Isa;
+use pteron_graph::{
+    Argument, Call, Dim, Extent, Graph, Loading, Node, Op, Part, Size, ValueId, memory_bounds,
+};
+use pteron_runtime::arena::Arena;
+use pteron_runtime::plan::{
+    Access, Action, Arg, Lineage, NodeOrigin, Operand, Place, Plan, Region, Slot, Step,
+};
+use pteron_runtime::{Buffer, DimOrder, PRIM_KERNELS, Result, Scalar, TensorInfo, bail, error};
 
 use self::lifetimes::{Lifetimes, alias_offset};
-pub(crate) use self::standalone::standalone;
-use self::workspace::Workspace;
-use crate::graph::{Argument, Call, Dim, Extent, Graph, Node, Op, ValueId};
 use crate::packed::Packer;
-use crate::routines;
-
-/// A step keeps its node's numbers twice: with its shape rules, and with its kernel.
-const COPIES: usize = 2;
-
-/// A slot's bounds, in the order that its axes lie in memory.
-pub(crate) fn memory_bounds(slot: &Slot) -> Vec<usize> {
-    slot.order().axes(slot.bounds().len()).map(|axis| slot.bounds()[axis]).collect()
-}
+use crate::{calls, constants, routines};
 
 /// Whether a row-major tensor can stand for the slot. If not, its shape has to be permuted in each run.
 fn is_addressable(slot: &Slot) -> bool {
     slot.order() == DimOrder::CONTIGUOUS || !slot.is_dynamic()
 }
 
-/// Lowers the graphs of one method. They run one after another, so they share a workspace.
-pub(crate) struct Lowering<'a> {
-    pub packer: Packer<'a>,
-    arena: usize,
+/// A size past the address space is refused when the plan is linked.
+fn saturate(bytes: u64) -> usize {
+    usize::try_from(bytes).unwrap_or(usize::MAX)
 }
 
-impl<'a> Lowering<'a> {
-    pub fn new(plan: &mut Plan, options: &'a Options) -> Self {
-        Self { packer: Packer::new(options), arena: plan.add_region(Region::Arena(0)) }
+pub(crate) fn lower(part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
+    let Part { mut graph, inputs, outputs, workspace: region } = part;
+    cx.charge_graph(&graph)?;
+    graph.save_old_versions(|node| alias_offset(node).is_some())?;
+    let lifetimes = Lifetimes::new(&mut graph, plan, &inputs, &outputs)?;
+    let nodes = std::mem::take(&mut graph.nodes);
+    let mut emitter = Emitter {
+        packer: Packer { cx, isa: Isa::current() },
+        graph: &graph,
+        plan,
+        lifetimes,
+        region,
+        workspace: Arena::new(Buffer::ALIGN as u64),
+        slots: vec![None; graph.value_count()],
+        held: vec![None; graph.value_count()],
+        steps: Vec::with_capacity(nodes.len()),
+        origin: nodes.first().map_or(graph.origin, |node| node.origin),
+    };
+    for (&value, slot) in graph.inputs.iter().zip(inputs).filter(|(value, _)| graph[**value].uses() > 0) {
+        emitter.load(value, slot)?;
     }
-
-    /// An empty graph that can hold as much as the memory limit will let it keep.
-    pub fn graph(&self) -> Graph {
-        let limit = usize::try_from(self.packer.options.limits.max_memory).unwrap_or(usize::MAX);
-        Graph::with_allowance(limit.saturating_sub(self.packer.used()) / (2 * COPIES))
+    for (index, node) in nodes.into_iter().enumerate() {
+        emitter.node(index, node)?;
     }
-
-    /// The steps that compute the slots `outputs` from the slots `inputs`. Outputs are stored in order.
-    pub fn lower(
-        &self,
-        mut graph: Graph,
-        plan: &mut Plan,
-        inputs: &[usize],
-        outputs: &[usize],
-    ) -> Result<Vec<Step>> {
-        self.packer.keep_room_for(graph.value_count())?;
-        self.packer.charge(graph.made_bytes().saturating_mul(COPIES))?;
-        let lifetimes = Lifetimes::new(&mut graph, plan, inputs, outputs)?;
-        let nodes = std::mem::take(&mut graph.nodes);
-        let mut emitter = Emitter {
-            lowering: self,
-            graph: &graph,
-            plan,
-            lifetimes,
-            workspace: Workspace::default(),
-            slots: vec![None; graph.value_count()],
-            held: vec![None; graph.value_count()],
-            steps: Vec::with_capacity(nodes.len()),
-            instruction: nodes.first().map_or(graph.instruction, |node| node.instruction),
-        };
-        for (&value, &slot) in graph.inputs.iter().zip(inputs).filter(|(value, _)| graph[**value].uses() > 0)
-        {
-            emitter.load(value, slot)?;
-        }
-        for (index, node) in nodes.into_iter().enumerate() {
-            emitter.node(index, node)?;
-        }
-        for (&value, &slot) in graph.outputs.iter().zip(outputs) {
-            emitter.store(value, slot)?;
-        }
-        let Emitter { steps, workspace, .. } = emitter;
-        if let Region::Arena(len) = &mut plan.regions[self.arena] {
-            *len = workspace.peak.max(*len);
-        }
-        Ok(steps)
+    for (&value, slot) in graph.outputs.iter().zip(outputs) {
+        emitter.store(value, slot)?;
     }
+    let Emitter { steps, workspace, .. } = emitter;
+    if let Region::Arena(len) = &mut plan.regions[region] {
+        *len = saturate(workspace.peak()).max(*len);
+    }
+    Ok(steps)
 }
 
 struct Emitter<'a> {
-    lowering: &'a Lowering<'a>,
+    packer: Packer<'a>,
     graph: &'a Graph,
     plan: &'a mut Plan,
     lifetimes: Lifetimes,
-    workspace: Workspace,
+    /// The plan's arena that the workspace lies in.
+    region: usize,
+    workspace: Arena,
     /// Each value's slot, once it has one.
     slots: Vec<Option<usize>>,
     /// The part of the workspace that each root holds.
     held: Vec<Option<Place>>,
     steps: Vec<Step>,
-    instruction: usize,
+    origin: NodeOrigin,
 }
 
 impl Emitter<'_> {
+    /// Adds a step that does none of the file's work by itself.
     fn emit(&mut self, action: Action, args: Vec<Arg>) {
-        self.steps.push(Step { action, args, instruction: self.instruction });
+        self.emit_for(Lineage { main: self.origin, covers: Vec::new() }, action, args);
+    }
+
+    fn emit_for(&mut self, lineage: Lineage, action: Action, args: Vec<Arg>) {
+        self.steps.push(Step::new(action, args, self.origin.instruction).with_lineage(lineage));
     }
 
     fn copy(&mut self, action: Action, source: usize, target: usize) {
@@ -114,34 +96,34 @@ impl Emitter<'_> {
         let info = TensorInfo::new(value.dtype, value.bounds(), DimOrder::CONTIGUOUS, value.dynamic)?;
         let mut slot = Slot::new(info, place);
         slot.origin = value.origin;
-        Ok(*self.slots[id.0].insert(self.plan.add_slot(slot)))
+        Ok(*self.slots[id.index()].insert(self.plan.add_slot(slot)))
     }
 
     fn allocate(&mut self, id: ValueId) -> Result<usize> {
-        if let Some(output) = self.lifetimes.direct[id.0] {
+        if let Some(output) = self.lifetimes.direct[id.index()] {
             let (slot, value) = (&self.plan.slots[output], &self.graph[id]);
             // With the shape of a dynamic view set afterwards, the output's own slot would lose this value's.
             let is_whole = slot.bounds() == value.bounds() && slot.origin == value.origin;
-            if is_whole && slot.order() == DimOrder::CONTIGUOUS && self.lifetimes.is_output[id.0] {
-                return Ok(*self.slots[id.0].insert(output));
+            if is_whole && slot.order() == DimOrder::CONTIGUOUS && self.lifetimes.is_output[id.index()] {
+                return Ok(*self.slots[id.index()].insert(output));
             }
             return self.place(id, slot.place);
         }
         let len = self.graph[id].max_bytes();
-        let place = Place { region: self.lowering.arena, offset: self.workspace.take(len), len };
-        self.held[id.0] = Some(place);
+        let place = Place { region: self.region, offset: saturate(self.workspace.take(len as u64)), len };
+        self.held[id.index()] = Some(place);
         self.place(id, place)
     }
 
     /// The slot of a value that has been made, or of a constant.
     fn slot(&mut self, id: ValueId) -> Result<usize> {
-        match (self.slots[id.0], &self.graph[id].constant) {
+        match (self.slots[id.index()], &self.graph[id].constant) {
             (Some(slot), _) => Ok(slot),
             (None, Some(constant)) => {
-                if !constant.view().is_contiguous() {
-                    self.lowering.packer.charge(self.graph[id].max_bytes())?;
+                if constant.contiguous().is_none() {
+                    self.packer.cx.charge(self.graph[id].max_bytes())?;
                 }
-                let place = self.plan.add_constant(constant.dense()?, constant.dtype())?;
+                let place = self.plan.add_constant(constants::dense(constant)?, constant.dtype())?;
                 self.place(id, place)
             }
             (None, None) => bail!("a value is used before it is made"),
@@ -151,7 +133,7 @@ impl Emitter<'_> {
     fn load(&mut self, id: ValueId, input: usize) -> Result<()> {
         let slot = &self.plan.slots[input];
         if slot.order() == DimOrder::CONTIGUOUS {
-            self.slots[id.0] = Some(input);
+            self.slots[id.index()] = Some(input);
         } else if is_addressable(slot) {
             self.place(id, slot.place)?;
         } else {
@@ -173,30 +155,49 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    fn node(&mut self, index: usize, node: Node) -> Result<()> {
-        self.instruction = node.instruction;
-        let inputs = node.inputs.iter().map(|&input| self.slot(input)).collect::<Result<Vec<_>>>()?;
-        if let Some(offset) = alias_offset(&node) {
-            self.alias(&node, inputs[0], offset)?;
+    fn node(&mut self, index: usize, mut node: Node) -> Result<()> {
+        self.origin = node.origin;
+        if let Op::Read(state) = node.op {
+            self.slots[node.outputs[0].index()] = Some(self.graph.states[state].slot);
+        } else if let Some(offset) = alias_offset(&node) {
+            let base = self.slot(node.inputs[0])?;
+            self.alias(&node, base, offset)?;
         } else {
-            let outputs =
-                node.outputs.iter().map(|&output| self.allocate(output)).collect::<Result<Vec<_>>>()?;
-            match node.op {
-                Op::Call(call) => self.call(call, &inputs, &outputs),
-                op => {
-                    let operands: Vec<_> = node.inputs.iter().map(|&input| &self.graph[input]).collect();
-                    let action = routines::prepare(op, &operands, &self.lowering.packer)?;
-                    let reads = inputs.into_iter().map(|slot| Arg::read(Operand::Tensor(slot)));
-                    self.emit(action, reads.chain([Arg::write(Operand::Tensor(outputs[0]))]).collect());
-                }
-            }
+            self.compute(&mut node)?;
         }
         for value in node.inputs.iter().chain(&node.outputs) {
-            let root = self.lifetimes.root[value.0].0;
+            let root = self.lifetimes.root[value.index()].index();
             if let Some(place) = self.held[root].take_if(|_| self.lifetimes.last_use[root] == index) {
-                self.workspace.give_back(place.offset, place.len);
+                self.workspace.give_back(place.offset as u64, place.len as u64);
             }
         }
+        Ok(())
+    }
+
+    /// Emits the step that does a node, and takes the node's operation for it.
+    fn compute(&mut self, node: &mut Node) -> Result<()> {
+        let (graph, lineage) = (self.graph, node.lineage());
+        let inputs = node.inputs.iter().map(|&input| self.slot(input)).collect::<Result<Vec<_>>>()?;
+        // The next version of a state is in the same slot.
+        node.updates().for_each(|(old, new)| self.slots[new.index()] = self.slots[old.index()]);
+        let outputs = node
+            .outputs
+            .iter()
+            .map(|&output| self.slots[output.index()].map_or_else(|| self.allocate(output), Ok));
+        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        if node.inputs.first().is_some_and(|&x| !routines::exists_for(&node.op, graph[x].dtype)) {
+            node.op = Op::Call(calls::find(graph, node, self.packer.cx)?);
+        }
+        let (action, args) = match std::mem::replace(&mut node.op, Op::Copy) {
+            Op::Call(call) => (Action::Kernel(call.kernel), self.arguments(call, &inputs, &outputs)),
+            op => {
+                let operands: Vec<_> = node.inputs.iter().map(|&input| &graph[input]).collect();
+                let reads = inputs.into_iter().map(|slot| Arg::read(Operand::Tensor(slot)));
+                let args = reads.chain([Arg::write(Operand::Tensor(outputs[0]))]).collect();
+                (routines::prepare(op, &operands, &self.packer)?, args)
+            }
+        };
+        self.emit_for(lineage, action, args);
         Ok(())
     }
 
@@ -216,7 +217,7 @@ impl Emitter<'_> {
         };
         let sizes = wanted.iter().zip(&value.shape).map(size).collect::<Result<_>>()?;
         let operands = [Operand::Tensor(base), self.plan.add_int_list(sizes), Operand::Tensor(view)];
-        self.emit(Action::View, operands.map(Arg::read).into());
+        self.emit_for(node.lineage(), Action::View, operands.map(Arg::read).into());
         Ok(())
     }
 
@@ -234,7 +235,7 @@ impl Emitter<'_> {
         Ok(size)
     }
 
-    fn call(&mut self, call: Call, inputs: &[usize], outputs: &[usize]) {
+    fn arguments(&mut self, call: Call, inputs: &[usize], outputs: &[usize]) -> Vec<Arg> {
         let plan = &mut *self.plan;
         let args = call.args.into_iter().map(|argument| match argument {
             Argument::Input(index) => Arg::read(Operand::Tensor(inputs[index])),
@@ -250,10 +251,20 @@ impl Emitter<'_> {
                 let scalars = items.iter().map(|&item| plan.add_scalar(Some(Scalar::Int(item)))).collect();
                 Arg::read(plan.add_int_list(scalars))
             }
+            Argument::Sizes(sizes) => {
+                let scalars = sizes.into_iter().map(|size| match size {
+                    Size::Fixed(size) => plan.add_scalar(Some(Scalar::Int(size))),
+                    Size::Scalar(scalar) => scalar,
+                });
+                let scalars = scalars.collect();
+                Arg::read(plan.add_int_list(scalars))
+            }
+            Argument::Updated { input, .. } => {
+                Arg { operand: Operand::Tensor(inputs[input]), access: Access::Update }
+            }
             Argument::Literal(operand) => Arg::read(operand),
             Argument::Variable(arg) => arg,
         });
-        let args = args.collect();
-        self.emit(Action::Kernel(call.kernel), args);
+        args.collect()
     }
 }

@@ -4,10 +4,10 @@ use pteron_compute::{Epilogue, Isa, unary_in_place};
 use pteron_quant::{Conv, Filter, NibbleLinear, NibbleRow, Precision};
 use pteron_runtime::{Buffer, Bytes, Context, DType, Result, ensure, error};
 
-use super::Coding;
-use crate::graph::{Constant, Linear, Op, Value, View, Weights};
+use crate::constants::dense;
 use crate::packed::Packer;
 use crate::routines::Body;
+use pteron_graph::{Coding, Constant, Linear, Op, Value, View, Weights};
 
 /// The kernel for a layer with bytes for weights, and those weights.
 fn kernel(isa: Isa, op: &Op, precision: Precision) -> Option<(Conv, &Weights)> {
@@ -15,7 +15,7 @@ fn kernel(isa: Isa, op: &Op, precision: Precision) -> Option<(Conv, &Weights)> {
         Op::Linear(Linear { weights, .. }) => {
             (Conv::linear(isa, weights.shape().try_into().ok()?, precision), weights)
         }
-        Op::Conv(conv) if !conv.planar => (Conv::new(isa, conv.shape, None, precision), &conv.weights),
+        Op::Conv(conv) => (Conv::new(isa, conv.shape, None, precision), &conv.weights),
         Op::ConvTranspose(conv, extra) => {
             (Conv::new(isa, conv.shape, Some(*extra), precision), &conv.weights)
         }
@@ -30,14 +30,19 @@ pub(super) fn takes_bytes(op: &Op) -> bool {
         .is_some_and(|(_, weights)| !weights.coding().is_dynamic() && sums_fit(weights))
 }
 
+/// Whether a layer that is to quantise its input has bytes for weights, with which it cannot.
+pub(crate) fn would_overflow(weights: &Weights) -> bool {
+    matches!(weights.coding(), Coding::Bytes) && !sums_fit(weights)
+}
+
 /// Whether no input can take a sum of products with these bytes past 32 bits. If one can, the layer is computed in
 /// floats. Only a filter of over 65,793 weights for each output has to be read to tell.
-pub fn sums_fit(weights: &Weights) -> bool {
+fn sums_fit(weights: &Weights) -> bool {
     const MOST: u64 = i32::MAX as u64 / 255;
     let depth = weights.shape().iter().product::<usize>() / weights.outputs();
     let total = |row: &[u8]| row.iter().map(|&byte| u64::from((byte as i8).unsigned_abs())).sum::<u64>();
     let fits =
-        |part: &Constant| part.dense().is_ok_and(|rows| rows.chunks(depth).all(|row| total(row) <= MOST));
+        |part: &Constant| dense(part).is_ok_and(|rows| rows.chunks(depth).all(|row| total(row) <= MOST));
     depth as u64 <= MOST / 128 || weights.parts().iter().all(fits)
 }
 
@@ -54,7 +59,7 @@ fn joined(weights: &Weights) -> Result<Constant> {
     let mut all = Buffer::zeroed(weights.shape().iter().product())?;
     let mut rest = &mut all[..];
     for part in weights.parts() {
-        let part = part.dense()?;
+        let part = dense(part)?;
         rest.split_off_mut(..part.len()).unwrap_or_default().copy_from_slice(&part);
     }
     Constant::new(Bytes::new(all), DType::I8, weights.shape())
@@ -76,10 +81,8 @@ pub(super) fn bytes(op: &Op, precision: Precision, input: &Value, packer: &Packe
         kernel.pack(&Filter { data, strides, scales, bias: weights.bias() }, packed, packer.threads());
         Ok(())
     })?;
-    let (isa, is_linear, activation) = match op {
-        Op::Linear(layer) => (packer.isa, true, layer.activation),
-        _ => (packer.isa, false, None),
-    };
+    let (isa, is_linear, activation) =
+        (packer.isa, matches!(op, Op::Linear(_)), op.layer().and_then(|layer| layer.1));
     // Asking for what the largest input needs keeps later runs from allocating.
     let most = kernel.scratch_len(image_size(is_linear, &input.bounds()), packer.threads().threads());
     Ok(Box::new(move |cx, operands, out| {
@@ -104,13 +107,14 @@ fn activate(isa: Isa, cx: &Context, epilogue: Epilogue, out: &mut [f32]) {
     }
 }
 
-/// A linear layer that quantises each row by its own range.
-pub(crate) fn dynamic_linear(layer: &Linear, input: &Value, packer: &Packer) -> Result<Body> {
+/// A layer that quantises each row, or each image, by its own range.
+pub(crate) fn dynamic(op: &Op, input: &Value, packer: &Packer) -> Result<Body> {
+    let Op::Linear(layer) = op else { return bytes(op, Precision::PerImage, input, packer) };
     let (weights, activation, isa) = (&layer.weights, layer.activation, packer.isa);
     let (group, group_scales) = match weights.coding() {
         Coding::Nibbles => (None, &[][..]),
         Coding::Groups(size, scales) => (Some(*size), &scales[..]),
-        _ => return bytes(&Op::Linear(layer.clone()), Precision::PerRow, input, packer),
+        _ => return bytes(op, Precision::PerRow, input, packer),
     };
     let (shape @ [_, inputs], scale, bias) =
         ([weights.outputs(), weights.shape()[1]], weights.scale(), weights.bias());
@@ -118,8 +122,8 @@ pub(crate) fn dynamic_linear(layer: &Linear, input: &Value, packer: &Packer) -> 
     let kernel =
         kernel.ok_or_else(|| error!(Unsupported, "a group of 4-bit weights must be a multiple of 32"))?;
     let packed = packer.integers(format_args!("{kernel:?}"), weights, kernel.packed_len(), |packed| {
-        let dense = |parts: &[Constant]| parts.iter().map(Constant::dense).collect::<Result<Vec<_>>>();
-        let (nibbles, group_scales) = (dense(weights.parts())?, dense(group_scales)?);
+        let all = |parts: &[Constant]| parts.iter().map(dense).collect::<Result<Vec<_>>>();
+        let (nibbles, group_scales) = (all(weights.parts())?, all(group_scales)?);
         let row = |output: usize| NibbleRow {
             nibbles: row_of(&nibbles, inputs.div_ceil(2), output),
             group_scales: row_of(&group_scales, group.map_or(0, |group| inputs / group * 2), output),

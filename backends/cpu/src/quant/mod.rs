@@ -1,32 +1,32 @@
-//! Quantised operations.
+//! Computes on bytes.
 //!
-//! Both front ends write a quantised model as float operations between conversions. `Graph::quantize` then
-//! looks back from each conversion, and computes on bytes whatever it can. Bytes are always unsigned.
+//! The graph has a quantised model as float operations between conversions. Here each `Quantize` looks back, and has
+//! whatever lies between it and the `Dequantize` nodes before it computed on bytes. Those are always unsigned, which is
+//! what x86's dot products take beside signed weights, so a file's `i8` is shifted on the way in and out.
 //!
-//! A dynamically quantised linear layer is an ordinary [`Op::Linear`] whose [`Coding`] says so, which lets the
+//! A dynamically quantised layer is an ordinary one whose [`Coding`](pteron_graph::Coding) says so, which lets the
 //! float passes fuse it with its neighbours.
 
-mod claim;
 mod encode;
 mod layers;
 mod passes;
 mod routines;
 mod siblings;
 
-pub(crate) use claim::{Stored, claim};
-pub(crate) use layers::dynamic_linear;
-pub use layers::sums_fit;
-pub(crate) use passes::{bind, fuse, read_planes, tighten};
-pub use pteron_quant::{Affine, Clamped};
-use pteron_runtime::DType;
-pub(crate) use routines::prepare;
-pub(crate) use siblings::{gate, merge};
+use std::sync::Arc;
 
-use crate::graph::{Binary, Constant, Op, Pool};
+use pteron_graph::{Binary, Dim, Graph, Node, Op, Pool, Private, Role, Shapes, ValueId};
+use pteron_quant::{Affine, Clamped};
+use pteron_runtime::DType;
+
+pub(crate) use self::layers::{dynamic, would_overflow};
+pub(crate) use self::passes::{convert, read_planes, stop_quantizing, tighten};
+pub(crate) use self::routines::prepare;
+pub(crate) use self::siblings::{gate, merge};
 
 /// An operation on quantised values.
 #[derive(Clone, Debug)]
-pub enum Quant {
+pub(crate) enum Quant {
     /// From f32 to bytes.
     Encode(Clamped),
     /// The same, from `[batch, channels, height, width]` with at most four channels to an image.
@@ -36,51 +36,35 @@ pub enum Quant {
     /// Replaces each byte, signed or not, by its entry.
     Table(Box<Table>, DType),
     /// A layer, arithmetic, a pool or a mean, on bytes. With one operand, both affines are its.
-    Static(Box<Op>, [Affine; 2], Clamped),
-    /// A convolution on f32 that quantises each image by its own range.
-    Dynamic(Box<Op>),
+    Static(Op, [Affine; 2], Clamped),
 }
 
-pub type Table = [u8; 256];
-
-/// How a layer's weights are stored, and what it computes with.
-#[derive(Clone, Debug)]
-pub enum Coding {
-    /// It computes in floats, unless it has bytes for weights and becomes [`Quant::Static`].
-    Plain,
-    /// Signed bytes, on rows that are quantised by their own range.
-    Bytes,
-    /// Likewise, with two weights in a byte.
-    Nibbles,
-    /// Nibbles in groups of this size, with a bf16 scale for each; there is a constant for each part.
-    Groups(usize, Vec<Constant>),
-}
-
-impl Coding {
-    pub(crate) fn is_dynamic(&self) -> bool {
-        !matches!(self, Self::Plain)
-    }
-
-    /// The coding of this layer's outputs followed by another's, if they can be one layer.
-    pub(crate) fn join(self, other: &Self) -> Option<Self> {
-        match (self, other) {
-            (Self::Groups(size, mut scales), Self::Groups(other, more)) => {
-                scales.extend_from_slice(more);
-                (size == *other).then_some(Self::Groups(size, scales))
-            }
-            (first, _) => (std::mem::discriminant(&first) == std::mem::discriminant(other)).then_some(first),
-        }
-    }
-}
+type Table = [u8; 256];
 
 impl Quant {
-    pub(crate) fn name(&self) -> &'static str {
+    fn add(self, graph: &mut Graph, inputs: &[ValueId]) -> Option<ValueId> {
+        graph.add(Op::Private(Arc::new(self)), inputs).ok()
+    }
+
+    /// The operation on bytes that makes `value`, and its first operand.
+    fn behind(graph: &Graph, value: ValueId) -> Option<(&Self, ValueId)> {
+        let (op, inputs) = graph.made_by(value)?;
+        Some((op.private()?, inputs[0]))
+    }
+
+    /// The float operation that it stands for, if it is more than a function of one element.
+    pub fn float_op(&self) -> Option<&Op> {
+        if let Self::Static(op, ..) = self { Some(op) } else { None }
+    }
+}
+
+impl Private for Quant {
+    fn name(&self) -> &'static str {
         match self {
             Self::Encode(_) | Self::EncodePlanes(_) => "quantize",
             Self::Decode(_) => "dequantize",
             Self::Table(..) => "int8_table",
-            Self::Dynamic(_) => "dynamic_int8_conv",
-            Self::Static(op, ..) => match &**op {
+            Self::Static(op, ..) => match op {
                 Op::Linear(_) => "int8_linear",
                 Op::Conv(conv) if conv.is_depthwise() => "int8_depthwise_conv",
                 Op::Conv(_) => "int8_conv",
@@ -95,37 +79,39 @@ impl Quant {
         }
     }
 
-    /// The result's type, for operands that are all of one type.
-    pub(crate) fn result_type(&self, operands: DType) -> Option<DType> {
+    fn role(&self) -> Role {
+        self.float_op().map_or(Role::Converts, Op::role)
+    }
+
+    fn result_type(&self, operands: &[DType]) -> Option<DType> {
         match (self, operands) {
-            (Self::Encode(_) | Self::EncodePlanes(_), DType::F32) | (Self::Static(..), DType::U8) => {
-                Some(DType::U8)
-            }
-            (Self::Decode(_), DType::U8) | (Self::Dynamic(_), DType::F32) => Some(DType::F32),
-            (Self::Table(_, dtype @ (DType::U8 | DType::I8)), DType::U8 | DType::I8) => Some(*dtype),
+            (Self::Encode(_) | Self::EncodePlanes(_), [DType::F32]) => Some(DType::U8),
+            (Self::Static(..), [DType::U8] | [DType::U8, DType::U8]) => Some(DType::U8),
+            (Self::Decode(_), [DType::U8]) => Some(DType::F32),
+            (Self::Table(_, dtype @ (DType::U8 | DType::I8)), [DType::U8 | DType::I8]) => Some(*dtype),
             _ => None,
         }
     }
 
-    /// The float operation that it stands for, if it is more than a function of one element.
-    pub(crate) fn float_op(&self) -> Option<&Op> {
+    fn infer(&self, operands: &dyn Shapes, out: &mut Vec<Dim>) -> Option<()> {
         match self {
-            Self::Static(op, ..) | Self::Dynamic(op) => Some(op),
-            _ => None,
+            Self::Static(op, ..) => op.try_infer(operands, out),
+            Self::EncodePlanes(_) => (out.len() == 4 && out[1].bound <= 4).then(|| out[1..].rotate_left(1)),
+            _ => Some(()),
         }
     }
 
-    /// Whether the order of axes means nothing to it.
-    pub(crate) fn is_elementwise(&self) -> bool {
-        !matches!(self, Self::EncodePlanes(_))
-            && self.float_op().is_none_or(|op| matches!(op, Op::Binary(..)))
+    fn made_bytes(&self) -> usize {
+        self.float_op().map_or(0, Op::made_bytes)
     }
 }
 
-/// The meaning of `u8` or `i8` elements, if their scale is usable and their zero point is one of them.
-pub fn affine(scale: f32, zero_point: i64, dtype: DType) -> Option<Affine> {
-    let zero = unsigned(zero_point, dtype)?;
-    (scale.is_normal() && scale > 0.0).then_some(Affine { scale, zero })
+/// What the bytes of a `Quantize` or a `Dequantize` mean, if it has one usable scale, and a zero point that is a byte.
+pub(crate) fn affine(graph: &Graph, node: &Node) -> Option<Affine> {
+    let bytes = &graph[if matches!(node.op, Op::Dequantize) { node.inputs[0] } else { node.outputs[0] }];
+    let scale = graph.element(node.inputs[1])?.to_f64() as f32;
+    let offset = node.inputs.get(2).map_or(Some(0), |&offset| Some(graph.element(offset)?.to_i64()))?;
+    (scale.is_normal() && scale > 0.0).then_some(Affine { scale, zero: unsigned(offset, bytes.dtype)? })
 }
 
 /// The byte that stands for an element of `u8` or `i8`.

@@ -5,9 +5,9 @@ use pteron_quant::{self as quant, Arithmetic, Precision, Sign};
 use pteron_runtime::{Result, Shape, Tensor};
 
 use super::{Affine, Clamped, Quant, layers};
-use crate::graph::{Binary, Op, Pool, Value};
 use crate::packed::Packer;
 use crate::routines::{Body, broadcast_to};
+use pteron_graph::{Binary, Op, Pool, Value};
 
 pub(crate) fn prepare(op: &Quant, operands: &[&Value], packer: &Packer) -> Result<Body> {
     let isa = packer.isa;
@@ -42,8 +42,7 @@ pub(crate) fn prepare(op: &Quant, operands: &[&Value], packer: &Packer) -> Resul
                 Ok(())
             })
         }
-        Quant::Dynamic(ref layer) => layers::bytes(layer, Precision::PerImage, operands[0], packer)?,
-        Quant::Static(ref op, from, to) => match **op {
+        Quant::Static(ref op, from, to) => match *op {
             Op::Binary(function, _) => arithmetic(isa, function, from, to),
             Op::Pool(kind, window, _) => Box::new(move |cx, operands, out| {
                 let (images, out) = ((operands.args.tensor(0)?.bytes(), operands.shape(0)?), out.bytes_mut());
@@ -53,7 +52,7 @@ pub(crate) fn prepare(op: &Quant, operands: &[&Value], packer: &Packer) -> Resul
                 }
                 Ok(())
             }),
-            Op::Mean(ref axes) => mean(isa, axes.clone(), from[0], to),
+            Op::Reduce(_, ref axes) => mean(isa, axes.clone(), from[0], to),
             _ => layers::bytes(op, Precision::Static { input: from[0], output: to }, operands[0], packer)?,
         },
     })

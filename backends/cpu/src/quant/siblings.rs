@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use crate::graph::{Binary, Graph, Linear, Node, Op, Slice, ValueId, Weights};
+use pteron_graph::{Binary, Graph, Linear, Node, Op, Slice, ValueId, Weights};
 
 /// Makes `f(gate(x)) × up(x)`, as in SwiGLU, one layer and one pass over its result.
 pub(crate) fn gate(graph: &mut Graph, node: &Node) -> Option<ValueId> {

@@ -5,8 +5,8 @@ use pteron_runtime::{MAX_RANK, Result, error};
 
 use super::movement::repeating_strides;
 use super::{Body, Operands};
-use crate::graph::{Attention, Dim, Heads, Value};
 use crate::packed::Packer;
+use pteron_graph::{Attention, Dim, Heads, Value};
 
 /// The kernel's description, for operands and a mask of these shapes.
 fn describe(op: &Attention, shapes: [&[usize]; 4]) -> Result<compute::Attention> {
@@ -54,7 +54,7 @@ pub(super) fn attention(op: &Attention, operands: &[&Value], packer: &Packer) ->
         // A query of one element may have any stride.
         query.strides[3] = 1;
         key.strides.swap(2, 3);
-        let inputs = AttentionInputs { query, key, value: operand(2)?, mask: mask(operands)? };
+        let inputs = AttentionInputs { query, key, value: operand(2)?, mask: mask(operands, &kernel)? };
 
         let (mut strides, mut stride) = ([0; 3], kernel.value_depth);
         for axis in op.output_axes.unwrap_or([0, 1, 2]).into_iter().rev() {
@@ -67,11 +67,11 @@ pub(super) fn attention(op: &Attention, operands: &[&Value], packer: &Packer) ->
     })
 }
 
-fn mask<'a>(operands: &Operands<'a, '_>) -> Result<Option<Strided<'a, 4>>> {
+fn mask<'a>(operands: &Operands<'a, '_>, kernel: &compute::Attention) -> Result<Option<Strided<'a, 4>>> {
     if operands.count < 4 {
         return Ok(None);
     }
-    let (mask, mut strides) = (operands.args.tensor(3)?, [0; 4]);
-    repeating_strides(&mask, &mut strides);
-    Ok(Some(Strided { data: mask.cast()?, strides }))
+    let mask = operands.args.tensor(3)?;
+    let strides = repeating_strides(&mask, &[kernel.batch, kernel.heads, kernel.queries, kernel.keys])?;
+    Ok(Some(Strided { data: mask.cast()?, strides: std::array::from_fn(|axis| strides[axis]) }))
 }

@@ -6,8 +6,8 @@ use pteron_compute::{Conv2d, ConvTranspose2d, Epilogue, InvertedResidual, Stride
 use pteron_runtime::{Context, Result};
 
 use super::Body;
-use crate::graph::{Conv, Value};
 use crate::packed::{Packed, Packer};
+use pteron_graph::{Conv, Value};
 
 fn strided<'a, const N: usize>(data: &'a [f32], strides: &[usize]) -> Strided<'a, N> {
     Strided { data, strides: std::array::from_fn(|axis| strides[axis]) }
@@ -24,8 +24,8 @@ fn image_size(shape: &[usize], planar: bool) -> [usize; 3] {
     if planar { [shape[0], shape[2], shape[3]] } else { [shape[0], shape[1], shape[2]] }
 }
 
-pub(super) fn conv(layer: &Conv, input: &Value, packer: &Packer) -> Result<Body> {
-    let (kernel, activation, planar) = (pack(layer, packer)?, layer.activation, layer.planar);
+pub(super) fn conv(layer: &Conv, planar: bool, input: &Value, packer: &Packer) -> Result<Body> {
+    let (kernel, activation) = (pack(layer, packer)?, layer.activation);
     pteron_runtime::ensure!(!planar || kernel.reads_nchw(), "this convolution cannot read planes");
     // Asking for what the largest input needs keeps later runs from allocating.
     let most = kernel.scratch_len(image_size(&input.bounds(), planar), packer.threads().threads());

@@ -10,12 +10,13 @@ mod transformer;
 
 use pteron_compute::{Binary, Epilogue, Isa, Unary};
 use pteron_runtime::plan::{Action, Routine};
-use pteron_runtime::{Args, Context, Event, MAX_RANK, Result, Shape, TensorMut, bail};
+use pteron_runtime::{Args, Context, DType, Event, MAX_RANK, Result, Shape, TensorMut, bail};
 
-use crate::graph::{Conv, Dim, Op, Value};
+use crate::blocks::{Block, after_residual};
 use crate::packed::Packer;
-use crate::quant;
+use crate::quant::{self, Quant};
 pub(crate) use movement::{broadcast_to, relabel};
+use pteron_graph::{Conv, Dim, Op, Reduction, Value};
 
 /// Writes an output that is not empty and has its shape, from operands that [`Op::infer`] has accepted.
 pub(crate) type Body = Box<dyn Fn(&Context, &Operands, &mut TensorMut) -> Result<()> + Send>;
@@ -48,39 +49,57 @@ impl<'a> Operands<'a, '_> {
     }
 }
 
+/// Whether [`prepare`] can run an operation whose first operand has this type.
+pub(crate) fn exists_for(op: &Op, dtype: DType) -> bool {
+    match op {
+        Op::Unary(_) | Op::Binary(..) | Op::Reduce(Reduction::Mean, _) => dtype == DType::F32,
+        Op::Cast(to) => pointwise::can_cast(dtype, *to),
+        Op::Math(_) | Op::Compare(_) | Op::Select | Op::Quantize(..) | Op::Dequantize | Op::Broadcast(_) => {
+            false
+        }
+        Op::Fill(..) | Op::Take(_) | Op::Gather(_) | Op::Scatter { .. } | Op::Reduce(..) | Op::Write(_) => {
+            false
+        }
+        _ => true,
+    }
+}
+
 /// Packs what `op` needs, and makes the action that runs it on tensors like `operands`.
 pub(crate) fn prepare(op: Op, operands: &[&Value], packer: &Packer) -> Result<Action> {
-    let isa = packer.isa;
+    let (isa, x) = (packer.isa, operands[0]);
     let body = match &op {
-        Op::Call(_) | Op::Reshape(_) => bail!("{} is no routine", op.name()),
-        Op::Quant(op) => quant::prepare(op, operands, packer)?,
         Op::Copy => movement::copy(),
         Op::Permute(axes) => movement::permute(isa, axes.clone()),
         Op::Slice(slice) => movement::slice(isa, *slice),
-        Op::Gather(view) => movement::gather(isa, view.clone()),
-        Op::Pad(pad) => movement::pad(pad.clone()),
+        Op::Strided(view) => movement::gather(isa, view.clone()),
+        Op::Pad(pad) => movement::pad(pad, x.dtype)?,
         Op::Concat(axis) => movement::concat(*axis),
         Op::Cast(_) => pointwise::cast(isa),
         Op::Unary(function) => pointwise::unary(isa, *function),
         Op::Binary(function, then) => pointwise::binary(isa, *function, *then),
-        Op::Mean(axes) => pointwise::mean(isa, axes.clone()),
+        Op::Reduce(Reduction::Mean, axes) => pointwise::mean(isa, axes.clone()),
         Op::Softmax => pointwise::softmax(isa),
         Op::Norm(norm) => pointwise::norm(isa, norm.clone()),
         Op::Gate(function) => transformer::gate(isa, *function),
         Op::Rotate(pairing) => transformer::rotate(isa, *pairing),
         Op::MatMul => products::matmul(operands, packer),
-        Op::Linear(layer) if layer.weights.coding().is_dynamic() => {
-            quant::dynamic_linear(layer, operands[0], packer)?
+        _ if op.layer().is_some_and(|(weights, _)| weights.coding().is_dynamic()) => {
+            quant::dynamic(&op, x, packer)?
         }
-        Op::Linear(layer) => products::linear(layer, operands[0], packer)?,
-        Op::SqueezeExcite(layers) => products::squeeze_excite(layers, operands[0], packer)?,
-        Op::Conv(layer) => convolution::conv(layer, operands[0], packer)?,
+        Op::Linear(layer) => products::linear(layer, x, packer)?,
+        Op::Conv(layer) => convolution::conv(layer, false, x, packer)?,
         Op::ConvTranspose(layer, extra) => convolution::transposed(layer, *extra, packer)?,
-        Op::InvertedResidual(layers) => convolution::inverted_residual(layers, operands[0], packer)?,
         Op::Attention(op) => attention::attention(op, operands, packer),
         Op::Pool(kind, window, then) => images::pool(isa, *kind, *window, *then),
         Op::ArgMaxPool(window) => images::argmax_pool(*window),
         Op::Resize(size, align_corners) => images::resize(isa, *size, *align_corners),
+        _ => match (op.private(), op.private()) {
+            (Some(Block::Planar(layer)), _) => convolution::conv(layer, true, x, packer)?,
+            (Some(Block::InvertedResidual(layers)), _) => convolution::inverted_residual(layers, x, packer)?,
+            (Some(Block::SqueezeExcite(layers)), _) => products::squeeze_excite(layers, x, packer)?,
+            (_, Some(op)) => quant::prepare(op, operands, packer)?,
+            _ => bail!(Unsupported, "there is no kernel for this {}", op.name()),
+        },
     };
     Ok(Action::Routine(Box::new(Checked {
         op,
@@ -109,7 +128,7 @@ struct Checked {
 
 impl Checked {
     fn infer(&mut self, operands: usize) -> Result<Shape> {
-        self.op.infer(&self.operands[..operands], &mut self.result)?;
+        self.op.infer(&&self.operands[..operands], &mut self.result)?;
         let mut shape = Shape::default();
         self.result.iter().try_for_each(|dim| shape.push(dim.bound))?;
         Ok(shape)
@@ -118,7 +137,7 @@ impl Checked {
     #[cold]
     fn settle(&mut self) -> Result<()> {
         self.bare = None;
-        if self.operands.len() == 2 && self.op.after_residual().is_some() {
+        if self.operands.len() == 2 && after_residual(&self.op).is_some() {
             self.bare = Some(self.infer(1)?).filter(|_| self.result != self.operands[1]);
         }
         self.shape = Some(self.infer(self.operands.len())?);
@@ -134,7 +153,7 @@ impl Checked {
         let mut own = cx.scratch::<f32>(bare.iter().product())?;
         own.copy_from_slice(output.cast_mut()?);
         output.resize(&shape)?;
-        let (terms, then) = ((residual.cast()?, residual.shape()), self.op.after_residual().flatten());
+        let (terms, then) = ((residual.cast()?, residual.shape()), after_residual(&self.op).flatten());
         pteron_compute::binary(
             self.isa,
             Binary::Add,
@@ -181,13 +200,13 @@ impl Routine for Checked {
         let size = |conv: &Conv| conv.weights.shape().iter().map(|&size| size as u64).product::<u64>();
         let (input, results) = (&self.operands[0], count(&self.result));
         let pixels = |shape: &[Dim]| count(shape) / last(shape).max(1);
-        let op = if let Op::Quant(op) = &self.op { op.float_op() } else { None };
-        let products = match op.unwrap_or(&self.op) {
+        let products = match self.op.private().and_then(Quant::float_op).unwrap_or(&self.op) {
             Op::MatMul | Op::Linear(_) => results.saturating_mul(last(input)),
             Op::Conv(conv) => pixels(&self.result).saturating_mul(size(conv)),
             Op::ConvTranspose(conv, _) => pixels(input).saturating_mul(size(conv)),
-            Op::InvertedResidual(layers) => {
-                let before = layers.iter().take_while(|conv| !conv.is_depthwise()).count();
+            Op::Private(_) => {
+                let layers = self.op.private().map_or(&[][..], Block::convolutions);
+                let before = layers.iter().position(Conv::is_depthwise).unwrap_or(0);
                 let each = layers.iter().enumerate();
                 each.map(|(i, conv)| pixels(if i < before { input } else { &self.result }) * size(conv)).sum()
             }

@@ -3,10 +3,10 @@
 use bytemuck::Pod;
 use pteron_compute::{self as compute, Isa};
 use pteron_runtime::plan::{Action, Routine};
-use pteron_runtime::{Args, Context, Event, Result, Scratch, Shape, Tensor, ensure};
+use pteron_runtime::{Args, Context, DType, Event, Result, Scratch, Shape, Tensor, ensure, error};
 
 use super::Body;
-use crate::graph::{Pad, Slice, View};
+use pteron_graph::{Constant, Pad, Slice, View};
 
 pub(super) fn copy() -> Body {
     Box::new(|_, operands, out| {
@@ -44,13 +44,12 @@ pub(super) fn gather(isa: Isa, view: View) -> Body {
     })
 }
 
-/// Sets a stride for each axis of a shape that `x` broadcasts to: 0 where it repeats.
-pub(super) fn repeating_strides(x: &Tensor, strides: &mut [usize]) {
-    let own = x.strides();
-    strides.fill(0);
-    for (stride, axis) in strides.iter_mut().rev().zip((0..x.rank()).rev()) {
-        *stride = if x.shape()[axis] == 1 { 0 } else { own[axis] };
-    }
+/// A stride for each axis of a shape that `x` broadcasts to: 0 where it repeats.
+pub(super) fn repeating_strides(x: &Tensor, shape: &[usize]) -> Result<Shape> {
+    let mut strides = Shape::new(shape)?;
+    let fits = pteron_terms::broadcast::strides((x.shape(), &x.strides()), shape, &mut strides).is_some();
+    ensure!(fits, "shape {:?} does not broadcast to {shape:?}", x.shape());
+    Ok(strides)
 }
 
 /// A copy of `x`, whose elements are `T`s, in a shape that it broadcasts to.
@@ -60,8 +59,7 @@ pub(crate) fn broadcast_to<'a, T: Pod>(
     x: &Tensor,
     shape: &[usize],
 ) -> Result<Scratch<'a, T>> {
-    let mut strides = Shape::new(shape)?;
-    repeating_strides(x, &mut strides);
+    let strides = repeating_strides(x, shape)?;
     let mut copy = cx.scratch::<T>(shape.iter().product())?;
     let bytes = bytemuck::cast_slice_mut(&mut copy);
     compute::copy_strided(isa, size_of::<T>(), x.bytes(), shape, &strides, bytes, cx.threads());
@@ -85,14 +83,16 @@ pub(super) fn concat(axis: usize) -> Body {
     })
 }
 
-pub(super) fn pad(pad: Pad) -> Body {
-    Box::new(move |_, operands, out| {
+pub(super) fn pad(pad: &Pad, dtype: DType) -> Result<Body> {
+    let fill = Constant::encode(pad.fill, dtype).ok_or_else(|| error!("{dtype} cannot hold {}", pad.fill))?;
+    let sizes = pad.sizes.clone();
+    Ok(Box::new(move |_, operands, out| {
         let x = operands.args.tensor(0)?;
         // The axes after the last padded one move as a block.
-        let padded = pad.sizes.iter().rposition(|&sizes| sizes != [0; 2]).map_or(0, |last| last + 1);
-        pad_axes(x.bytes(), x.shape(), &pad.sizes[..padded], &pad.fill, out.bytes_mut());
+        let padded = sizes.iter().rposition(|&sizes| sizes != [0; 2]).map_or(0, |last| last + 1);
+        pad_axes(x.bytes(), x.shape(), &sizes[..padded], &fill, out.bytes_mut());
         Ok(())
-    })
+    }))
 }
 
 fn pad_axes(input: &[u8], shape: &[usize], sizes: &[[usize; 2]], element: &[u8], output: &mut [u8]) {

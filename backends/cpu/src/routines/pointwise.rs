@@ -6,9 +6,21 @@ use pteron_compute::{self as compute, Binary, Isa, Unary};
 use pteron_runtime::DType;
 
 use super::Body;
-use crate::graph::Norm;
+use pteron_graph::Norm;
+
+/// Whether [`cast`] can convert thus. It has all that importers add to what a file's own operators do.
+pub(super) fn can_cast(from: DType, to: DType) -> bool {
+    use DType::{BF16, Bool, F16, F32, I8, I16, I32, I64, U8};
+    matches!(
+        (from, to),
+        (F32, F16 | BF16) | (F16 | BF16 | Bool | U8 | I8 | I16 | I32 | I64, F32) | (I32, I64)
+    )
+}
 
 pub(super) fn cast(isa: Isa) -> Body {
+    fn each<X: Copy, Y>(x: &[X], out: &mut [Y], convert: impl Fn(X) -> Y) {
+        out.iter_mut().zip(x).for_each(|(y, &x)| *y = convert(x));
+    }
     Box::new(move |cx, operands, out| {
         let (x, threads) = (operands.args.tensor(0)?, cx.threads());
         match (x.dtype(), out.dtype()) {
@@ -16,7 +28,13 @@ pub(super) fn cast(isa: Isa) -> Body {
             (DType::BF16, _) => compute::bf16_to_f32(isa, x.cast()?, out.cast_mut()?, threads),
             (_, DType::F16) => compute::f32_to_f16(isa, x.cast()?, out.cast_mut()?, threads),
             (_, DType::BF16) => compute::f32_to_bf16(isa, x.cast()?, out.cast_mut()?, threads),
-            _ => out.cast_mut::<i64>()?.iter_mut().zip(x.cast::<i32>()?).for_each(|(y, &x)| *y = x.into()),
+            (_, DType::I64) => each(x.cast()?, out.cast_mut()?, |x: i32| i64::from(x)),
+            (DType::Bool, _) => each(x.bytes(), out.cast_mut()?, |x| f32::from(x != 0)),
+            (DType::U8, _) => each(x.bytes(), out.cast_mut()?, f32::from),
+            (DType::I8, _) => each(x.cast()?, out.cast_mut()?, |x: i8| f32::from(x)),
+            (DType::I16, _) => each(x.cast()?, out.cast_mut()?, |x: i16| f32::from(x)),
+            (DType::I32, _) => each(x.cast()?, out.cast_mut()?, |x: i32| x as f32),
+            _ => each(x.cast()?, out.cast_mut()?, |x: i64| x as f32),
         }
         Ok(())
     })

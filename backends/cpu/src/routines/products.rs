@@ -6,8 +6,10 @@ use pteron_compute::{self as compute, Binary, Epilogue, Isa, MatMul, Strided};
 use pteron_runtime::{Bytes, Parallel, Result, Shape, Tensor};
 
 use super::Body;
-use crate::graph::{Linear, Value};
+use super::movement::repeating_strides;
+use crate::constants::unscaled;
 use crate::packed::{Packed, Packer};
+use pteron_graph::{Constant, Linear, Value};
 
 /// Shorter rows of weights are faster packed, even for a single input row.
 const SHORT_ROW: usize = 64;
@@ -26,7 +28,8 @@ enum Kernel {
 impl Kernel {
     fn new(layer: &Linear, most_rows: usize, packer: &Packer) -> Result<Self> {
         let (weights, shape) = (&layer.weights, layer.weights.shape());
-        if let Some(bytes) = weights.dense_floats().filter(|_| most_rows == 1 && shape[1] >= SHORT_ROW) {
+        let in_place = unscaled(weights).filter(|_| most_rows == 1 && shape[1] >= SHORT_ROW);
+        if let Some(bytes) = in_place.and_then(Constant::contiguous) {
             return Ok(Self::InPlace {
                 isa: packer.isa,
                 weights: bytes,
@@ -95,19 +98,19 @@ pub(super) fn matmul(operands: &[&Value], packer: &Packer) -> Body {
         let (batch, size) = shape.split_at(shape.len() - 2);
         let product = MatMul { batch, m: size[0], k: a.shape()[a.rank() - 1], n: size[1] };
         let mut scratch = cx.scratch(product.scratch_len(cx.threads().threads()).max(most))?;
-        let strides = [broadcast_strides(&a, &shape), broadcast_strides(&b, &shape)];
+        let strides = [matrix_strides(&a, shape)?, matrix_strides(&b, shape)?];
         let (a, b) = ((a.cast()?, &strides[0][..]), (b.cast()?, &strides[1][..]));
         product.run(isa, a, b, Epilogue::default(), out.cast_mut()?, &mut scratch, cx.threads());
         Ok(())
     })
 }
 
-/// A stride for each axis of `result`: 0 where `matrices` repeats.
-fn broadcast_strides(matrices: &Tensor, result: &Shape) -> Shape {
-    let (mut strides, own, rank) = (*result, matrices.strides(), matrices.rank());
-    strides.fill(0);
-    for (stride, axis) in strides.iter_mut().rev().zip((0..rank).rev()) {
-        *stride = if axis + 2 < rank && matrices.shape()[axis] == 1 { 0 } else { own[axis] };
-    }
-    strides
+/// The strides of a stack of matrices, which repeats along the leading axes of the product's `shape`.
+fn matrix_strides(matrices: &Tensor, mut shape: Shape) -> Result<Shape> {
+    let (rank, own) = (shape.len(), matrices.rank() - 2);
+    shape[rank - 2..].copy_from_slice(&matrices.shape()[own..]);
+    let mut strides = repeating_strides(matrices, &shape)?;
+    // The kernels tell rows from columns by which stride is 1, even if there is only one of them.
+    strides[rank - 2..].copy_from_slice(&matrices.strides()[own..]);
+    Ok(strides)
 }

@@ -5,7 +5,7 @@ use pteron_compute::{Binary, Isa, Unary, binary_in_place, unary};
 use pteron_runtime::{Serial, Shape};
 
 use super::{Body, broadcast_to};
-use crate::graph::Pairing;
+use pteron_graph::Pairing;
 
 pub(super) fn gate(isa: Isa, function: Unary) -> Body {
     Box::new(move |cx, operands, out| {

@@ -1,6 +1,7 @@
 //! Checks the axes, sizes and indices that arguments name.
 
 use super::prelude::*;
+use pteron_terms::broadcast;
 
 /// The axis that `dim` names, counting from the end if negative. A 0-d tensor counts as having one axis.
 #[inline]
@@ -49,12 +50,10 @@ pub fn same(a: &[usize], b: &[usize]) -> bool {
 
 /// The shape that both shapes broadcast to.
 pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Shape> {
-    let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
+    let (long, short) = broadcast::by_rank(a, b);
     let mut shape = Shape::new(long)?;
-    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-        ensure!(*size == other || *size == 1 || other == 1, "shapes {a:?} and {b:?} do not broadcast");
-        *size = if *size == 1 { other } else { *size };
-    }
+    let fits = broadcast::widen(&mut shape, short, broadcast::size).is_some();
+    ensure!(fits, "shapes {a:?} and {b:?} do not broadcast");
     Ok(shape)
 }
 

@@ -103,12 +103,10 @@ impl<Bytes> Strided<Bytes> {
 impl View<'_> {
     /// Repeats the elements to fill `shape`.
     pub fn broadcast(mut self, shape: &[usize]) -> Result<Self> {
-        let own = self.shape;
-        let fits = own.iter().rev().zip(shape.iter().rev()).all(|(&from, &to)| from == to || from == 1);
-        ensure!(fits && own.len() <= shape.len(), "shape {own:?} does not broadcast to {shape:?}");
-        self.strides.iter_mut().zip(own.iter()).filter(|(_, size)| **size == 1).for_each(|(s, _)| *s = 0);
-        self.strides = self.strides.spliced(0, 0, &[0; MAX_RANK][..shape.len() - own.len()])?;
-        self.shape = Shape::new(shape)?;
+        let (own, mut strides) = (self.shape, Shape::new(shape)?);
+        let fits = pteron_terms::broadcast::strides((&own, &self.strides), shape, &mut strides).is_some();
+        ensure!(fits, "shape {own:?} does not broadcast to {shape:?}");
+        (self.shape, self.strides) = (Shape::new(shape)?, strides);
         Ok(self)
     }
 }

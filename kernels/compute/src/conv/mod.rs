@@ -21,37 +21,7 @@ use crate::gemm::Product;
 use crate::gemm::panels::Weights;
 use crate::gemm::tile::Rows;
 use crate::shape::volume;
-use crate::{Epilogue, Isa, OutOfMemory, Strided, Window};
-
-/// What a convolution is, apart from its weights and the size of its input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ConvShape {
-    /// How the filter moves.
-    pub window: Window,
-    /// The number of groups, which divides both numbers of channels.
-    pub groups: usize,
-    /// The input channels of all groups together.
-    pub inputs: usize,
-    /// The output channels of all groups together.
-    pub outputs: usize,
-}
-
-impl ConvShape {
-    /// Whether the window is valid and the groups divide the channels.
-    pub fn is_valid(&self) -> bool {
-        let divides = |channels: usize| channels.checked_rem(self.groups) == Some(0);
-        self.window.is_valid() && divides(self.inputs) && divides(self.outputs)
-    }
-
-    /// The axes of the filter: `[outputs, kernel height, kernel width, inputs / groups]`.
-    ///
-    /// # Panics
-    /// If the shape is not valid.
-    pub fn filter_shape(&self) -> [usize; 4] {
-        assert!(self.is_valid(), "the convolution's shape is not valid");
-        [self.outputs, self.window.kernel[0], self.window.kernel[1], self.inputs / self.groups]
-    }
-}
+use crate::{ConvShape, Epilogue, Isa, OutOfMemory, Strided};
 
 /// A convolution, with its weights packed.
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use super::{Dense, Images};
 use crate::permute::Plane;
 use crate::shape::volume;
-use crate::window::{Slide, inside};
+use pteron_terms::{Slide, inside};
 
 /// One axis of a patch.
 #[derive(Clone, Copy)]

@@ -9,8 +9,8 @@ use crate::gemm::panels::Weights;
 use crate::gemm::tile::Rows;
 use crate::shape::volume;
 use crate::tasks::{Shared, for_ranges};
-use crate::window::inside;
 use crate::{Binary, Epilogue, Isa, OutOfMemory, Strided, Window, binary_in_place, unary_in_place};
+use pteron_terms::inside;
 
 /// The output pixels of a task's smallest piece, so that one long row is shared too.
 const PIECE: usize = 512;

@@ -14,7 +14,7 @@ use crate::gemm::panels::Panel;
 use crate::gemm::tile::{Rows, Strip};
 use crate::simd::dispatch;
 use crate::tasks::{self, Shared};
-use crate::window::inside;
+use pteron_terms::inside;
 
 /// The most output pixels. Larger images have little padding.
 const MOST_PIXELS: usize = 100;

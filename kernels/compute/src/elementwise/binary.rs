@@ -6,30 +6,10 @@ use pteron_parallel::Parallel;
 use crate::shape::{Axes, volume};
 use crate::simd::{Vector, dispatch, outline};
 use crate::tasks::{ELEMENT_WORK, Shared, for_ranges};
-use crate::{Isa, Unary};
+use crate::{Binary, Isa, Unary};
 
 /// Floats to compute before a fused function follows, so that it finds them in the first-level cache.
 const BLOCK: usize = 2048;
-
-/// A function of two floats.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Binary {
-    /// `a + b`.
-    Add,
-    /// `a - b`.
-    Sub,
-    /// `a b`.
-    Mul,
-    /// `a / b`.
-    Div,
-    /// The smaller; NaN if either is.
-    Min,
-    /// The larger; NaN if either is.
-    Max,
-    /// `a < 0 ? a b : a`.
-    Prelu,
-}
 
 /// Computes `output = then(function(a, b))`. Each operand is its data and its dense row-major shape.
 ///
@@ -96,7 +76,7 @@ unsafe fn spread(
     let (inner, middle, arrays) = (axes.take(0), axes.take(0), Shared::new(arrays));
     let (columns, rows) = (inner.size.min(BLOCK), (BLOCK / inner.size).clamp(1, middle.size));
     let (across, down) = (inner.size.div_ceil(BLOCK), middle.size.div_ceil(rows));
-    let work = rows * columns * then.map_or(ELEMENT_WORK, Unary::work);
+    let work = rows * columns * then.map_or(ELEMENT_WORK, super::unary::work);
     for_ranges(threads, axes.volume() * down * across, work, &|blocks, _| {
         let (a, b, output) = arrays.get();
         for index in blocks {
@@ -116,7 +96,7 @@ unsafe fn spread(
                 };
                 dispatch!(isa, V => choose::<V>(function, &block));
                 if let Some(then) = then {
-                    then.apply(isa, block.output, block.rows, block.columns, block.columns);
+                    super::unary::apply(then, isa, block.output, block.rows, block.columns, block.columns);
                 }
             }
         }

@@ -3,97 +3,36 @@
 
 use pteron_parallel::Parallel;
 
-use crate::Isa;
 use crate::simd::{MAX_LANES, Vector, dispatch, math, outline};
 use crate::tasks::{ELEMENT_WORK, Shared, for_ranges};
+use crate::{Isa, Unary};
 
-/// A function of one float. All of them let NaN through.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Unary {
-    /// `min(max(x, min), max)`. Neither bound may be NaN.
-    Clamp {
-        /// The lower bound.
-        min: f32,
-        /// The upper bound, which wins if it is the smaller.
-        max: f32,
-    },
-    /// `|x|`.
-    Abs,
-    /// `-x`.
-    Neg,
-    /// `x²`.
-    Square,
-    /// `√x`.
-    Sqrt,
-    /// `1 / √x`.
-    Rsqrt,
-    /// `1 / x`.
-    Reciprocal,
-    /// Rounds down.
-    Floor,
-    /// Rounds up.
-    Ceil,
-    /// `eˣ`.
-    Exp,
-    /// The natural logarithm.
-    Log,
-    /// `1 / (1 + e⁻ˣ)`.
-    Sigmoid,
-    /// The hyperbolic tangent.
-    Tanh,
-    /// The error function.
-    Erf,
-    /// `x (1 + erf(x / √2)) / 2`.
-    Gelu,
-    /// The tanh approximation of GELU.
-    GeluTanh,
-    /// `x sigmoid(x)`.
-    Silu,
-    /// `x clamp(x + 3, 0, 6) / 6`.
-    HardSwish,
-    /// `clamp(x + 3, 0, 6) / 6`.
-    HardSigmoid,
-    /// `x < 0 ? x slope : x`.
-    LeakyRelu {
-        /// The factor of negative inputs.
-        slope: f32,
-    },
-    /// `x < 0 ? alpha (eˣ - 1) : x`.
-    Elu {
-        /// The magnitude of the limit at minus infinity.
-        alpha: f32,
-    },
-    /// The sine.
-    Sin,
-    /// The cosine.
-    Cos,
+/// The cost of an element, in multiply-adds.
+pub(crate) fn work(function: Unary) -> usize {
+    use Unary::*;
+    match function {
+        Exp | Log | Sigmoid | Tanh | Erf | Gelu | GeluTanh | Silu | Elu { .. } | Sin | Cos => {
+            3 * ELEMENT_WORK
+        }
+        _ => ELEMENT_WORK,
+    }
 }
 
-impl Unary {
-    /// `max(x, 0)`.
-    pub const RELU: Self = Self::Clamp { min: 0.0, max: f32::INFINITY };
-
-    /// The cost of an element, in multiply-adds.
-    pub(crate) fn work(self) -> usize {
-        use Unary::*;
-        match self {
-            Exp | Log | Sigmoid | Tanh | Erf | Gelu | GeluTanh | Silu | Elu { .. } | Sin | Cos => {
-                3 * ELEMENT_WORK
-            }
-            _ => ELEMENT_WORK,
-        }
-    }
-
-    /// Applies the function in place to `rows` runs of `columns` floats, `stride` apart.
-    ///
-    /// # Safety
-    /// The runs must be readable and writable.
-    pub(crate) unsafe fn apply(self, isa: Isa, data: *mut f32, rows: usize, columns: usize, stride: usize) {
-        let (rows, columns) = if columns == stride { (1, rows * columns) } else { (rows, columns) };
-        // SAFETY: the caller's contract.
-        unsafe { map(isa, self, &Block { from: data, to: data, rows, columns, stride }) }
-    }
+/// Applies a function in place to `rows` runs of `columns` floats, `stride` apart.
+///
+/// # Safety
+/// The runs must be readable and writable.
+pub(crate) unsafe fn apply(
+    function: Unary,
+    isa: Isa,
+    data: *mut f32,
+    rows: usize,
+    columns: usize,
+    stride: usize,
+) {
+    let (rows, columns) = if columns == stride { (1, rows * columns) } else { (rows, columns) };
+    // SAFETY: the caller's contract.
+    unsafe { map(isa, function, &Block { from: data, to: data, rows, columns, stride }) }
 }
 
 /// Computes `output[i] = function(input[i])`.
@@ -122,7 +61,7 @@ unsafe fn spread(
     threads: &dyn Parallel,
 ) {
     let ends = Shared::new((from, to));
-    for_ranges(threads, len.div_ceil(MAX_LANES), MAX_LANES * function.work(), &|lines, _| {
+    for_ranges(threads, len.div_ceil(MAX_LANES), MAX_LANES * work(function), &|lines, _| {
         let ((from, to), start) = (ends.get(), lines.start * MAX_LANES);
         let columns = len.min(lines.end * MAX_LANES) - start;
         // SAFETY: the ranges are disjoint and lie in both arrays.

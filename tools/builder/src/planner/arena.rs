@@ -1,6 +1,6 @@
 //! Packs buffers into one arena, reusing the bytes of those that are dead.
 
-use std::collections::{BTreeMap, BTreeSet};
+use pteron_runtime::arena::Arena;
 
 /// What every offset is a multiple of.
 pub(super) const ALIGN: u64 = 16;
@@ -27,64 +27,15 @@ pub(super) fn place(buffers: &[Lifetime]) -> (Vec<u64>, u64) {
     let last = |index: usize| buffers[index].last.max(buffers[index].first);
     deaths.sort_by_key(|&index| last(index));
 
-    let (mut offsets, mut arena) = (vec![0; buffers.len()], Arena::default());
+    let (mut offsets, mut arena) = (vec![0; buffers.len()], Arena::new(ALIGN));
     let mut deaths = deaths.into_iter().peekable();
     for born in births {
         while let Some(dead) = deaths.next_if(|&dead| last(dead) < buffers[born].first) {
-            arena.free(offsets[dead], size(dead));
+            arena.give_back(offsets[dead], size(dead));
         }
         offsets[born] = arena.take(size(born));
     }
-    (offsets, arena.len)
-}
-
-/// The gaps in an arena, by offset and by size.
-#[derive(Default)]
-struct Arena {
-    len: u64,
-    by_offset: BTreeMap<u64, u64>,
-    by_size: BTreeSet<(u64, u64)>,
-}
-
-impl Arena {
-    /// Takes the smallest gap that fits, or else grows the arena.
-    fn take(&mut self, size: u64) -> u64 {
-        if let Some(&(gap, offset)) = self.by_size.range((size, 0)..).next() {
-            self.remove(offset);
-            self.insert(offset.saturating_add(size), gap - size);
-            return offset;
-        }
-        let offset = self.gap_ending_at(self.len).unwrap_or(self.len);
-        self.remove(offset);
-        self.len = offset.saturating_add(size);
-        offset
-    }
-
-    fn free(&mut self, offset: u64, size: u64) {
-        let (start, end) = (self.gap_ending_at(offset).unwrap_or(offset), offset.saturating_add(size));
-        self.remove(start);
-        let after = self.remove(end);
-        self.insert(start, end.saturating_add(after) - start);
-    }
-
-    fn gap_ending_at(&self, end: u64) -> Option<u64> {
-        let (&offset, &size) = self.by_offset.range(..end).next_back()?;
-        (offset.saturating_add(size) == end).then_some(offset)
-    }
-
-    fn insert(&mut self, offset: u64, size: u64) {
-        if size > 0 {
-            self.by_offset.insert(offset, size);
-            self.by_size.insert((size, offset));
-        }
-    }
-
-    /// Removes the gap at `offset`, and returns its size, or 0 if there is none.
-    fn remove(&mut self, offset: u64) -> u64 {
-        let size = self.by_offset.remove(&offset).unwrap_or(0);
-        self.by_size.remove(&(size, offset));
-        size
-    }
+    (offsets, arena.peak())
 }
 
 #[cfg(test)]

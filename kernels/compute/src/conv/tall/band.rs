@@ -13,7 +13,7 @@ use crate::gemm::panels::Panel;
 use crate::gemm::tile::{Rows, Strip};
 use crate::rows::each_vector;
 use crate::simd::{Vector, dispatch, outline};
-use crate::window::inside;
+use pteron_terms::inside;
 
 /// The distance between the products of two positions.
 const PRODUCTS: usize = Sizes::PRODUCTS / MOST;

@@ -1,5 +1,6 @@
 //! Operators that work element by element.
 
+use pteron_terms::broadcast;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use pteron_runtime::{DType, DimOrder, Result, ensure};
@@ -169,12 +170,10 @@ impl Neg for Var<'_> {
 }
 
 pub(super) fn broadcast(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
-    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let (long, short) = broadcast::by_rank(a, b);
     let mut shape = long.to_vec();
-    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-        ensure!(*size == other || *size == 1 || other == 1, "shapes {a:?} and {b:?} do not broadcast");
-        *size = if *size == 1 { other } else { *size };
-    }
+    let fits = broadcast::widen(&mut shape, short, broadcast::size).is_some();
+    ensure!(fits, "shapes {a:?} and {b:?} do not broadcast");
     Ok(shape)
 }
 

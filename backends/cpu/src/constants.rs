@@ -1,0 +1,77 @@
+//! Evaluates constants and weights with the vector kernels, since they can be as large as the model.
+
+use pteron_compute::{Isa, bf16_to_f32, copy_strided, f16_to_f32};
+use pteron_graph::{Constant, View, Weights};
+use pteron_runtime::{Buffer, Bytes, DType, Result, Serial, ensure};
+
+/// The elements in row-major order.
+pub(crate) fn dense(constant: &Constant) -> Result<Bytes> {
+    if constant.view().is_contiguous() || constant.view().count() == 0 || constant.has_nibbles() {
+        return constant.dense();
+    }
+    let (width, View { offset, shape, strides }) = (constant.dtype().size(), constant.view());
+    let mut copy = Buffer::zeroed(constant.view().count() * width)?;
+    copy_strided(
+        Isa::current(),
+        width,
+        &constant.storage()[offset * width..],
+        shape,
+        strides,
+        &mut copy,
+        &Serial,
+    );
+    Ok(Bytes::new(copy))
+}
+
+/// Appends the elements, which must be f32, f16 or bf16, in row-major order.
+pub(crate) fn append_floats(constant: &Constant, floats: &mut Vec<f32>) -> Result<()> {
+    let (dtype, view) = (constant.dtype(), constant.view());
+    ensure!(constant.is_float(), Unsupported, "a float constant is needed, but this one is {dtype}");
+    let (start, count, isa) = (floats.len(), view.count(), Isa::current());
+    if count == 0 {
+        return Ok(());
+    }
+    floats.try_reserve_exact(count)?;
+    if dtype == DType::F32 && view.is_contiguous() {
+        floats.extend_from_slice(bytemuck::cast_slice(&dense(constant)?));
+        return Ok(());
+    }
+    floats.resize(start + count, 0.0);
+    let target = &mut floats[start..];
+    match dtype {
+        DType::F16 => f16_to_f32(isa, bytemuck::cast_slice(&dense(constant)?), target, &Serial),
+        DType::BF16 => bf16_to_f32(isa, bytemuck::cast_slice(&dense(constant)?), target, &Serial),
+        _ => {
+            let (source, target) = (&constant.storage()[4 * view.offset..], bytemuck::cast_slice_mut(target));
+            copy_strided(isa, 4, source, &view.shape, &view.strides, target, &Serial);
+        }
+    }
+    Ok(())
+}
+
+/// The one constant that is a layer's whole filter, if it is f32 and has no pending factors.
+pub(crate) fn unscaled(weights: &Weights) -> Option<&Constant> {
+    let ([only], None) = (weights.parts(), weights.scale()) else { return None };
+    Some(only).filter(|only| only.dtype() == DType::F32)
+}
+
+/// A layer's scaled filter and its strides. It is read in place if it can be, and else made in `floats`.
+pub(crate) fn filter<'a>(weights: &'a Weights, floats: &'a mut Vec<f32>) -> Result<(&'a [f32], Vec<usize>)> {
+    if let Some(only) = unscaled(weights) {
+        let all: &[f32] = bytemuck::cast_slice(only.storage());
+        return Ok((&all[only.view().offset..], only.view().strides.clone()));
+    }
+    floats.clear();
+    floats.try_reserve_exact(weights.shape().iter().product())?;
+    for part in weights.parts() {
+        match part.dtype() {
+            DType::I8 => floats.extend(dense(part)?.iter().map(|&byte| f32::from(byte as i8))),
+            _ => append_floats(part, floats)?,
+        }
+    }
+    let channel_len = floats.len() / weights.outputs();
+    for (channel, factor) in floats.chunks_exact_mut(channel_len).zip(weights.scale().unwrap_or_default()) {
+        channel.iter_mut().for_each(|weight| *weight *= factor);
+    }
+    Ok((floats, View::dense(weights.shape()).strides))
+}

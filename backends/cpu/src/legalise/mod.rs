@@ -1,0 +1,61 @@
+//! Rewrites a graph into the forms that this processor's kernels have.
+
+mod filters;
+mod widen;
+
+use pteron_graph::passes::{self, bind, fold::Folder, simplify::simplify, views};
+use pteron_graph::{Graph, Loading, Node, Op, Rule};
+use pteron_runtime::Result;
+
+use crate::{blocks, quant};
+
+fn has(graph: &Graph, is_wanted: impl Fn(&Op) -> bool) -> bool {
+    graph.nodes.iter().any(|node| is_wanted(&node.op))
+}
+
+/// Each walk is skipped where it has nothing to do, since folding legalises a graph for every node that it evaluates.
+pub(crate) fn legalise(graph: &mut Graph, cx: &Loading) -> Result<()> {
+    let is_filter = |op: &Op| matches!(op, Op::Filter(_));
+    // The kernels take only weights that are packed, so layers are bound on the plain path too. That comes first,
+    // while their weights are still as the file stores them.
+    if has(graph, is_filter) {
+        graph.rewrite(&[&bind::filter]);
+    }
+    // What is now f32 can join patterns and layers that the passes had to leave alone.
+    if widen::arithmetic(graph) | widen::constants(graph)? {
+        if graph.is_optimized { passes::optimize(graph, cx) } else { graph.rewrite(&[&bind::filter]) }
+    }
+    if has(graph, |op| is_filter(op) || op.layer().is_some_and(|(weights, _)| quant::would_overflow(weights)))
+    {
+        let kernel = cx.kernel("aten::convolution.out");
+        let call: Rule = &|graph: &mut Graph, node: &Node| filters::call_convolution(graph, node, kernel?);
+        graph.rewrite(&[call, &quant::stop_quantizing]);
+    }
+    // After the passes, which do not know these private operations, and before the blocks, which are all in floats.
+    if has(graph, |op| matches!(op, Op::Quantize(..) | Op::Dequantize)) {
+        graph.rewrite(&[&quant::convert]);
+        if graph.is_optimized {
+            let folder = Folder::new(cx);
+            let fold: Rule = &|graph: &mut Graph, node: &Node| folder.fold(graph, node);
+            graph.rewrite(&[fold, &quant::tighten, &simplify]);
+            // Only now has the permutation come to lie right after the conversion.
+            graph.rewrite(&[&quant::read_planes]);
+        }
+    }
+    if graph.is_optimized {
+        let fuse: [Rule; _] = [
+            &simplify,
+            &blocks::squeeze_excite,
+            &blocks::inverted_residual,
+            &blocks::read_planes,
+            &quant::gate,
+        ];
+        graph.rewrite(&fuse);
+        passes::finish(graph);
+        // Last, as attention reads a joint layer in place only if it has made it itself.
+        quant::merge(graph);
+    } else if has(graph, |op| matches!(op, Op::Broadcast(_))) {
+        graph.rewrite(&[&views::compose]);
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Element-wise operators, in any type. PyTorch's promotions become casts, and its numbers become constants.
+
+use pteron_graph::{Binary, Constant, Math, Op, Unary, ValueId};
+use pteron_runtime::{DType, Scalar};
+
+use super::Instruction;
+use super::arguments::Term;
+
+impl Instruction<'_> {
+    pub(super) fn unary(&mut self, function: Unary, x: ValueId) -> Option<ValueId> {
+        self.add(Op::Unary(function), &[x])
+    }
+
+    /// A function's setting as the graph holds it, if f32 is as precise as PyTorch would be on `x`.
+    pub(super) fn setting(&self, x: ValueId, number: f64) -> Option<f32> {
+        let (x, narrow) = (&self.graph[x], number as f32);
+        (!number.is_nan() && (x.dtype == DType::F32 || x.is_narrow() || f64::from(narrow) == number))
+            .then_some(narrow)
+    }
+
+    pub(super) fn gelu(&mut self, x: ValueId, approximate: &str) -> Option<ValueId> {
+        match approximate {
+            "none" => self.unary(Unary::Gelu, x),
+            "tanh" => self.unary(Unary::GeluTanh, x),
+            _ => None,
+        }
+    }
+
+    pub(super) fn clamp(&mut self, x: ValueId, min: Option<Scalar>, max: Option<Scalar>) -> Option<ValueId> {
+        let dtype = self.graph[x].dtype;
+        let bound = |number: Option<Scalar>, absent: f32| match number {
+            Some(number) if !dtype.is_float() => {
+                Constant::encode(number, dtype)?;
+                self.setting(x, number.to_f64()).filter(|bound| bound.abs() <= 16_777_216.0)
+            }
+            Some(number) => self.setting(x, number.to_f64()),
+            None => Some(absent),
+        };
+        min.or(max).filter(|_| dtype != DType::Bool)?;
+        self.unary(Unary::Clamp { min: bound(min, f32::NEG_INFINITY)?, max: bound(max, f32::INFINITY)? }, x)
+    }
+
+    pub(super) fn binary(&mut self, function: Binary, x: Term, y: Term) -> Option<ValueId> {
+        self.combine(Op::Binary(function, None), x, y)
+    }
+
+    pub(super) fn math(&mut self, function: Math, x: Term, y: Term) -> Option<ValueId> {
+        self.combine(Op::Math(function), x, y)
+    }
+
+    /// On bools, logic is that of bits.
+    pub(super) fn logical(&mut self, function: Math, operands: &[ValueId]) -> Option<ValueId> {
+        (self.graph[operands[0]].dtype == DType::Bool).then(|| self.add(Op::Math(function), operands))?
+    }
+
+    pub(super) fn divide(&mut self, x: Term, y: Term, mode: &str) -> Option<ValueId> {
+        match mode {
+            "floor" => self.math(Math::FloorDiv, x, y),
+            "trunc" => self.math(Math::TruncDiv, x, y),
+            _ => None,
+        }
+    }
+
+    pub(super) fn power(&mut self, x: Term, power: Term) -> Option<ValueId> {
+        match (x, power) {
+            (Term::Tensor(x), Term::Number(two)) if two.to_f64() == 2.0 => self.unary(Unary::Square, x),
+            _ => self.math(Math::Pow, x, power),
+        }
+    }
+
+    pub(super) fn combine(&mut self, op: Op, x: Term, y: Term) -> Option<ValueId> {
+        let operands = self.promote([x, y])?;
+        self.add(op, &operands)
+    }
+
+    pub(super) fn select(&mut self, condition: ValueId, x: Term, y: Term) -> Option<ValueId> {
+        let [x, y] = self.promote([x, y])?;
+        self.add(Op::Select, &[condition, x, y])
+    }
+
+    /// The operands in one type. Of the promotions, only that of integers and bools to f32 is written out: it is the
+    /// one that models use, and it does not depend on the operands' ranks.
+    fn promote(&mut self, terms: [Term; 2]) -> Option<[ValueId; 2]> {
+        let is_whole = |dtype| {
+            matches!(dtype, DType::Bool | DType::U8 | DType::I8 | DType::I16 | DType::I32 | DType::I64)
+        };
+        let dtype = match terms
+            .map(|term| if let Term::Tensor(x) = term { Some(self.graph[x].dtype) } else { None })
+        {
+            [Some(dtype), None] | [None, Some(dtype)] => dtype,
+            [Some(a), Some(b)] if a == b => a,
+            [Some(DType::F32), Some(other)] | [Some(other), Some(DType::F32)] if is_whole(other) => {
+                DType::F32
+            }
+            _ => return None,
+        };
+        Some([self.operand(terms[0], dtype)?, self.operand(terms[1], dtype)?])
+    }
+
+    pub(super) fn operand(&mut self, term: Term, dtype: DType) -> Option<ValueId> {
+        match term {
+            Term::Tensor(x) => self.graph.cast(x, dtype).ok(),
+            Term::Number(number) => self.graph.constant(Constant::of_number(number, dtype)?).ok(),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Says which steps can share a graph.
+
+use pteron_runtime::plan::{Access, Action, Operand, Place, Plan, Region, Slot, Step};
+use pteron_runtime::ranges::RangeMap;
+use pteron_runtime::{DType, DimOrder};
+
+use super::flow::{Flow, Source, read_slots, updated_slots};
+use crate::payload::subgraph_of;
+
+/// A run of steps, named by its first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tag {
+    Interpreter(usize),
+    Graph(usize),
+}
+
+/// Tags each step. Tags never return once they are left, so their order is that of first use.
+pub(super) fn assign(plan: &Plan, flow: &Flow) -> Vec<Tag> {
+    let settled = single_assignments(plan);
+    let has_updates = plan.steps.iter().any(|step| updated_slots(step).next().is_some());
+    let (mut tags, mut outside) = (Vec::<Tag>::with_capacity(plan.steps.len()), Uses::default());
+    for (position, (step, uses)) in plan.steps.iter().zip(&flow.steps).enumerate() {
+        let inside = |start: usize, source: &Source| {
+            source.newest.map(|newest| &flow.definitions[newest]).filter(|newest| newest.step >= Some(start))
+        };
+        let reads = || read_slots(step).zip(&uses.sources);
+        let joins = |start: usize| {
+            reads().all(|(slot, source)| {
+                match (inside(start, source), updated_slots(step).any(|other| other == slot)) {
+                    // A graph has whole values. Part of one, or pieces of several, can be read only from memory.
+                    (newest, false) => newest.is_none() || source.exact,
+                    // An update is made in the slot itself, so the graph must not have the bytes anywhere else.
+                    (Some(newest), true) => source.exact && newest.is_update && newest.slot == slot,
+                    // Nor may it have read them as another tensor, which passes could move past the update unseen.
+                    (None, true) => outside.is_alone(&plan.slots[slot]),
+                }
+            })
+        };
+        let tag =
+            match (is_payload(step, plan) || (settled[position] && is_claimable(step, plan)), tags.last()) {
+                (true, Some(&Tag::Graph(start))) if !uses.starts_block && joins(start) => Tag::Graph(start),
+                (true, _) => Tag::Graph(position),
+                (false, Some(&Tag::Interpreter(start))) if !uses.starts_block => Tag::Interpreter(start),
+                (false, _) => Tag::Interpreter(position),
+            };
+        if let (Tag::Graph(start), true) = (tag, has_updates) {
+            if start == position {
+                outside = Uses::default();
+            }
+            let from_outside = reads().filter(|(_, source)| inside(start, source).is_none());
+            from_outside.for_each(|(slot, _)| outside.note(&plan.slots[slot], ()));
+        }
+        tags.push(tag);
+    }
+    tags
+}
+
+/// For each byte, the one static tensor that it is used as and by whom, or `None` if there are several.
+pub(super) struct Uses<T>(RangeMap<Option<(Whole, T)>>);
+
+/// What static views of one tensor have in common.
+type Whole = (Place, DType, usize);
+
+fn whole(slot: &Slot) -> Option<Whole> {
+    (!slot.is_dynamic()).then(|| (slot.place, slot.dtype(), slot.info().max_bytes()))
+}
+
+impl<T> Default for Uses<T> {
+    fn default() -> Self {
+        Self(RangeMap::default())
+    }
+}
+
+impl<T: Copy + PartialEq> Uses<T> {
+    pub fn note(&mut self, slot: &Slot, user: T) {
+        let own = whole(slot).map(|whole| (whole, user));
+        let is_alike = self.0.overlapping(slot.place).all(|(_, other)| other == own);
+        self.0.insert(slot.place, own.filter(|_| is_alike));
+    }
+
+    /// Whether the slot's bytes have been used as no other tensor.
+    fn is_alone(&self, slot: &Slot) -> bool {
+        self.0
+            .overlapping(slot.place)
+            .all(|(_, other)| other.is_some_and(|(other, _)| Some(other) == whole(slot)))
+    }
+
+    /// The one user of a slot that has been noted.
+    pub fn only(&self, slot: &Slot) -> Option<T> {
+        self.0.overlapping(slot.place).next()?.1.filter(|_| self.is_alone(slot)).map(|(_, user)| user)
+    }
+}
+
+/// Whether the step calls a delegate that only the engine can run.
+pub(super) fn is_payload(step: &Step, plan: &Plan) -> bool {
+    matches!(step.action, Action::Delegate(index) if subgraph_of(&*plan.delegates[index].1).is_some())
+}
+
+fn is_claimable(step: &Step, plan: &Plan) -> bool {
+    let is_row_major = |slot: usize| plan.slots[slot].order() == DimOrder::CONTIGUOUS;
+    let can_be_state = |slot: usize| {
+        let (place, is_static) = (plan.slots[slot].place, !plan.slots[slot].is_dynamic());
+        is_static
+            && is_row_major(slot)
+            && place.len > 0
+            && matches!(plan.regions[place.region], Region::Arena(_))
+    };
+    match &step.action {
+        Action::View => true,
+        // In a graph every value is row-major, whatever the file says.
+        Action::Kernel(kernel) => {
+            kernel.is_standard()
+                && (!kernel.is_layout_dependent() || step.slots().all(|(slot, _)| is_row_major(slot)))
+                && updated_slots(step).all(can_be_state)
+        }
+        _ => false,
+    }
+}
+
+/// For each step, whether it writes only scalars that nothing has used before.
+///
+/// Scalars stay outside the graph, so passes may move a read of one later only if it cannot change meanwhile.
+fn single_assignments(plan: &Plan) -> Vec<bool> {
+    let mut used = vec![false; plan.scalars.len()];
+    let settle = |step: &Step| {
+        let mut settled = true;
+        for is_write in [false, true] {
+            for arg in step.args.iter().filter(|arg| (arg.access != Access::Read) == is_write) {
+                let scalars = match &arg.operand {
+                    Operand::Scalar(scalar) => std::slice::from_ref(scalar),
+                    Operand::Ints(list) => &plan.int_lists[*list],
+                    _ => &[],
+                };
+                for &scalar in scalars {
+                    settled &= !(std::mem::replace(&mut used[scalar], true) && is_write);
+                }
+            }
+        }
+        settled
+    };
+    plan.steps.iter().map(settle).collect()
+}

@@ -1,0 +1,12 @@
+//! Reads `XnnpackBackend` payloads. This is the only decoder of the format.
+
+mod layers;
+mod nodes;
+mod payload;
+mod quant;
+mod values;
+
+pub use payload::Payload;
+
+/// The id that the exporter writes for these payloads.
+pub const BACKEND: &str = "XnnpackBackend";

@@ -1,0 +1,120 @@
+//! A verified payload, and where its constants are.
+
+use pteron_graph::{BYTES_PER_NODE, Graph, ValueId};
+use pteron_runtime::{Bytes, DType, Result, error};
+use pteron_schema::{FormatError, XnnpackPayload, xnn};
+
+use super::nodes;
+use super::values::{INPUT, Values, dense};
+use crate::Subgraph;
+
+pub struct Payload {
+    source: XnnpackPayload<Bytes>,
+    /// `None` for one that is stored under a key, and has not been given.
+    constants: Vec<Option<Bytes>>,
+    input_count: usize,
+}
+
+fn key_of<'a>(constant: xnn::ConstantRef<'a>) -> Option<&'a str> {
+    constant.key().filter(|key| !key.is_empty())
+}
+
+/// The graph already has `earlier` values, and its tables may double.
+fn ensure_room_for(graph: xnn::Graph, earlier: usize) -> Result<()> {
+    let counts = [
+        graph.values().map(|values| values.len()),
+        graph.nodes().map(|nodes| nodes.len()),
+        graph.constants().map(|constants| constants.len()),
+        graph.inline_constants().map(|blobs| blobs.len()),
+    ];
+    let count = counts.into_iter().flatten().fold(earlier, usize::saturating_add);
+    pteron_runtime::ensure_room(count.saturating_mul(BYTES_PER_NODE))
+}
+
+impl Payload {
+    /// Checks a payload. Until [`find_data`](Self::find_data), zeros stand for the weights that are stored outside it.
+    pub fn parse(bytes: Bytes) -> Result<Self> {
+        let source = XnnpackPayload::parse(bytes.clone()).map_err(|cause| match cause {
+            FormatError::NoRoom => error!(Limit, "its payload {cause}"),
+            _ => error!(InvalidFile, "its payload cannot be read: {cause}"),
+        })?;
+        let (graph, appended) = (source.graph(), source.constants());
+        ensure_room_for(graph, 0)?;
+        let outside = || error!(InvalidFile, "a constant lies outside its payload");
+        let find = |constant: xnn::ConstantRef| match key_of(constant) {
+            Some(_) => Ok(None),
+            None => {
+                let range =
+                    usize::try_from(constant.offset()).ok().zip(usize::try_from(constant.size()).ok());
+                let part = range.and_then(|(start, len)| appended.get(start..)?.get(..len));
+                part.and_then(|part| bytes.part(part)).map(Some).ok_or_else(outside)
+            }
+        };
+        let constants = match graph.inline_constants().filter(|blobs| blobs.len() > 1) {
+            Some(blobs) => {
+                let inline = |blob: xnn::Blob| {
+                    bytes
+                        .slice(source.locate(blob.bytes().unwrap_or_default().bytes()))
+                        .map(Some)
+                        .ok_or_else(outside)
+                };
+                blobs.iter().map(inline).collect::<Result<_>>()?
+            }
+            None => graph.constants().unwrap_or_default().iter().map(find).collect::<Result<_>>()?,
+        };
+
+        // An input that the graph does not use has no value, so it is the first output that tells.
+        let externals =
+            graph.values().unwrap_or_default().iter().filter_map(dense).filter(|v| v.flags() & 3 != 0);
+        let (inputs, outputs): (Vec<_>, Vec<_>) = externals.partition(|value| value.flags() & INPUT != 0);
+        let first_output = outputs.iter().map(|value| value.argument() as usize).min();
+        let after_inputs = inputs.iter().map(|value| (value.argument() as usize).saturating_add(1)).max();
+        let input_count = first_output.or(after_inputs).unwrap_or(0);
+        Ok(Self { source, constants, input_count })
+    }
+
+    /// The keys of the weights that are stored outside it.
+    pub fn data_keys(&self) -> impl Iterator<Item = &str> {
+        self.source.graph().constants().unwrap_or_default().iter().filter_map(key_of)
+    }
+
+    /// Looks up those weights.
+    pub fn find_data(&mut self, find: &dyn Fn(&str) -> Result<Bytes>) -> Result<()> {
+        let named = self.source.graph().constants().unwrap_or_default().iter().map(key_of);
+        for (bytes, key) in self.constants.iter_mut().zip(named).filter(|(bytes, _)| bytes.is_none()) {
+            *bytes = key.map(find).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// The kind of each node, as the format names it.
+    pub fn node_names(&self) -> impl Iterator<Item = &'static str> {
+        self.source.graph().nodes().unwrap_or_default().iter().map(nodes::name)
+    }
+}
+
+impl Subgraph for Payload {
+    fn input_count(&self) -> usize {
+        self.input_count
+    }
+
+    fn build(
+        &self,
+        graph: &mut Graph,
+        inputs: &[Option<ValueId>],
+        outputs: &[DType],
+    ) -> Result<Vec<ValueId>> {
+        let source = self.source.graph();
+        ensure_room_for(source, graph.value_count())?;
+        let mut values = Values::new(graph, source, &self.constants, inputs)?;
+        for (position, node) in source.nodes().unwrap_or_default().iter().enumerate() {
+            let start = values.graph.nodes.len();
+            values.graph.origin.node = Some(position);
+            nodes::translate(&mut values, node).map_err(|error| {
+                error.within(format_args!("node {position} ({}) of its payload", nodes::name(node)))
+            })?;
+            values.graph.credit(start);
+        }
+        values.outputs(self.input_count, outputs)
+    }
+}

@@ -1,0 +1,183 @@
+//! Reads and writes the numbers in constants. These are plain loops, for vectors and for rare cases: a target packs a
+//! layer's weights with its own kernels.
+
+use bytemuck::{bytes_of, pod_read_unaligned as read};
+use pteron_runtime::{Buffer, Bytes, DType, Result, Scalar, bf16, ensure, error, f16};
+
+use super::{Constant, View};
+
+fn decode(bytes: &[u8], dtype: DType) -> Option<Scalar> {
+    Some(match dtype {
+        DType::Bool => Scalar::Bool(bytes[0] != 0),
+        DType::U8 => Scalar::Int(bytes[0].into()),
+        DType::I8 => Scalar::Int(read::<i8>(bytes).into()),
+        DType::I16 => Scalar::Int(read::<i16>(bytes).into()),
+        DType::I32 => Scalar::Int(read::<i32>(bytes).into()),
+        DType::I64 => Scalar::Int(read(bytes)),
+        DType::F16 => Scalar::Double(read::<f16>(bytes).into()),
+        DType::BF16 => Scalar::Double(read::<bf16>(bytes).into()),
+        DType::F32 => Scalar::Double(read::<f32>(bytes).into()),
+        DType::F64 => Scalar::Double(read(bytes)),
+        _ => return None,
+    })
+}
+
+impl Constant {
+    /// The bytes of `number` as an element of `dtype`, if that means the same.
+    ///
+    /// PyTorch rounds a number to f32 before it meets an f32 tensor. But it computes 16-bit tensors in f32 with the
+    /// number unrounded, and a fraction turns integers into floats, so for those it must be exact.
+    pub fn encode(number: Scalar, dtype: DType) -> Option<Vec<u8>> {
+        let (real, whole) = (number.to_f64(), number.to_i64());
+        let bytes = match dtype {
+            DType::F64 => return Some(real.to_le_bytes().into()),
+            DType::F32 if (real as f32).is_finite() == real.is_finite() => {
+                return Some((real as f32).to_le_bytes().into());
+            }
+            DType::F16 => bytes_of(&f16::from_f64(real)).to_vec(),
+            DType::BF16 => bytes_of(&bf16::from_f64(real)).to_vec(),
+            DType::Bool if matches!(number, Scalar::Bool(_)) => vec![whole as u8],
+            DType::U8 | DType::I8 | DType::I16 | DType::I32 | DType::I64
+                if matches!(number, Scalar::Int(_)) =>
+            {
+                whole.to_le_bytes()[..dtype.size()].into()
+            }
+            _ => return None,
+        };
+        (decode(&bytes, dtype)?.to_f64() == real).then_some(bytes)
+    }
+
+    /// A constant of no axes, if [`encode`](Self::encode) can write the number.
+    pub fn of_number(number: Scalar, dtype: DType) -> Option<Self> {
+        Self::made(Bytes::new(Buffer::copy_of(&Self::encode(number, dtype)?).ok()?), dtype, &[]).ok()
+    }
+
+    /// The elements in row-major order, with a byte for each nibble.
+    pub fn dense(&self) -> Result<Bytes> {
+        if let Some(bytes) = self.contiguous() {
+            return Ok(bytes);
+        }
+        let width = self.dtype.size();
+        let mut copy = Buffer::zeroed(self.view.count().saturating_mul(width))?;
+        let mut targets = copy.chunks_exact_mut(width);
+        self.view.for_each_run(&mut |start, len, stride| {
+            for (at, target) in (0..len).map(|index| start + index * stride).zip(&mut targets) {
+                match width {
+                    1 if self.has_nibbles => target[0] = self.bytes[at / 2] >> (at % 2 * 4) & 15,
+                    1 => target[0] = self.bytes[at],
+                    _ => target.copy_from_slice(&self.bytes[at * width..][..width]),
+                }
+            }
+        });
+        Ok(Bytes::new(copy))
+    }
+
+    /// The elements in row-major order, each as the nearest f32.
+    pub fn floats(&self) -> Result<Vec<f32>> {
+        let (bytes, dtype, mut floats) = (self.dense()?, self.dtype, Vec::new());
+        floats.try_reserve_exact(self.view.count())?;
+        match dtype {
+            _ if bytes.is_empty() => {}
+            DType::F32 => floats.extend_from_slice(bytemuck::cast_slice(&bytes)),
+            DType::I8 => floats.extend(bytes.iter().map(|&byte| f32::from(byte as i8))),
+            DType::I32 => floats.extend(bytemuck::cast_slice(&bytes).iter().map(|&whole: &i32| whole as f32)),
+            _ => {
+                for element in bytes.chunks_exact(dtype.size()) {
+                    let number = decode(element, dtype)
+                        .ok_or_else(|| error!(Unsupported, "{dtype} is no real type"))?;
+                    floats.push(number.to_f64() as f32);
+                }
+            }
+        }
+        Ok(floats)
+    }
+
+    /// What [`Op::Dequantize`](crate::Op::Dequantize) makes of this constant and these parameters.
+    pub fn dequantized(&self, scales: &Self, offsets: Option<&Self>) -> Result<Self> {
+        let mut floats = self.floats()?;
+        let mut apply = |numbers: &Self, operation: fn(&mut [f32], f32)| {
+            let (view, numbers) = (blocks(self.shape(), numbers.shape()), numbers.floats()?);
+            ensure!(view.count() == floats.len() && view.end() <= numbers.len(), "its scales do not fit it");
+            let mut rest = &mut floats[..];
+            view.for_each_run(&mut |start, len, stride| {
+                let run = rest.split_off_mut(..len).unwrap_or_default();
+                for (index, block) in run.chunks_mut(if stride == 0 { len } else { 1 }).enumerate() {
+                    operation(block, numbers[start + index * stride]);
+                }
+            });
+            Ok(())
+        };
+        if let Some(offsets) = offsets {
+            apply(offsets, |block, offset| block.iter_mut().for_each(|x| *x -= offset))?;
+        }
+        apply(scales, |block, scale| block.iter_mut().for_each(|x| *x *= scale))?;
+        Self::of_floats(&floats, self.shape())
+    }
+
+    /// Its storage from its first element to its last: all of its elements, and perhaps others.
+    fn span(&self) -> Option<&[u8]> {
+        let width = self.dtype.size();
+        self.bytes.get(self.view.offset * width..self.view.end() * width).filter(|_| !self.has_nibbles)
+    }
+
+    /// The same, for an f32 constant.
+    pub(crate) fn float_span(&self) -> Option<&[f32]> {
+        bytemuck::try_cast_slice(self.span().filter(|_| self.dtype == DType::F32)?).ok()
+    }
+
+    /// The number that every element is, if they all have the same bits.
+    pub fn uniform_element(&self) -> Option<Scalar> {
+        let span = self.span()?;
+        let (first, rest) = span.split_at_checked(self.dtype.size())?;
+        // Bytes that equal themselves shifted by one element repeat the first.
+        decode(first, self.dtype).filter(|_| *rest == span[..rest.len()])
+    }
+
+    /// The same, for floats of at most 32 bits.
+    pub fn uniform(&self) -> Option<f32> {
+        self.is_float().then(|| self.uniform_element())?.map(|number| number.to_f64() as f32)
+    }
+}
+
+/// Where each element of `shape` finds the parameter of its block, in a dense array of shape `counts`.
+fn blocks(shape: &[usize], counts: &[usize]) -> View {
+    let (own, mut view) = (View::dense(counts), View::dense(&[]));
+    for (axis, &size) in shape.iter().enumerate() {
+        let (count, stride) = counts.get(axis).map_or((1, 0), |&count| (count.max(1), own.strides[axis]));
+        view.shape.extend([count, size / count]);
+        view.strides.extend([stride, 0]);
+    }
+    view
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_is_encoded_only_if_it_keeps_its_meaning() {
+        let fits = |number, dtype| Constant::of_number(number, dtype).and_then(|c| c.uniform_element());
+        assert_eq!(fits(Scalar::Int(-3), DType::I8), Some(Scalar::Int(-3)));
+        assert_eq!(fits(Scalar::Int(3), DType::F16), Some(Scalar::Double(3.0)));
+        assert_eq!(fits(Scalar::Double(0.1), DType::F32), Some(Scalar::Double(0.1f32.into())));
+        for (number, dtype) in [
+            (Scalar::Int(-3), DType::U8),
+            (Scalar::Double(2.0), DType::I32),
+            (Scalar::Double(0.1), DType::F16),
+            (Scalar::Double(1e300), DType::F32),
+            (Scalar::Int(1), DType::Bool),
+        ] {
+            assert_eq!(fits(number, dtype), None, "{number} as {dtype}");
+        }
+    }
+
+    #[test]
+    fn nibbles_are_dequantised_by_groups_from_rows_that_start_a_byte() {
+        let odd = Constant::of_nibbles(vec![0x21, 0xF3, 0x54, 0xF6].into(), [2, 3]).unwrap();
+        assert_eq!(odd.floats().unwrap(), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+        let nibbles = Constant::of_nibbles(vec![0x98, 0xBA, 0x67, 0x45].into(), [2, 4]).unwrap();
+        let scales = Constant::of_floats(&[1.0, 10.0, 0.5, 2.0], &[2, 2]).unwrap();
+        let real = nibbles.dequantized(&scales, Constant::of_number(Scalar::Int(8), DType::U8).as_ref());
+        assert_eq!(real.unwrap().floats().unwrap(), [0.0, 1.0, 20.0, 30.0, -0.5, -1.0, -6.0, -8.0]);
+    }
+}

@@ -1,0 +1,96 @@
+//! Remembers, through every rewrite, which of the file's values a value is, and which of its work a node does.
+//!
+//! Traces and the graph page show these, so they are recorded where they are known, and never guessed afterwards.
+
+use pteron_runtime::plan::{Lineage, NodeOrigin};
+use pteron_runtime::{DimOrder, Origin};
+
+use crate::{Graph, Node, Op, Role, ValueId, inverse};
+
+/// The work of a node that a rewrite has made needless.
+pub(crate) struct Estate {
+    role: Role,
+    name: &'static str,
+    covers: Vec<NodeOrigin>,
+}
+
+impl Node {
+    pub(crate) fn take_estate(&mut self) -> Option<Estate> {
+        let covers = Some(std::mem::take(&mut self.covers)).filter(|covers| !covers.is_empty())?;
+        Some(Estate { role: self.op.role(), name: self.op.name(), covers })
+    }
+
+    /// What to tell of the step that does this node.
+    pub fn lineage(&self) -> Lineage {
+        Lineage { main: self.covers.first().copied().unwrap_or(self.origin), covers: self.covers.clone() }
+    }
+}
+
+impl Graph {
+    /// Says that `value` is number `id` inside the payload of the present instruction.
+    pub fn label_inside(&mut self, value: ValueId, id: usize) {
+        self.label(value, Origin::new(id, Some(self.origin.instruction)));
+    }
+
+    /// Records which of the file's values this one equals. What it is a permutation of learns it too.
+    pub fn label(&mut self, value: ValueId, origin: Origin) {
+        self.values[value.0].origin.get_or_insert(origin);
+        if let Some((Op::Permute(axes), &[source])) = self.made_by(value) {
+            let outer: Vec<usize> = origin.axes.axes(axes.len()).collect();
+            let mut inner = origin;
+            inner.axes =
+                DimOrder::new(inverse(axes).into_iter().map(|axis| outer[axis])).unwrap_or(origin.axes);
+            self.values[source.0].origin.get_or_insert(inner);
+        }
+    }
+
+    /// Says that the nodes from position `start` on are the translation of the present origin.
+    ///
+    /// Only the heaviest stands for it: the permutations around a convolution may end up far away, or cancel.
+    pub fn credit(&mut self, start: usize) {
+        if let Some(main) = self.heaviest(start) {
+            self.nodes[main].covers.push(self.origin);
+        }
+    }
+
+    /// Of the nodes from `start` on, the last of those with the highest role. What folds away comes after the rest.
+    fn heaviest(&self, start: usize) -> Option<usize> {
+        let runs = |node: &Node| node.outputs.first().is_none_or(|&output| !self[output].is_settled);
+        let live = (start..self.nodes.len()).filter(|&index| self.is_made(&self.nodes[index]));
+        live.max_by_key(|&index| (runs(&self.nodes[index]), self.nodes[index].op.role()))
+    }
+
+    fn is_made(&self, node: &Node) -> bool {
+        node.outputs.first().is_none_or(|&output| self[output].producer.is_some())
+    }
+
+    /// Hands the work of dead nodes to those from `start` on, which a rule has added to make `result`.
+    pub(crate) fn bequeath(&mut self, estates: &mut Vec<Estate>, start: usize, result: Option<ValueId>) {
+        // A step's time is shown on the first work that it covers.
+        estates.sort_by_key(|estate| std::cmp::Reverse(estate.role));
+        for mut estate in estates.drain(..) {
+            let is_alike = |&index: &usize| {
+                self.nodes[index].op.name() == estate.name && self.is_made(&self.nodes[index])
+            };
+            // Arithmetic is never done by a node that only moves elements. If the rule added no other, it found the
+            // result in an earlier node of the same kind, or it found that there was nothing to do.
+            let can_do =
+                |&index: &usize| estate.role <= Role::Moves || self.nodes[index].op.role() > Role::Moves;
+            let heir = (start..self.nodes.len())
+                .rfind(is_alike)
+                .or_else(|| self.heaviest(start).filter(can_do))
+                .or_else(|| self.behind_moves(result?).filter(is_alike));
+            if let Some(heir) = heir.map(|index| &mut self.nodes[index].covers) {
+                if heir.is_empty() { *heir = estate.covers } else { heir.append(&mut estate.covers) }
+            }
+        }
+    }
+
+    /// The node that makes `value`, or what that is a slice of.
+    fn behind_moves(&self, value: ValueId) -> Option<usize> {
+        match self.made_by(value)? {
+            (Op::Slice(_), &[whole]) if self[whole].producer.is_some() => self[whole].producer,
+            _ => self[value].producer,
+        }
+    }
+}

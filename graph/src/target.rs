@@ -1,0 +1,55 @@
+//! The seam between the graph and a processor.
+
+use pteron_runtime::Result;
+use pteron_runtime::plan::{Plan, Slot, Step};
+
+use crate::{Graph, Loading, Node};
+
+/// A processor that parts of a graph can run on.
+///
+/// Its steps read and write the plan's slots, which are host memory. One that keeps state of its own runs as a
+/// [`Delegate`](pteron_runtime::Delegate), through [`Loading::delegate`], and so takes part in resets and snapshots.
+pub trait Target: Send + Sync {
+    /// What the log calls it.
+    fn name(&self) -> &str;
+
+    /// Whether it can run this node. The host is never asked, since it has to run them all.
+    fn supports(&self, graph: &Graph, node: &Node) -> bool;
+
+    /// Whether a stretch of nodes that it supports gains more than moving their operands and results costs.
+    fn pays(&self, graph: &Graph, nodes: &[Node]) -> bool {
+        let _ = (graph, nodes);
+        true
+    }
+
+    /// Rewrites a part into what it runs best, perhaps with [`Private`](crate::Private) operations.
+    fn legalise(&self, part: &mut Graph, cx: &Loading) -> Result<()>;
+
+    /// The steps that do a part which it has legalised.
+    fn compile(&self, part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>>;
+}
+
+/// A graph, and where it meets the plan.
+///
+/// Only the host is given slots that overlap, or that are not row-major.
+pub struct Part {
+    pub graph: Graph,
+    /// The slot behind each of the graph's inputs, whose axes are in the slot's memory order.
+    pub inputs: Vec<usize>,
+    /// The slot that each of its outputs belongs in. They are stored in this order.
+    pub outputs: Vec<usize>,
+    /// An arena of the plan that no other part needs while this one runs. A target lengthens it as it likes.
+    pub workspace: usize,
+}
+
+impl Part {
+    pub(crate) fn run_on(mut self, target: &dyn Target, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
+        target.legalise(&mut self.graph, cx)?;
+        target.compile(self, plan, cx)
+    }
+}
+
+/// A slot's bounds, in the order that its axes lie in memory.
+pub fn memory_bounds(slot: &Slot) -> Vec<usize> {
+    slot.order().axes(slot.bounds().len()).map(|axis| slot.bounds()[axis]).collect()
+}

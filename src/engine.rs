@@ -1,0 +1,62 @@
+//! Joins the importers to the targets.
+
+use std::sync::Arc;
+
+use pteron_cpu::Cpu;
+use pteron_graph::{Loading, Part, Target, passes, place};
+use pteron_import::regions::{self, Compiler};
+use pteron_import::xnnpack;
+use pteron_runtime::plan::{Optimizer, Plan, Step};
+
+use crate::{Backend, Bytes, CompileSpec, Delegate, InitContext, Result};
+
+/// The optimiser that takes a method through the graph.
+pub(crate) struct Engine {
+    /// In order of preference. The CPU takes what they leave.
+    pub targets: Vec<Arc<dyn Target>>,
+}
+
+static CPU_ALONE: Engine = Engine { targets: Vec::new() };
+
+impl Optimizer for Engine {
+    fn optimize(&self, plan: &mut Plan, options: &pteron_runtime::Options) -> Result<()> {
+        regions::rewrite(plan, &Loading::new(plan, options, &Cpu), self)
+    }
+}
+
+impl Compiler for Engine {
+    fn moves_state(&self) -> bool {
+        !self.targets.is_empty()
+    }
+
+    fn region(&self, mut part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
+        passes::optimize(&mut part.graph, cx);
+        place(part, &self.targets, plan, cx)
+    }
+
+    fn payload(&self, part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
+        place(part, &[], plan, cx)
+    }
+}
+
+/// Runs what ExecuTorch's XNNPACK partitioner delegated.
+///
+/// Registering it also brings in the engine, which merges payloads with the instructions around them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct XnnpackBackend;
+
+impl Backend for XnnpackBackend {
+    fn id(&self) -> &str {
+        xnnpack::BACKEND
+    }
+
+    fn init(&self, cx: &mut InitContext, processed: Bytes, _: &[CompileSpec]) -> Result<Box<dyn Delegate>> {
+        let mut payload = xnnpack::Payload::parse(processed)?;
+        payload.find_data(&|key| cx.named_data(key))?;
+        Ok(pteron_import::delegate(payload))
+    }
+
+    fn optimizer(&self) -> Option<&'static dyn Optimizer> {
+        Some(&CPU_ALONE)
+    }
+}
