@@ -30,6 +30,8 @@ mod registry;
 pub mod replace;
 mod sharing;
 mod threads;
+#[doc(hidden)]
+pub mod units;
 mod weight_cache;
 
 pub use engine::XnnpackBackend;

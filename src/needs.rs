@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use pteron_schema::XnnpackPayload;
+use pteron_import::xnnpack::{BACKEND, Payload};
 
 use crate::{DelegateInfo, Limits, MethodMeta, Program};
 
@@ -99,15 +99,12 @@ fn keys_in(program: &Program) -> HashSet<String> {
 }
 
 fn open(DelegateInfo { backend, processed, .. }: &DelegateInfo) -> Contents {
-    if backend == "XnnpackBackend"
-        && let Ok(payload) = XnnpackPayload::parse(processed.clone())
+    if backend == BACKEND
+        && let Ok(payload) = Payload::parse(processed.clone())
     {
-        let (graph, mut nodes) = (payload.graph(), BTreeMap::new());
-        for node in graph.nodes().unwrap_or_default() {
-            *nodes.entry(node.op_type().variant_name().unwrap_or("unknown")).or_default() += 1;
-        }
-        let keys = graph.constants().unwrap_or_default().iter().filter_map(|constant| constant.key());
-        Contents::Xnnpack { nodes, keys: keys.filter(|key| !key.is_empty()).map(String::from).collect() }
+        let mut nodes = BTreeMap::new();
+        payload.node_names().for_each(|name| *nodes.entry(name).or_default() += 1);
+        Contents::Xnnpack { nodes, keys: payload.data_keys().map(String::from).collect() }
     } else if backend == "ExecutorBackend"
         && let Ok(nested) = Program::from_bytes(processed.clone())
         && let Ok(forward) = nested.meta("forward")

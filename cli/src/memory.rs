@@ -2,9 +2,8 @@
 
 use std::sync::OnceLock;
 
+use pteron::units::size;
 use pteron::{Limits, Result, ensure};
-
-use crate::text::size;
 
 /// What the command may take on top of the limit: its stacks, its tables and its small files.
 const OWN: u64 = 32 << 20;

@@ -40,17 +40,6 @@ pub fn median(values: &mut [f64]) -> f64 {
     values.get(values.len() / 2).copied().unwrap_or(0.0)
 }
 
-/// A size in the unit that suits it. Units are powers of 1024.
-pub fn size(bytes: u64) -> String {
-    let unit = (bytes.max(1).ilog(1024) as usize).min(4);
-    match unit {
-        0 => format!("{bytes} B"),
-        _ => {
-            format!("{:.1} {}", bytes as f64 / 1024f64.powi(unit as i32), ["KB", "MB", "GB", "TB"][unit - 1])
-        }
-    }
-}
-
 /// "1 step", "2 steps".
 pub fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

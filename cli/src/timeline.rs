@@ -12,6 +12,8 @@ pub const MAX_STEPS: usize = 1 << 20;
 pub struct Step {
     /// The instructions of the enclosing delegates, then the step's own.
     pub path: Vec<usize>,
+    /// The work that its time belongs to, as `pteron graph` numbers its rows: a path, then perhaps a payload's node.
+    pub origin: Vec<usize>,
     pub name: String,
     pub inputs: Vec<Vec<usize>>,
     pub outputs: Vec<Vec<usize>>,
@@ -108,8 +110,10 @@ impl Timeline {
         }
         let steps = &mut self.positions[open.position];
         let index = steps.iter().position(|step| step.matches(event)).unwrap_or_else(|| {
+            let (scope, main) = (self.open.iter().map(|outer| outer.instruction), event.lineage().main);
             steps.push(Step {
-                path: self.open.iter().map(|outer| outer.instruction).chain([event.instruction()]).collect(),
+                path: scope.clone().chain([event.instruction()]).collect(),
+                origin: scope.chain([main.instruction]).chain(main.node).collect(),
                 name: event.name().into(),
                 inputs: event.inputs().map(|tensor| tensor.shape().into()).collect(),
                 outputs: event.outputs().map(|(tensor, _)| tensor.shape().into()).collect(),

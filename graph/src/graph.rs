@@ -8,6 +8,7 @@ use std::ops::Index;
 use pteron_runtime::plan::NodeOrigin;
 use pteron_runtime::{DType, MAX_RANK, Origin, Result, element_count, ensure};
 
+use crate::lineage::Work;
 use crate::{Constant, Dim, Op, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,6 +65,11 @@ impl Value {
         self.uses
     }
 
+    /// The position of the node that makes it.
+    pub fn producer(&self) -> Option<usize> {
+        self.producer
+    }
+
     /// Whether it is f16 or bf16.
     pub fn is_narrow(&self) -> bool {
         matches!(self.dtype, DType::F16 | DType::BF16)
@@ -89,7 +95,7 @@ pub struct Node {
     /// The work in the file that it was made for. Errors name its instruction.
     pub origin: NodeOrigin,
     /// The work in the file that it does, the heaviest first. There is none in a node that only serves another.
-    pub covers: Vec<NodeOrigin>,
+    pub covers: Vec<Work>,
     /// Whether a 16-bit result may be kept more precise than its type, until an [`Op::Cast`] rounds it.
     ///
     /// Payloads name a type to store values in, and their own runtimes fuse as they like. PyTorch rounds after every

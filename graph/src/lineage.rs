@@ -7,22 +7,37 @@ use pteron_runtime::{DimOrder, Origin};
 
 use crate::{Graph, Node, Op, Role, ValueId, inverse};
 
+/// One piece of the file's work, as a node holds it.
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    origin: NodeOrigin,
+    /// Whether it has been part of a function of one operand. A layer takes that in, and a gate takes it out again.
+    is_activation: bool,
+}
+
 /// The work of a node that a rewrite has made needless.
 pub(crate) struct Estate {
     role: Role,
     name: &'static str,
-    covers: Vec<NodeOrigin>,
+    covers: Vec<Work>,
 }
 
 impl Node {
     pub(crate) fn take_estate(&mut self) -> Option<Estate> {
-        let covers = Some(std::mem::take(&mut self.covers)).filter(|covers| !covers.is_empty())?;
+        let mut covers = Some(std::mem::take(&mut self.covers)).filter(|covers| !covers.is_empty())?;
+        covers.iter_mut().for_each(|work| work.is_activation |= matches!(self.op, Op::Unary(_)));
         Some(Estate { role: self.op.role(), name: self.op.name(), covers })
+    }
+
+    /// Says that it does this work too.
+    pub fn cover(&mut self, origin: NodeOrigin) {
+        self.covers.push(Work { origin, is_activation: false });
     }
 
     /// What to tell of the step that does this node.
     pub fn lineage(&self) -> Lineage {
-        Lineage { main: self.covers.first().copied().unwrap_or(self.origin), covers: self.covers.clone() }
+        let covers = Vec::from_iter(self.covers.iter().map(|work| work.origin));
+        Lineage { main: covers.first().copied().unwrap_or(self.origin), covers }
     }
 }
 
@@ -49,12 +64,12 @@ impl Graph {
     /// Only the heaviest stands for it: the permutations around a convolution may end up far away, or cancel.
     pub fn credit(&mut self, start: usize) {
         if let Some(main) = self.heaviest(start) {
-            self.nodes[main].covers.push(self.origin);
+            self.nodes[main].cover(self.origin);
         }
     }
 
     /// Of the nodes from `start` on, the last of those with the highest role. What folds away comes after the rest.
-    fn heaviest(&self, start: usize) -> Option<usize> {
+    pub fn heaviest(&self, start: usize) -> Option<usize> {
         let runs = |node: &Node| node.outputs.first().is_none_or(|&output| !self[output].is_settled);
         let live = (start..self.nodes.len()).filter(|&index| self.is_made(&self.nodes[index]));
         live.max_by_key(|&index| (runs(&self.nodes[index]), self.nodes[index].op.role()))
@@ -68,7 +83,13 @@ impl Graph {
     pub(crate) fn bequeath(&mut self, estates: &mut Vec<Estate>, start: usize, result: Option<ValueId>) {
         // A step's time is shown on the first work that it covers.
         estates.sort_by_key(|estate| std::cmp::Reverse(estate.role));
+        let gate = (start..self.nodes.len()).rfind(|&index| matches!(self.nodes[index].op, Op::Gate(_)));
+        let mut gated = Vec::new();
         for mut estate in estates.drain(..) {
+            if gate.is_some() {
+                let is_product = estate.role == Role::Computes;
+                gated.extend(estate.covers.extract_if(.., |work| is_product || work.is_activation));
+            }
             let is_alike = |&index: &usize| {
                 self.nodes[index].op.name() == estate.name && self.is_made(&self.nodes[index])
             };
@@ -83,6 +104,9 @@ impl Graph {
             if let Some(heir) = heir.map(|index| &mut self.nodes[index].covers) {
                 if heir.is_empty() { *heir = estate.covers } else { heir.append(&mut estate.covers) }
             }
+        }
+        if let Some(gate) = gate {
+            self.nodes[gate].covers.extend(gated.into_iter().rev());
         }
     }
 

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use pteron::Bytes;
+use pteron_import::Subgraph;
+use pteron_import::xnnpack::Payload;
 use pteron_schema::{XnnpackPayload, xnn};
 
 use crate::model::{Delegate, Program};
 
-pub const XNNPACK: &str = "XnnpackBackend";
+pub const XNNPACK: &str = pteron_import::xnnpack::BACKEND;
 pub const EXECUTOR: &str = "ExecutorBackend";
 pub const DEMO: &str = "backend_demo";
 
@@ -23,6 +25,11 @@ pub fn xnnpack(delegate: &Delegate) -> Option<XnnpackPayload<Bytes>> {
     XnnpackPayload::parse(delegate.processed.clone().filter(|_| delegate.backend == XNNPACK)?).ok()
 }
 
+/// The payload of an `XnnpackBackend` delegate.
+pub fn imported(delegate: &Delegate) -> Option<pteron::Result<Payload>> {
+    delegate.processed.clone().filter(|_| delegate.backend == XNNPACK).map(Payload::parse)
+}
+
 pub fn nested(delegate: &Delegate) -> Option<Program> {
     Program::read(delegate.processed.clone().filter(|_| delegate.backend == EXECUTOR)?).ok()
 }
@@ -33,11 +40,7 @@ pub fn input_counts(delegates: &[Delegate]) -> Vec<Option<usize>> {
     let count = |delegate: &Delegate| match &*delegate.backend {
         DEMO => Some(2),
         EXECUTOR => Some(nested(delegate)?.method("forward").ok()?.inputs.len()),
-        _ => {
-            let payload = xnnpack(delegate)?;
-            let outputs = values(payload.graph()).filter(|(value, _)| value.flags() & OUTPUT_FLAG != 0);
-            outputs.map(|(value, _)| value.argument() as usize).min()
-        }
+        _ => Some(imported(delegate)?.ok()?.input_count()),
     };
     delegates.iter().map(|d| *known.entry((identity(d), &d.backend)).or_insert_with(|| count(d))).collect()
 }

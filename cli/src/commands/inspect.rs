@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::fmt::Write;
 
 use pteron::needs::{Needs, Survey};
+use pteron::units::size;
 use pteron::{DimOrder, FileSizes, MethodMeta, Program, Registry, Result, ValueInfo};
 use serde_json::{Value, json};
 
 use crate::model::ProgramArgs;
 use crate::plugins::PluginArgs;
-use crate::text::{count, json_line, printable, size, table};
+use crate::text::{count, json_line, printable, table};
 use crate::{claims, files, formats};
 
 /// How many external keys the text names; the JSON has them all.

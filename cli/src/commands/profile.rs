@@ -164,7 +164,7 @@ impl<'a> Report<'a> {
         let total = &self.total;
         let steps = self.steps.iter().map(|(step, cost)| {
             let [min, median, share, gflops] = cost.cells(total);
-            let path: Vec<String> = step.path.iter().map(usize::to_string).collect();
+            let path: Vec<String> = step.origin.iter().map(usize::to_string).collect();
             [min, median, share, gflops, path.join("/"), step.name.clone(), step.shapes()]
         });
         let operators = self.operators.iter().copied().chain([("total", *total)]).map(|(name, cost)| {
@@ -187,9 +187,11 @@ impl<'a> Report<'a> {
     fn json(&self, out: &mut dyn Write) -> io::Result<()> {
         let total = &self.total;
         let steps = self.steps.iter().map(|(step, cost)| {
-            let Step { path, name, inputs, outputs, flops, .. } = step;
-            let step =
-                json!({ "name": name, "instruction": path, "inputs": inputs, "outputs": outputs, "flops": flops });
+            let Step { path, origin, name, inputs, outputs, flops, .. } = step;
+            let step = json!({
+                "name": name, "instruction": path, "origin": origin,
+                "inputs": inputs, "outputs": outputs, "flops": flops,
+            });
             cost.json(total, step)
         });
         let operators = self

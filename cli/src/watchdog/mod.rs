@@ -7,7 +7,9 @@ mod system;
 
 use std::time::{Duration, Instant};
 
-use crate::text::{printable, size};
+use pteron::units::size;
+
+use crate::text::printable;
 use crate::{claims, memory, saving};
 use system::{Signal, Signals};
 

@@ -60,6 +60,61 @@ fn verify_lists_violations_and_fails() {
 }
 
 #[test]
+fn the_graph_of_a_transformer_agrees_with_its_profile() {
+    let names = [
+        ("xnnpack", ["FullyConnected", "BatchMatMul", "Softmax", "Reshape"]),
+        ("portable", ["aten::addmm.out", "aten::bmm.out", "aten::_softmax.out", "aten::expand_copy.out"]),
+    ];
+    for (flow, [layer, product, softmax, view]) in names {
+        let shell = Shell::with_model(&format!("tests/fixtures/encoder.{flow}.pte"));
+        let mut profile = shell.json("profile m.pte --iterations 1");
+        // Times that tell the steps apart.
+        let steps = profile["steps"].as_array_mut().unwrap();
+        steps.iter_mut().zip(1..).for_each(|(step, time)| step["min_ms"] = json!(time));
+        let steps = steps.clone();
+        shell.write("times.json", profile.to_string());
+        shell.succeeds("graph m.pte --profile times.json -o m.html");
+        shell.succeeds("graph m.pte --profile times.json -o m.dot");
+        let [page, dot] = ["m.html", "m.dot"].map(|name| String::from_utf8(shell.read(name)).unwrap());
+        // Each has its number, operation, step, results and time.
+        let rows = Vec::from_iter(page.lines().filter(|line| line.starts_with("<div id=r")).map(|line| {
+            let cells = line.split("</span>").flat_map(|cell| cell.split("</a>"));
+            Vec::from_iter(cells.map(|cell| cell.rsplit('>').next().unwrap()))
+        }));
+        let labels = |name| Vec::from_iter(rows.iter().filter(|row| row[1] == name).map(|row| row[2]));
+        assert_eq!(labels(layer), ["linear"; 6]);
+        assert_eq!([labels(product), labels(softmax)].concat(), ["attention"; 3]);
+        assert!(labels(view).len() >= 4 && labels(view).iter().all(|&label| label == "free"));
+
+        assert_eq!(rows.iter().filter(|row| !row[4].is_empty()).count(), steps.len());
+        for step in &steps {
+            let name = step["name"].as_str().unwrap();
+            let row = rows.iter().find(|row| row[4] == format!("{}.000 ms", step["min_ms"])).unwrap();
+            let heaviest = match name {
+                "linear" => layer,
+                "attention" => product,
+                _ => "aten::native_layer_norm.out",
+            };
+            assert_eq!([row[1], row[2]], [heaviest, name]);
+            assert!(
+                dot.contains(&format!(
+                    "{} {heaviest}\\n{}\\n({name})\\n{}.0",
+                    row[0], row[3], step["min_ms"]
+                ))
+            );
+            if name != "attention" {
+                let count = |sizes: &mut dyn Iterator<Item = u64>| sizes.product::<u64>();
+                let shown = row[3].split(['[', ']']).nth(1).unwrap().split(',');
+                let made = step["outputs"][0].as_array().unwrap().iter();
+                let shown = count(&mut shown.map(|size| size.parse().unwrap()));
+                // The queries, keys and values are one step.
+                assert!([shown, 3 * shown].contains(&count(&mut made.map(|size| size.as_u64().unwrap()))));
+            }
+        }
+    }
+}
+
+#[test]
 fn graphs_and_onnx_files_are_written_or_refused() {
     let shell = with_mlp();
     shell.write("times.json", shell.succeeds("profile m.pte --iterations 1 --json").stdout);

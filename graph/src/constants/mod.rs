@@ -66,6 +66,11 @@ impl Constant {
         Ok(Self { view: View { offset: 0, shape: shape.into(), strides: vec![0; shape.len()] }, ..zero })
     }
 
+    /// The same, for a matrix of nibbles.
+    pub fn zero_nibbles(shape: [usize; 2]) -> Result<Self> {
+        Ok(Self { has_nibbles: true, ..Self::zeros(DType::U8, &shape)? })
+    }
+
     pub(crate) fn made_bytes(&self) -> usize {
         if self.is_made { self.bytes.len() } else { 0 }
     }

@@ -26,7 +26,8 @@ pub struct Block {
     pub row: Option<usize>,
 }
 
-pub fn arenas(method: &Method, flow: &Flow, row_of: impl Fn(usize) -> Option<usize>) -> Vec<Arena> {
+/// `makers` has the row that makes each def.
+pub fn arenas(method: &Method, flow: &Flow, makers: &[Option<usize>]) -> Vec<Arena> {
     let count = method.instructions.len().max(1);
     let (mut ends, mut is_output) = (vec![1; flow.buffers.len()], vec![false; flow.buffers.len()]);
     for (at, step) in flow.steps.iter().enumerate() {
@@ -47,7 +48,7 @@ pub fn arenas(method: &Method, flow: &Flow, row_of: impl Fn(usize) -> Option<usi
             flow.defs[buffer.first].maker,
             format!("value {}: {}", buffer.value, describe(method, buffer.value)),
         );
-        let (first, row) = (maker.unwrap_or(0), maker.and_then(&row_of));
+        let (first, row) = (maker.unwrap_or(0), makers[buffer.first]);
         arenas.entry(place.region).or_default().push(Block {
             offset: place.offset,
             len: place.len,

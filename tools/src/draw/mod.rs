@@ -13,10 +13,13 @@
 mod dot;
 mod html;
 mod memory;
+mod payloads;
 mod rows;
 mod steps;
+mod weights;
 
 use std::collections::HashMap;
+use std::fmt::Display;
 
 use pteron::Result;
 
@@ -27,12 +30,12 @@ pub struct Drawing {
     title: String,
     instruction_count: usize,
     rows: Vec<Row>,
-    /// The row that makes each value: by the instructions of the delegates around it, and its index or id.
-    makers: HashMap<(Vec<usize>, usize), usize>,
-    /// The first row of each instruction, by its path.
-    starts: HashMap<Vec<usize>, usize>,
+    /// The row of each instruction and payload node, by its number.
+    numbered: HashMap<Vec<usize>, usize>,
     arenas: Vec<memory::Arena>,
-    steps: Vec<steps::Step>,
+    weights: weights::Total,
+    /// What a run showed, if there was one.
+    run: Option<steps::Run>,
 }
 
 /// An input, an output, an instruction, or a node inside a delegate.
@@ -43,14 +46,19 @@ struct Row {
     name: String,
     /// The types and shapes of the results.
     results: String,
-    /// The shapes of the constants and the state that it uses.
+    /// The types and shapes of the constants and the state that it uses.
     weights: String,
+    largest: Option<weights::Weight>,
     /// The earlier rows that it reads from.
     sources: Vec<usize>,
     /// The outermost delegate call that it is in, and that one's backend.
     delegate: Option<(usize, String)>,
-    /// The step of the optimised method that it is part of.
-    step: Option<usize>,
+    /// Whether it is the call of a delegate whose contents follow. It then has no edges.
+    is_heading: bool,
+    /// Why a delegate's contents are not shown.
+    closed: Option<String>,
+    /// Whether a jump could pass it by.
+    may_be_skipped: bool,
     milliseconds: Option<f64>,
 }
 
@@ -58,9 +66,9 @@ impl Drawing {
     /// Draws what the file says.
     pub fn new(program: &Program, method: &str) -> Result<Self> {
         let method = program.method(method)?;
-        let (rows, makers, starts, arenas, steps) = Default::default();
+        let (rows, numbered, arenas, weights) = Default::default();
         let (title, instruction_count) = (method.name.clone(), method.instructions.len());
-        let mut drawing = Self { title, instruction_count, rows, makers, starts, arenas, steps };
+        let mut drawing = Self { title, instruction_count, rows, numbered, arenas, weights, run: None };
         drawing.add_top_level(method)?;
         Ok(drawing)
     }
@@ -69,17 +77,25 @@ impl Drawing {
     pub fn set_title(&mut self, title: &str) {
         self.title = title.into();
     }
-
-    /// The rank and name of the step that does this row together with others, if one does.
-    fn fused(&self, row: &Row) -> Option<(usize, &str)> {
-        row.step
-            .filter(|&step| self.steps[step].rows > 1)
-            .map(|step| (self.steps[step].rank, &*self.steps[step].name))
-    }
 }
 
 /// Text from a file, cut short, and with nothing that would act on a terminal or reorder the text around it.
 fn tidy(text: &str) -> String {
     let acts = |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    text.chars().take(200).map(|c| if acts(c) { char::REPLACEMENT_CHARACTER } else { c }).collect()
+    let mut chars = text.chars().map(|c| if acts(c) { char::REPLACEMENT_CHARACTER } else { c });
+    let start: String = chars.by_ref().take(300).collect();
+    if chars.next().is_some() { start + "…" } else { start }
+}
+
+/// Such as `float32[1,3]`, or `float32≤[1,3]` if those are bounds.
+fn typed(dtype: impl Display, shape: &[usize], is_dynamic: bool) -> String {
+    format!("{dtype}{}{shape:?}", if is_dynamic { "≤" } else { "" }).replace(' ', "")
+}
+
+/// A row's results or weights. Only a list that no one could read is cut short.
+fn list(items: impl Iterator<Item = String>) -> String {
+    const MAX_LISTED: usize = 32;
+    let mut items = Vec::from_iter(items.take(MAX_LISTED + 1));
+    items.iter_mut().skip(MAX_LISTED).for_each(|item| *item = "…".into());
+    items.join(" ")
 }

@@ -162,9 +162,10 @@ impl Cutter<'_> {
     fn named_data(&self, stage: &Method) -> Vec<(String, Bytes)> {
         let (mut keys, mut seen) = (HashSet::new(), HashSet::new());
         for delegate in stage.delegates.iter().filter(|delegate| seen.insert(payload::identity(delegate))) {
-            let Some(payload) = payload::xnnpack(delegate) else { return self.program.named_data.clone() };
-            let constants = payload.graph().constants().unwrap_or_default();
-            keys.extend(constants.iter().filter_map(|entry| entry.key()).map(String::from));
+            let Some(Ok(payload)) = payload::imported(delegate) else {
+                return self.program.named_data.clone();
+            };
+            keys.extend(payload.data_keys().map(String::from));
         }
         let positions = BTreeSet::from_iter(keys.iter().filter_map(|key| self.named.get(&**key)));
         positions.into_iter().map(|&position| self.program.named_data[position].clone()).collect()

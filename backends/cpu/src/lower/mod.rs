@@ -31,6 +31,8 @@ pub(crate) fn lower(part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Ste
     cx.charge_graph(&graph)?;
     graph.save_old_versions(|node| alias_offset(node).is_some())?;
     let lifetimes = Lifetimes::new(&mut graph, plan, &inputs, &outputs)?;
+    let maker = |&output: &ValueId| Some(graph.nodes[graph[output].producer()?].lineage().main);
+    let makers: Vec<_> = graph.outputs.iter().map(maker).collect();
     let nodes = std::mem::take(&mut graph.nodes);
     let mut emitter = Emitter {
         packer: Packer { cx, isa: Isa::current() },
@@ -50,7 +52,8 @@ pub(crate) fn lower(part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Ste
     for (index, node) in nodes.into_iter().enumerate() {
         emitter.node(index, node)?;
     }
-    for (&value, slot) in graph.outputs.iter().zip(outputs) {
+    for ((&value, slot), maker) in graph.outputs.iter().zip(outputs).zip(makers) {
+        emitter.origin = maker.unwrap_or(emitter.origin);
         emitter.store(value, slot)?;
     }
     let Emitter { steps, workspace, .. } = emitter;

@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use pteron::units::size;
 use pteron::{Result, bail, error};
 use pteron_tools::model::Program;
 use pteron_tools::split::{self, split_at, split_by_tags};
 use serde_json::Value;
 
 use crate::saving::{self, Batch, OutputFile};
-use crate::text::{count, note, size, table};
+use crate::text::{count, note, table};
 use crate::{claims, files};
 
 #[derive(clap::Args)]

@@ -30,14 +30,23 @@ pub(super) fn name(node: xnn::Node) -> &'static str {
     node.op_type().variant_name().unwrap_or("unknown")
 }
 
+pub(super) fn clamp(node: xnn::Node) -> Option<[f32; 2]> {
+    let bounds = node.clamp().map(|bounds| [bounds.min(), bounds.max()]);
+    bounds.filter(|&bounds| bounds != [f32::NEG_INFINITY, f32::INFINITY])
+}
+
 pub(super) fn translate(values: &mut Values, node: xnn::Node) -> Result<()> {
+    let start = values.graph.nodes.len();
     let (id, mut result) = operation(values, node)?;
-    if let Some(bounds) = node.clamp().filter(|b| b.min() != f32::NEG_INFINITY || b.max() != f32::INFINITY) {
-        let (min, max) = (bounds.min(), bounds.max());
+    // What stands for the node is its own operation, however light, before its clamp or the rounding of its result.
+    let own = values.graph.heaviest(start);
+    if let Some([min, max]) = clamp(node) {
         ensure!(!min.is_nan() && !max.is_nan(), InvalidFile, "a bound of its clamp is NaN");
         result = values.apply(Op::Unary(Unary::Clamp { min, max }), &mut [result])?;
     }
-    values.set(id, result)
+    let main = own.or_else(|| values.graph.heaviest(start));
+    values.set(id, result)?;
+    values.credit(main, node.op_type() == Kind::Convert)
 }
 
 /// The id of the node's output, and its value before the clamp.

@@ -19,16 +19,19 @@ fn key_of<'a>(constant: xnn::ConstantRef<'a>) -> Option<&'a str> {
     constant.key().filter(|key| !key.is_empty())
 }
 
-/// The graph already has `earlier` values, and its tables may double.
-fn ensure_room_for(graph: xnn::Graph, earlier: usize) -> Result<()> {
+fn entry_count(graph: xnn::Graph) -> usize {
     let counts = [
         graph.values().map(|values| values.len()),
         graph.nodes().map(|nodes| nodes.len()),
         graph.constants().map(|constants| constants.len()),
         graph.inline_constants().map(|blobs| blobs.len()),
     ];
-    let count = counts.into_iter().flatten().fold(earlier, usize::saturating_add);
-    pteron_runtime::ensure_room(count.saturating_mul(BYTES_PER_NODE))
+    counts.into_iter().flatten().fold(0, usize::saturating_add)
+}
+
+/// The graph already has `earlier` values, and its tables may double.
+fn ensure_room_for(graph: xnn::Graph, earlier: usize) -> Result<()> {
+    pteron_runtime::ensure_room(entry_count(graph).saturating_add(earlier).saturating_mul(BYTES_PER_NODE))
 }
 
 impl Payload {
@@ -91,6 +94,42 @@ impl Payload {
     pub fn node_names(&self) -> impl Iterator<Item = &'static str> {
         self.source.graph().nodes().unwrap_or_default().iter().map(nodes::name)
     }
+
+    /// How many nodes, values and constants it lists. Translating it takes time in proportion.
+    pub fn entry_count(&self) -> usize {
+        entry_count(self.source.graph())
+    }
+
+    /// The size of each constant, with its key if it is stored outside.
+    pub fn constant_sizes(&self) -> impl Iterator<Item = (Option<&str>, u64)> {
+        let mut listed = self.source.graph().constants().unwrap_or_default().iter();
+        self.constants.iter().map(move |bytes| {
+            let entry = listed.next();
+            let declared = entry.map_or(0, |entry| entry.size());
+            (entry.and_then(key_of), bytes.as_ref().map_or(declared, |bytes| bytes.len() as u64))
+        })
+    }
+
+    /// Adds every node to the graph, and calls `after` each.
+    pub(super) fn translate<'a>(
+        &'a self,
+        graph: &'a mut Graph,
+        inputs: &[Option<ValueId>],
+        after: &mut dyn FnMut(&Values, xnn::Node) -> Result<()>,
+    ) -> Result<Values<'a>> {
+        let source = self.source.graph();
+        ensure_room_for(source, graph.value_count())?;
+        let mut values = Values::new(graph, source, &self.constants, inputs)?;
+        for (position, node) in source.nodes().unwrap_or_default().iter().enumerate() {
+            values.start_node(position);
+            nodes::translate(&mut values, node).and_then(|()| after(&values, node)).map_err(|error| {
+                error.within(format_args!("node {position} ({}) of its payload", nodes::name(node)))
+            })?;
+        }
+        // Converting the results is the work of the call, and not of its last node.
+        values.graph.origin.node = None;
+        Ok(values)
+    }
 }
 
 impl Subgraph for Payload {
@@ -104,17 +143,6 @@ impl Subgraph for Payload {
         inputs: &[Option<ValueId>],
         outputs: &[DType],
     ) -> Result<Vec<ValueId>> {
-        let source = self.source.graph();
-        ensure_room_for(source, graph.value_count())?;
-        let mut values = Values::new(graph, source, &self.constants, inputs)?;
-        for (position, node) in source.nodes().unwrap_or_default().iter().enumerate() {
-            let start = values.graph.nodes.len();
-            values.graph.origin.node = Some(position);
-            nodes::translate(&mut values, node).map_err(|error| {
-                error.within(format_args!("node {position} ({}) of its payload", nodes::name(node)))
-            })?;
-            values.graph.credit(start);
-        }
-        values.outputs(self.input_count, outputs)
+        self.translate(graph, inputs, &mut |_, _| Ok(()))?.outputs(self.input_count, outputs)
     }
 }

@@ -60,7 +60,7 @@ impl Values<'_> {
                 "value {id} has 4 bits, so it must be a constant matrix, but its shape is {shape:?}"
             );
         };
-        let absent = || Constant::zeros(DType::U8, &shape);
+        let absent = || Constant::zero_nibbles([rows, inputs]);
         self.bytes(index)?.map_or_else(absent, |bytes| Constant::of_nibbles(bytes, [rows, inputs]))
     }
 
@@ -112,6 +112,7 @@ impl Values<'_> {
     ///
     /// A layer's filter has been rearranged, and has one scale for each index of its first `output_axes`.
     pub fn real(&mut self, id: u32, stored: Constant, output_axes: Option<usize>) -> Result<ValueId> {
+        self.read.push(id);
         let (shape, is_float) = (stored.shape().to_vec(), stored.is_float());
         let levels = self.graph.constant(stored)?;
         if self.is_quantized(id)? {

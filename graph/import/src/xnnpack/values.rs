@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use pteron_graph::{Constant, Graph, Op, ValueId};
+use pteron_runtime::plan::NodeOrigin;
 use pteron_runtime::{Bytes, DType, Result, bail, ensure, error};
 use pteron_schema::xnn;
 
@@ -30,6 +31,11 @@ pub(super) struct Values<'a> {
     outputs: HashMap<usize, u32>,
     /// Whether any value is declared as f16, and any as bf16.
     pub declares_narrow: [bool; 2],
+    /// The ids that the present node has read, and those that it has set.
+    pub read: Vec<u32>,
+    pub written: Vec<(u32, ValueId)>,
+    /// The `Convert` node of each dynamically quantised value that no layer has read yet.
+    deferred: HashMap<u32, NodeOrigin>,
 }
 
 impl<'a> Values<'a> {
@@ -39,8 +45,9 @@ impl<'a> Values<'a> {
         constants: &'a [Option<Bytes>],
         inputs: &[Option<ValueId>],
     ) -> Result<Self> {
-        let (declared, made, outputs) = Default::default();
-        let mut values = Self { graph, declared, constants, made, outputs, declares_narrow: [false; 2] };
+        let (declared, made, outputs, declares_narrow, read, written, deferred) = Default::default();
+        let mut values =
+            Self { graph, declared, constants, made, outputs, declares_narrow, read, written, deferred };
         for declared in source.values().unwrap_or_default() {
             let value = dense(declared)
                 .ok_or_else(|| error!(InvalidFile, "its payload has a value of unknown kind"))?;
@@ -68,6 +75,44 @@ impl<'a> Values<'a> {
         let declares = |dtype| values.declared.keys().any(|&id| values.dtype(id).ok() == Some(dtype));
         values.declares_narrow = [DType::F16, DType::BF16].map(declares);
         Ok(values)
+    }
+
+    pub fn start_node(&mut self, position: usize) {
+        self.graph.origin.node = Some(position);
+        self.read.clear();
+        self.written.clear();
+    }
+
+    /// Says which of the graph's nodes does the present one's work: `main`, if the translation added any.
+    ///
+    /// A conversion adds none, since a quantised value is already floats in the graph. Its work is done by the node
+    /// on one side or the other of those integers, or by the layer that quantises its own input.
+    pub fn credit(&mut self, mut main: Option<usize>, converts: bool) -> Result<()> {
+        if let (None, true, Some(&(id, value))) = (main, converts, self.written.last()) {
+            match self.graph.made_by(value) {
+                _ if self.is_dynamic(id)? => _ = self.deferred.insert(id, self.graph.origin),
+                Some((Op::Dequantize, &[levels, ..])) if self.is_quantized(id)? => {
+                    main = self.graph[levels].producer();
+                }
+                Some((Op::Dequantize, _)) => main = self.graph[value].producer(),
+                _ => {}
+            }
+        }
+        if let Some(main) = main {
+            let (origin, node) = (self.graph.origin, &mut self.graph.nodes[main]);
+            node.cover(origin);
+            self.read
+                .iter()
+                .filter_map(|id| self.deferred.remove(id))
+                .for_each(|convert| node.cover(convert));
+        }
+        Ok(())
+    }
+
+    /// Which argument of the call a value is, if it is an input.
+    pub fn argument(&self, id: u32) -> Option<usize> {
+        let value = self.declaration(id).ok().filter(|value| value.flags() & INPUT != 0)?;
+        Some(value.argument() as usize)
     }
 
     pub fn quantized(&self, id: u32) -> Option<xnn::Quantized<'a>> {
@@ -132,6 +177,7 @@ impl<'a> Values<'a> {
     /// What a value means, in whatever type that has.
     pub fn get(&mut self, id: u32) -> Result<ValueId> {
         if let Some(&made) = self.made.get(&id) {
+            self.read.push(id);
             return Ok(made);
         }
         let constant =
@@ -190,15 +236,21 @@ impl<'a> Values<'a> {
             value = self.dequantize(id, levels)?;
         }
         self.graph.label_inside(value, id as usize);
+        self.written.push((id, value));
         self.made.insert(id, value);
         Ok(())
+    }
+
+    /// The id of one of the call's results, which start at argument `first`.
+    pub fn output_id(&self, first: usize, position: usize) -> Result<u32> {
+        let id = self.outputs.get(&(first + position)).copied();
+        id.ok_or_else(|| error!(InvalidFile, "its payload has no output {position}"))
     }
 
     /// The call's results, which start at argument `first` and have these types.
     pub fn outputs(mut self, first: usize, dtypes: &[DType]) -> Result<Vec<ValueId>> {
         let output = |(position, &dtype): (usize, &DType)| {
-            let id = self.outputs.get(&(first + position)).copied();
-            let id = id.ok_or_else(|| error!(InvalidFile, "its payload has no output {position}"))?;
+            let id = self.output_id(first, position)?;
             let value = self.get(id)?;
             if !self.is_quantized(id)? {
                 return self.convert(value, dtype);
