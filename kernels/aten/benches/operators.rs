@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use num_complex::Complex32;
 use pteron_builder::{MethodBuilder, Spec, Var, args};
-use pteron_fft::Planned;
+use pteron_fft::{Planned, RealFft};
 use pteron_runtime::{DType, Method, Options, Program, Registry, Result};
 use pteron_testing::rng::Rng;
 use pteron_testing::spectral_shapes::{SpectralShape, SpectralShapes};
@@ -48,15 +48,14 @@ fn race<const N: usize>(rounds: usize, mut rivals: [&mut dyn FnMut(); N]) -> [f6
 fn bare_transforms(shape: &SpectralShape) -> impl FnMut() {
     let (&len, others) = shape.sizes.split_last().expect("a shape has an axis");
     let rows: usize = others.iter().product();
-    let real = f32::from_real(len);
+    let real = RealFft::<f32>::new(len, true);
     let plans: Vec<_> = others.iter().map(|&len| f32::complex(len, true)).collect();
-    let room =
-        plans.iter().map(|plan| plan.get_inplace_scratch_len()).fold(real.get_scratch_len(), usize::max);
-    let (mut signal, mut spectrum) = (vec![0.0; rows * len], vec![Complex32::ZERO; rows * (len / 2 + 1)]);
+    let room = plans.iter().map(|plan| plan.get_inplace_scratch_len()).fold(real.room(), usize::max);
+    let (signal, mut spectrum) = (vec![0.0; rows * len], vec![Complex32::ZERO; rows * (len / 2 + 1)]);
     let mut scratch = vec![Complex32::ZERO; room];
     move || {
-        for (x, y) in signal.chunks_mut(len).zip(spectrum.chunks_mut(len / 2 + 1)) {
-            real.process_with_scratch(x, y, &mut scratch).expect("the lengths are the plan's");
+        for (x, y) in signal.chunks(len).zip(spectrum.chunks_mut(len / 2 + 1)) {
+            real.forward(x, y, &mut scratch);
         }
         plans.iter().for_each(|plan| plan.process_with_scratch(&mut spectrum, &mut scratch));
         black_box(&spectrum);

@@ -4,21 +4,21 @@
 //! beside the other crates, and not again whenever an operator or the runtime changes.
 #![forbid(unsafe_code)]
 
+#[cfg(any(test, target_arch = "x86_64"))]
+mod plain;
+mod real;
+
 use std::sync::Arc;
 
-use realfft::RealFftPlanner;
-pub use realfft::{ComplexToReal, RealToComplex};
+use bytemuck::Pod;
+pub use real::RealFft;
 pub use rustfft::Fft;
-use rustfft::{FftDirection, FftNum, FftPlanner};
+use rustfft::{FftDirection, FftNum};
 
 /// The floats that transforms are computed in. Planning aborts if memory runs out.
-pub trait Planned: FftNum {
+pub trait Planned: FftNum + Pod {
     /// A transform of `len` complex numbers, which does not normalise.
     fn complex(len: usize, forward: bool) -> Arc<dyn Fft<Self>>;
-    /// From `len` real numbers to their first `len / 2 + 1` frequencies.
-    fn from_real(len: usize) -> Arc<dyn RealToComplex<Self>>;
-    /// The inverse of that, which does not normalise.
-    fn to_real(len: usize) -> Arc<dyn ComplexToReal<Self>>;
 }
 
 macro_rules! planned {
@@ -26,20 +26,24 @@ macro_rules! planned {
         impl Planned for $float {
             #[inline(never)]
             fn complex(len: usize, forward: bool) -> Arc<dyn Fft<Self>> {
-                FftPlanner::new().plan_fft(len, if forward { FftDirection::Forward } else { FftDirection::Inverse })
-            }
-
-            #[inline(never)]
-            fn from_real(len: usize) -> Arc<dyn RealToComplex<Self>> {
-                RealFftPlanner::new().plan_fft_forward(len)
-            }
-
-            #[inline(never)]
-            fn to_real(len: usize) -> Arc<dyn ComplexToReal<Self>> {
-                RealFftPlanner::new().plan_fft_inverse(len)
+                plan(len, if forward { FftDirection::Forward } else { FftDirection::Inverse })
             }
         }
     )+};
 }
 
 planned!(f32, f64);
+
+/// `FftPlanner` would also link rustfft's scalar planner, 0.4 MB that only CPUs without AVX and FMA run.
+#[cfg(target_arch = "x86_64")]
+fn plan<T: FftNum>(len: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
+    match rustfft::FftPlannerAvx::new() {
+        Ok(mut planner) => planner.plan_fft(len, direction),
+        Err(()) => plain::plan(len, direction),
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn plan<T: FftNum>(len: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
+    rustfft::FftPlanner::new().plan_fft(len, direction)
+}

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::vec::Vec;
 
 use num_complex::Complex;
-use pteron_fft::{ComplexToReal, Fft, Planned, RealToComplex};
+use pteron_fft::{Fft, Planned, RealFft};
 use pteron_runtime::ensure_room;
 
 use crate::support::prelude::{DType, Parallel, Real, Result, for_rows};
@@ -43,8 +43,7 @@ impl<P: ?Sized> Recent<P> {
 
 pub struct Plans<T> {
     complex: [Recent<dyn Fft<T>>; 2],
-    from_real: Recent<dyn RealToComplex<T>>,
-    to_real: Recent<dyn ComplexToReal<T>>,
+    real: [Recent<RealFft<T>>; 2],
     /// One for each thread.
     workspaces: Vec<Mutex<Vec<Complex<T>>>>,
 }
@@ -55,8 +54,7 @@ impl<T: Part> Plans<T> {
     pub fn new(threads: &dyn Parallel) -> Self {
         Self {
             complex: [Recent(Vec::new()), Recent(Vec::new())],
-            from_real: Recent(Vec::new()),
-            to_real: Recent(Vec::new()),
+            real: [Recent(Vec::new()), Recent(Vec::new())],
             workspaces: (0..threads.threads()).map(|_| Mutex::default()).collect(),
         }
     }
@@ -101,6 +99,10 @@ impl<T: Part> Plans<T> {
         })
     }
 
+    fn real(&mut self, len: usize, forward: bool) -> Result<Arc<RealFft<T>>> {
+        self.real[usize::from(forward)].get(len, || RealFft::new(len, forward).into())
+    }
+
     /// Transforms real rows of `len` to the first `len / 2 + 1` frequencies of each.
     pub fn forward_real(
         &mut self,
@@ -110,15 +112,10 @@ impl<T: Part> Plans<T> {
         scale: T,
         out: &mut [Complex<T>],
     ) -> Result<()> {
-        let (plan, half) = (self.from_real.get(len, || T::from_real(len))?, len / 2 + 1);
-        self.share(threads, out, half, half + plan.get_scratch_len(), &|first, rows, workspace| {
-            // The transform destroys its input.
-            let (copy, workspace) = workspace.split_at_mut(half);
-            let copy = &mut bytemuck::cast_slice_mut(copy)[..len];
+        let (plan, half) = (self.real(len, true)?, len / 2 + 1);
+        self.share(threads, out, half, plan.room(), &|first, rows, workspace| {
             for (row, x) in rows.chunks_exact_mut(half).zip(x[first * len..].chunks_exact(len)) {
-                copy.copy_from_slice(x);
-                let done = plan.process_with_scratch(copy, row, workspace);
-                debug_assert!(done.is_ok(), "the lengths are the plan's");
+                plan.forward(x, row, workspace);
                 rescale(bytemuck::cast_slice_mut(row), scale);
             }
         })
@@ -133,16 +130,10 @@ impl<T: Part> Plans<T> {
         scale: T,
         out: &mut [T],
     ) -> Result<()> {
-        let (plan, half) = (self.to_real.get(len, || T::to_real(len))?, len / 2 + 1);
-        self.share(threads, out, len, half + plan.get_scratch_len(), &|first, rows, workspace| {
-            let (copy, workspace) = workspace.split_at_mut(half);
+        let (plan, half) = (self.real(len, false)?, len / 2 + 1);
+        self.share(threads, out, len, plan.room(), &|first, rows, workspace| {
             for (row, x) in rows.chunks_exact_mut(len).zip(x[first * half..].chunks_exact(half)) {
-                copy.copy_from_slice(x);
-                // A real signal has no imaginary part at these frequencies, so PyTorch ignores any.
-                copy[0].im = T::ZERO;
-                copy[if len.is_multiple_of(2) { half - 1 } else { 0 }].im = T::ZERO;
-                let done = plan.process_with_scratch(copy, row, workspace);
-                debug_assert!(done.is_ok(), "the lengths are the plan's");
+                plan.inverse(x, row, workspace);
                 rescale(row, scale);
             }
         })
