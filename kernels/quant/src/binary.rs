@@ -57,7 +57,7 @@ pub fn binary(
             let start = first * unit + index * step;
             let [a, b] =
                 [a, b].map(|all| if all.len() == 1 { all } else { &all[start % all.len()..][..step] });
-            dispatch!(isa, V => apply::<V>(function == Arithmetic::Mul, terms, [a, b], to, output));
+            dispatch!(no_products isa, V => apply::<V>(function == Arithmetic::Mul, terms, [a, b], to, output));
         }
     });
 }

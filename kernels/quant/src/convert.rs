@@ -69,7 +69,7 @@ pub fn quantize(isa: Isa, input: &[f32], to: Clamped, sign: Sign, output: &mut [
     assert_eq!(input.len(), output.len(), "the lengths differ");
     for_rows(threads, output, 1, ELEMENT_WORK, &|start, output| {
         let input = &input[start..][..output.len()];
-        dispatch!(isa, V => Encoder::<V>::new(1.0 / to.affine.scale, to).encode(input, sign, output));
+        dispatch!(no_products isa, V => Encoder::<V>::new(1.0 / to.affine.scale, to).encode(input, sign, output));
     });
 }
 
@@ -89,7 +89,7 @@ pub fn quantize_planes(
     assert!(input.len() == output.len() && input.len().is_multiple_of(channels), "the lengths do not match");
     let plane = input.len() / channels;
     for_rows(threads, output, channels, 2 * ELEMENT_WORK, &|first, output| {
-        dispatch!(isa, V => {
+        dispatch!(no_products isa, V => {
             let encoder = Encoder::<V>::new(1.0 / to.affine.scale, to);
             for (index, start) in (0..output.len()).step_by(channels * V::LANES).enumerate() {
                 let mut pixels = V::splat(0);
@@ -127,7 +127,7 @@ pub fn dequantize(
     assert_eq!(input.len(), output.len(), "the lengths differ");
     for_rows(threads, output, 1, ELEMENT_WORK, &|start, output| {
         let input = &input[start..][..output.len()];
-        dispatch!(isa, V => each_run!(V, input.len(), run => {
+        dispatch!(no_products isa, V => each_run!(V, input.len(), run => {
             let (parts, output) = (V::read(&input[run()]).xor(V::bytes(sign.flip())).floats(), &mut output[run()]);
             unroll!(part < 4 => {
                 let steps = parts[part].mul_add(V::float(1.0), V::float(-f32::from(from.zero)));

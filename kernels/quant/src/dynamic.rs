@@ -36,7 +36,7 @@ impl<'a> Tokens<'a> {
         for_rows(threads, bytes, stride, 2 * ELEMENT_WORK, &|first, bytes| {
             for (token, bytes) in (first..).zip(bytes.chunks_exact_mut(stride)) {
                 let input = &input[token * len..][..len];
-                let affine = dispatch!(isa, V => encode::<V>(input, &mut bytes[..len]));
+                let affine = dispatch!(no_products isa, V => encode::<V>(input, &mut bytes[..len]));
                 // SAFETY: there is aligned room for each token, which one task has. Writing by field leaves the
                 // padding initialised, as the scratch's type demands.
                 unsafe {
@@ -116,10 +116,37 @@ impl<V: Register> Columns<V> {
         let mut result = centred.mul(V::float(token.scale)).mul_add(self.scales, self.bias);
         // SAFETY: the caller's contract.
         unsafe {
-            if !residual.is_null() {
-                result = V::load_first(residual, 4 * count).mul_add(V::float(1.0), result);
+            if !V::HAS_MASKS && count < V::LANES {
+                let spilled = result;
+                return store_few((&raw const spilled).cast(), residual.cast(), to.cast(), count);
             }
-            if count == V::LANES { result.store(to) } else { result.store_first(to, 4 * count) }
+            if !residual.is_null() {
+                let residual =
+                    if V::HAS_MASKS { V::load_first(residual, 4 * count) } else { V::load(residual) };
+                result = residual.mul_add(V::float(1.0), result);
+            }
+            if !V::HAS_MASKS || count == V::LANES {
+                result.store(to)
+            } else {
+                result.store_first(to, 4 * count)
+            }
+        }
+    }
+}
+
+/// The end of a row, out of line: a tile has a store for each of its registers.
+///
+/// # Safety
+/// All but a null `residual` must have `count` floats.
+#[cold]
+#[inline(never)]
+unsafe fn store_few(results: *const f32, residual: *const f32, to: *mut f32, count: usize) {
+    for lane in 0..count {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let result = results.add(lane).read_unaligned();
+            let sum = if residual.is_null() { result } else { residual.add(lane).read_unaligned() + result };
+            to.add(lane).write_unaligned(sum);
         }
     }
 }

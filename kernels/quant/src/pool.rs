@@ -38,7 +38,7 @@ macro_rules! each_pixel {
         let strides = [volume(&[down.dilation, width, channels]), volume(&[across.dilation, channels])];
         let work = volume(&[2, down.kernel, across.kernel]);
         for_rows($threads, $output, volume(&[size[1], channels]), work, &|first, output| {
-            dispatch!($isa, $register => for (row, output) in (first..).zip(output.chunks_exact_mut(size[1] * channels)) {
+            dispatch!(no_products $isa, $register => for (row, output) in (first..).zip(output.chunks_exact_mut(size[1] * channels)) {
                 let (image, y) = (row / size[0], row % size[0]);
                 let rows = down.taps(y, height);
                 for (x, $pixel) in output.chunks_exact_mut(channels).enumerate() {

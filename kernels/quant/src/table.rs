@@ -15,7 +15,7 @@ pub fn lookup(isa: Isa, table: &[u8; 256], input: &[u8], output: &mut [u8], thre
     assert_eq!(input.len(), output.len(), "the lengths differ");
     for_rows(threads, output, 1, ELEMENT_WORK, &|start, output| {
         let input = &input[start..][..output.len()];
-        dispatch!(isa, V => each_run!(V, input.len(), run => {
+        dispatch!(no_products isa, V => each_run!(V, input.len(), run => {
             V::read(&input[run()]).translate(table).write(&mut output[run()]);
         }));
     });

@@ -279,10 +279,9 @@ impl Strip {
 /// Asks for a tile's row of output, and of the residual unless that is null, while the sums are being made.
 #[inline(always)]
 pub(crate) fn fetch_results(output: *const u8, residual: *const u8, offset: usize, len: usize) {
-    for offset in (offset..offset + len).step_by(64) {
-        prefetch(output.wrapping_add(offset).cast());
-        if !residual.is_null() {
-            prefetch(residual.wrapping_add(offset).cast());
-        }
+    let lines = (0..len.div_ceil(64)).map(|line| offset + 64 * line);
+    lines.clone().for_each(|offset| prefetch(output.wrapping_add(offset).cast()));
+    if !residual.is_null() {
+        lines.for_each(|offset| prefetch(residual.wrapping_add(offset).cast()));
     }
 }

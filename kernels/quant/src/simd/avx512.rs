@@ -32,6 +32,7 @@ impl<const VNNI: bool> Register for Avx512<VNNI> {
     const NIBBLE_ROWS: usize = 6;
     const NIBBLE_FACTOR: f32 = if VNNI { 16.0 } else { 1.0 };
     const NIBBLE_DEPTH: usize = if VNNI { 1 << 15 } else { 32 };
+    const HAS_MASKS: bool = true;
 
     #[inline(always)]
     fn enter<T>(kernel: impl FnOnce() -> T) -> T {

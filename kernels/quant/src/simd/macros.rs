@@ -3,10 +3,13 @@
 /// Evaluates `body` with `V` naming the register type of `isa`.
 macro_rules! with_register {
     ($isa:expr, $register:ident => $body:expr) => {
+        $crate::simd::with_register!(@vnni true, $isa, $register, $body)
+    };
+    (@vnni $vnni:literal, $isa:expr, $register:ident, $body:expr) => {
         $crate::simd::with_register!(@ $isa, $register, $body,
-            [target_arch = "x86_64"] has_avx512_vnni avx512::Avx512<true>,
+            [target_arch = "x86_64"] has_avx512_vnni avx512::Avx512<$vnni>,
             [target_arch = "x86_64"] has_avx512 avx512::Avx512<false>,
-            [target_arch = "x86_64"] has_avx_vnni avx2::Avx2<true>,
+            [target_arch = "x86_64"] has_avx_vnni avx2::Avx2<$vnni>,
             [target_arch = "x86_64"] has_avx2 avx2::Avx2<false>,
             [target_arch = "aarch64", target_feature = "neon"] has_i8mm neon::Neon<2>,
             [target_arch = "aarch64", target_feature = "neon"] has_dotprod neon::Neon<1>,
@@ -30,7 +33,13 @@ macro_rules! with_register {
 }
 
 /// Runs `body`, compiled once for each instruction set, with `V` naming the register type of `isa`.
+///
+/// A body that calls neither `dot` nor `nibbles`, nor their helpers, says `no_products`. VNNI gives it nothing, so
+/// those levels then share the code of the ones under them.
 macro_rules! dispatch {
+    (no_products $isa:expr, $register:ident => $body:expr) => {
+        $crate::simd::with_register!(@vnni false, $isa, $register, $crate::simd::outline!($register, $body))
+    };
     ($isa:expr, $register:ident => $body:expr) => {
         $crate::simd::with_register!($isa, $register => $crate::simd::outline!($register, $body))
     };

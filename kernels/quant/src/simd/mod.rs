@@ -60,6 +60,8 @@ pub(crate) trait Register: Copy {
     const NIBBLE_FACTOR: f32 = 16.0;
     /// How many inputs [`nibble_step`](Self::nibble_step) can sum without overflow.
     const NIBBLE_DEPTH: usize = 1 << 15;
+    /// Whether part of a register is loaded or stored by one instruction.
+    const HAS_MASKS: bool = false;
 
     /// Runs `kernel`, which must be `#[inline(always)]`, as a function of its own with these instructions.
     fn enter<T>(kernel: impl FnOnce() -> T) -> T;
