@@ -138,6 +138,26 @@ impl<T: Parameter> Parameter for Option<T> {
     }
 }
 
+// These come back in registers, so a call costs less than a copy in each of hundreds of kernels.
+
+#[inline(never)]
+fn int(args: &Args, index: usize) -> Result<i64> {
+    match args.scalar(index)? {
+        Scalar::Double(_) => bail!("argument {index} is a float, not an integer"),
+        whole => Ok(whole.to_i64()),
+    }
+}
+
+#[inline(never)]
+fn double(args: &Args, index: usize) -> Result<f64> {
+    Ok(args.scalar(index)?.to_f64())
+}
+
+#[inline(never)]
+fn ints<'a>(args: &Args<'a>, index: usize) -> Result<&'a [i64]> {
+    args.ints(index)
+}
+
 macro_rules! parameters {
     ($($kind:ident: $rust:ty, $borrowed:ty, |$args:pat_param, $index:pat_param| $take:expr;)*) => {$(
         impl Parameter for $rust {
@@ -161,14 +181,11 @@ parameters! {
     TensorListMut: TensorListMut<'_>, TensorListMut<'a>, |args, i| args.outputs(i);
     Scalar: Scalar, Scalar, |args, i| args.scalar(i);
     ScalarOut: ScalarOut<'_>, ScalarOut<'a>, |args, i| args.scalar_output(i);
-    Double: f64, f64, |args, i| Ok(args.scalar(i)?.to_f64());
-    Bool: bool, bool, |args, i| Ok(args.scalar(i)?.to_f64() != 0.0);
-    Ints: &[i64], &'a [i64], |args, i| args.ints(i);
+    Double: f64, f64, |args, i| double(args, i);
+    Bool: bool, bool, |args, i| Ok(double(args, i)? != 0.0);
+    Ints: &[i64], &'a [i64], |args, i| ints(args, i);
     Ignored: Ignored, Ignored, |_, _| Ok(Ignored);
-    Int: i64, i64, |args, i| match args.scalar(i)? {
-        Scalar::Double(_) => bail!("argument {i} is a float, not an integer"),
-        whole => Ok(whole.to_i64()),
-    };
+    Int: i64, i64, |args, i| int(args, i);
     DType: DType, DType, |args, i| {
         let code = args.scalar(i)?.to_i64();
         DType::from_code(code).ok_or_else(|| error!(Unsupported, "{code} is not a known dtype"))

@@ -30,7 +30,7 @@ pub struct Shape {
 
 impl Shape {
     /// Copies `items`, unless there are too many.
-    #[inline]
+    #[inline(never)]
     pub fn new(items: &[usize]) -> Result<Self> {
         let mut shape = Self::default();
         items.iter().try_for_each(|&item| shape.push(item))?;

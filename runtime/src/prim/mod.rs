@@ -27,8 +27,8 @@ macro_rules! scalar {
     };
 }
 
-/// Every prim operator.
-pub const KERNELS: &[Kernel] = &[
+/// Every prim operator. As a constant, they would be compiled again in each crate that names it.
+pub static KERNELS: &[Kernel] = &[
     kernel!("aten::sym_size.int", tensor::size).standard().blind_to_zero_signs(),
     kernel!("aten::sym_numel", tensor::numel).standard().blind_to_zero_signs(),
     kernel!("aten::_local_scalar_dense", tensor::first_element).standard(),

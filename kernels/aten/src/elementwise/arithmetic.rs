@@ -24,7 +24,16 @@ const ONE: Scalar = Scalar::Int(1);
 
 fn add(cx: &Context, a: Operand, b: Operand, alpha: Scalar, out: &mut TensorMut) -> Result<()> {
     if alpha.to_f64() != 1.0 {
-        return map!(cx, [a, b] as out.dtype() => out; f32 | f64 | i64 | Complex => a.plus(b.times(Number::of(alpha))));
+        fn scaled<T: Number>(
+            cx: &Context,
+            operands: &[Operand; 2],
+            alpha: Scalar,
+            out: &mut TensorMut,
+        ) -> Result<()> {
+            let alpha = T::of(alpha);
+            apply(cx, operands, out.dtype(), out, move |[a, b]: [T; 2]| a.plus(b.times(alpha)))
+        }
+        return dispatch!(out.dtype(), f32 | f64 | i64 | Complex, scaled(cx, &[a, b], alpha, out));
     }
     if simd_binary(cx, Binary::Add, a, b, out)? {
         return Ok(());

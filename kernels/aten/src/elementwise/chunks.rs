@@ -30,7 +30,7 @@ pub fn drive_chunks(
     operands: &[Operand],
     types: Types,
     out: &mut TensorMut,
-    body: Body,
+    body: &dyn Body,
 ) -> Result<()> {
     let mut shape = operands[0].shape();
     let mut merged;
@@ -97,7 +97,7 @@ struct Job<'a> {
     types: Types,
     /// Of the output.
     dtype: DType,
-    body: Body<'a>,
+    body: &'a dyn Body,
 }
 
 impl Job<'_> {
@@ -121,10 +121,10 @@ impl Job<'_> {
                 };
             }
             if result == self.dtype {
-                (self.body)(&inputs, part);
+                self.body.run(&inputs, part);
             } else {
                 let results = &mut spare[..count * result.size()];
-                (self.body)(&inputs, results);
+                self.body.run(&inputs, results);
                 convert(result, results, self.dtype, part);
             }
             start += count;

@@ -9,7 +9,19 @@ pub const MAX_OPERANDS: usize = 3;
 const SERIAL: usize = 1 << 14;
 
 /// Computes dense results from as many dense elements of each operand.
-pub type Body<'a> = &'a (dyn Fn(&[&[u8]; MAX_OPERANDS], &mut [u8]) + Sync);
+///
+/// A `dyn Fn` would also bring a copy of each loop, for `FnOnce`.
+pub trait Body: Sync {
+    fn run(&self, inputs: &Inputs, results: &mut [u8]);
+}
+
+pub type Inputs<'a> = [&'a [u8]; MAX_OPERANDS];
+
+impl<F: Fn(&Inputs, &mut [u8]) + Sync> Body for F {
+    fn run(&self, inputs: &Inputs, results: &mut [u8]) {
+        self(inputs, results)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Types {
@@ -55,13 +67,19 @@ pub fn apply<T: Number, R: Outcome, const N: usize>(
     out: &mut TensorMut,
     function: impl Fn([T; N]) -> R + Sync,
 ) -> Result<()> {
-    drive(cx, operands, Types { common, lane: T::DTYPE, result: R::Lane::DTYPE }, out, &|inputs, results| {
-        let results = cast_mut::<R::Lane>(results);
-        let inputs: [&[T]; N] = core::array::from_fn(|operand| &cast(inputs[operand])[..results.len()]);
-        for (index, result) in results.iter_mut().enumerate() {
-            *result = function(core::array::from_fn(|operand| inputs[operand][index])).into_lane();
-        }
-    })
+    drive(
+        cx,
+        operands,
+        Types { common, lane: T::DTYPE, result: R::Lane::DTYPE },
+        out,
+        &|inputs: &Inputs, results: &mut [u8]| {
+            let results = cast_mut::<R::Lane>(results);
+            let inputs: [&[T]; N] = core::array::from_fn(|operand| &cast(inputs[operand])[..results.len()]);
+            for (index, result) in results.iter_mut().enumerate() {
+                *result = function(core::array::from_fn(|operand| inputs[operand][index])).into_lane();
+            }
+        },
+    )
 }
 
 /// Computes `out` if all is f32, small and already alike, with `b` perhaps 0-d, and says whether it did.
@@ -89,7 +107,7 @@ pub fn drive(
     operands: &[Operand],
     types: Types,
     out: &mut TensorMut,
-    body: Body,
+    body: &dyn Body,
 ) -> Result<()> {
     // The usual cases: nothing to reorder or cast, and at most one number to repeat a few times.
     if let (true, Some(Operand::Tensor(lead))) = (
@@ -120,7 +138,7 @@ pub fn drive(
         }
         if odd_count == 0 {
             out.resize(shape)?;
-            body(&inputs, out.bytes_mut());
+            body.run(&inputs, out.bytes_mut());
             return Ok(());
         }
     }

@@ -2,7 +2,7 @@
 
 use pteron_compute::{Binary, Unary};
 
-use super::driver::{Types, drive};
+use super::driver::{Inputs, Types, drive};
 use super::operand::Operand;
 use crate::support::prelude::*;
 
@@ -18,7 +18,7 @@ pub fn simd_unary(cx: &Context, function: Unary, x: &Tensor, out: &mut TensorMut
         return Ok(());
     }
     let types = Types { common: DType::F32, lane: DType::F32, result: DType::F32 };
-    drive(cx, &[x.into()], types, out, &|inputs, results| {
+    drive(cx, &[x.into()], types, out, &|inputs: &Inputs, results: &mut [u8]| {
         compute::unary(isa, function, cast(inputs[0]), cast_mut(results), &Serial);
     })
 }

@@ -3,6 +3,7 @@
 use core::f64::consts::TAU;
 
 use crate::elementwise::prelude::*;
+use crate::reduce::sort::{key, place_ranks};
 
 kernels! {
     #[random] "aten::multinomial.out" => multinomial,
@@ -137,7 +138,12 @@ fn multinomial(
             if replacement {
                 draw_freely(shares, |sample| stream.unit(row * samples + sample, 53), &mut table, out);
             } else {
-                draw_each_once(shares, |category| stream.unit(row * len + category, 53), &mut table, out);
+                draw_each_once(
+                    shares,
+                    |category| stream.unit(row * len + category, 53),
+                    bytemuck::cast_slice_mut(&mut table),
+                    out,
+                );
             }
         }
         Ok(())
@@ -166,19 +172,16 @@ fn draw_freely(
 fn draw_each_once(
     odds: impl Iterator<Item = f64>,
     unit: impl Fn(usize) -> f64,
-    times: &mut [[f64; 2]],
+    times: &mut [[u64; 2]],
     out: &mut [i64],
 ) {
-    for (category, (time, odds)) in times.iter_mut().zip(odds).enumerate() {
-        *time = [
-            if odds > 0.0 { (-(1.0 - unit(category)).ln() / odds).min(f64::MAX) } else { f64::INFINITY },
-            category as f64,
-        ];
+    for (category, (pair, odds)) in times.iter_mut().zip(odds).enumerate() {
+        let time =
+            if odds > 0.0 { (-(1.0 - unit(category)).ln() / odds).min(f64::MAX) } else { f64::INFINITY };
+        *pair = [key(time), category as u64];
     }
-    let by_time = |a: &[f64; 2], b: &[f64; 2]| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1]));
-    times.select_nth_unstable_by(out.len() - 1, by_time);
-    times[..out.len()].sort_unstable_by(by_time);
-    out.iter_mut().zip(times).for_each(|(y, time)| *y = time[1] as i64);
+    place_ranks(times, 0..out.len());
+    out.iter_mut().zip(times).for_each(|(y, pair)| *y = pair[1] as i64);
 }
 
 fn dropout(

@@ -29,6 +29,7 @@ fn runs(window: &Window, tap: usize, windows: &Range<usize>, run: &mut dyn FnMut
 }
 
 /// Writes the columns of `windows` over the planes of `input`.
+#[inline(never)]
 pub fn unroll<T: Number>(
     cx: &Context,
     window: &Window,
@@ -52,6 +53,7 @@ pub fn unroll<T: Number>(
 }
 
 /// Adds the columns of `windows` to the planes of `output`.
+#[inline(never)]
 pub fn add_back<T: Number>(
     cx: &Context,
     window: &Window,

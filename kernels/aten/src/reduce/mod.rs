@@ -6,7 +6,7 @@ pub(crate) mod moments;
 pub(crate) mod rows;
 mod scan;
 mod search;
-mod sort;
+pub(crate) mod sort;
 mod sum;
 
 family!(distance, extreme, moments, scan, search, sort, sum);

@@ -8,6 +8,7 @@ pub struct Rows<'a, T> {
 }
 
 impl<'a, T: Number> Rows<'a, T> {
+    #[inline(never)]
     pub fn new(cx: &Context<'a>, x: View<'a>, axes: AxisSet) -> Result<Self> {
         Ok(Self { len: axes.volume(&x.shape), values: x.move_last(axes).read(cx)? })
     }

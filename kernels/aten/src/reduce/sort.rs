@@ -24,7 +24,7 @@ struct Order {
 }
 
 /// A number that is ordered as `value` is.
-fn key<T: Real>(value: T) -> u64 {
+pub(crate) fn key<T: Real>(value: T) -> u64 {
     if matches!(T::DTYPE, DType::I64 | DType::U64) {
         return value.as_i64() as u64 ^ T::LOWEST.as_i64() as u64;
     }
@@ -88,12 +88,18 @@ impl Order {
         {
             return row.swap(nan, self.ranks.start);
         }
-        let whole = |pair: &[u64; 2]| u128::from(pair[0]) << 64 | u128::from(pair[1]);
-        if self.ranks.len() < row.len() {
-            row.select_nth_unstable_by_key(self.ranks.end - 1, whole);
-        }
-        row[self.ranks.clone()].sort_unstable_by_key(whole);
+        place_ranks(row, self.ranks.clone());
     }
+}
+
+/// Puts the pairs that belong at `ranks` of a sorted row there. The ranks start at 0, or are just one.
+#[inline(never)]
+pub(crate) fn place_ranks(row: &mut [[u64; 2]], ranks: Range<usize>) {
+    let whole = |pair: &[u64; 2]| u128::from(pair[0]) << 64 | u128::from(pair[1]);
+    if ranks.len() < row.len() {
+        row.select_nth_unstable_by_key(ranks.end - 1, whole);
+    }
+    row[ranks].sort_unstable_by_key(whole);
 }
 
 fn sort(

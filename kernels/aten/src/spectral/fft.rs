@@ -155,7 +155,7 @@ fn in_place<T: Part>(
 ) -> Result<()> {
     axes.iter().try_for_each(|&axis| {
         let len = x.shape[axis];
-        x.reborrow().move_last(AxisSet::one(axis)).stage(cx, T::PAIR, true, &mut |rows| {
+        x.reborrow().move_last(AxisSet::one(axis)).stage(cx, T::PAIR, true, &mut |rows: &mut [u8]| {
             plans.complex(cx.threads(), cast_mut(rows), len, forward, T::ONE)
         })
     })

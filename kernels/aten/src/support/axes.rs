@@ -4,7 +4,7 @@ use super::prelude::*;
 use pteron_terms::broadcast;
 
 /// The axis that `dim` names, counting from the end if negative. A 0-d tensor counts as having one axis.
-#[inline]
+#[inline(never)]
 pub fn axis_of(dim: i64, rank: usize) -> Result<usize> {
     wrap(dim, rank.max(1)).ok_or_else(|| error!("dim {dim} is out of range for a tensor of {rank} axes"))
 }
@@ -127,6 +127,7 @@ impl AxisSet {
     }
 
     /// How many elements are reduced to one.
+    #[inline(never)]
     pub fn volume(self, shape: &[usize]) -> usize {
         shape.iter().enumerate().filter(|(axis, _)| self.has(*axis)).map(|(_, size)| size).product()
     }

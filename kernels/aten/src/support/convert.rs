@@ -9,13 +9,21 @@ use super::prelude::*;
 /// Bytes as elements. Tensors, scratch and buffers are all aligned, unless they are empty.
 #[inline]
 pub fn cast<T: Pod>(bytes: &[u8]) -> &[T] {
-    if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
+    bytemuck::try_cast_slice(bytes).unwrap_or_else(|_| none(bytes.len()))
 }
 
 /// As [`cast`], for writing.
 #[inline]
 pub fn cast_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
-    if bytes.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(bytes) }
+    let len = bytes.len();
+    bytemuck::try_cast_slice_mut(bytes).unwrap_or_else(|_| none(len))
+}
+
+#[cold]
+#[inline(never)]
+fn none<'a, T>(len: usize) -> &'a mut [T] {
+    assert!(len == 0, "the bytes are not whole, aligned elements");
+    &mut []
 }
 
 /// The value that `value` has after a cast to `dtype`.

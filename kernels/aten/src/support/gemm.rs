@@ -6,6 +6,7 @@ use super::prelude::*;
 pub type Matrices<'a, T> = (&'a [T], [usize; 3]);
 
 /// Computes the dense `[batch, m, n]` from `[batch, m, k]` and `[batch, k, n]`.
+#[inline(never)]
 pub fn gemm<T: Number>(
     cx: &Context,
     [batch, m, k, n]: [usize; 4],

@@ -31,6 +31,7 @@ impl<T: Pod> Deref for Values<'_, T> {
 
 impl<'a> View<'a> {
     /// The bytes of the elements, cast to `dtype`.
+    #[inline(never)]
     pub fn read_as(&self, cx: &Context<'a>, dtype: DType) -> Result<Values<'a, u8>> {
         if self.dtype == dtype && self.is_dense() {
             return Ok(Values(Stored::Borrowed(&self.bytes[self.span()]), PhantomData));
@@ -46,11 +47,26 @@ impl<'a> View<'a> {
     }
 }
 
-type Writer<'a> = &'a mut dyn FnMut(&mut [u8]) -> Result<()>;
+/// A `dyn FnMut` would also bring a copy of each writer, for `FnOnce`.
+pub trait Writer {
+    fn write(&mut self, bytes: &mut [u8]) -> Result<()>;
+}
+
+impl<F: FnMut(&mut [u8]) -> Result<()>> Writer for F {
+    fn write(&mut self, bytes: &mut [u8]) -> Result<()> {
+        self(bytes)
+    }
+}
 
 impl ViewMut<'_> {
     /// Has `writer` make the bytes of all the elements, as `dtype`. It is not called if there are none.
-    pub fn write_as(self, cx: &Context, dtype: DType, writer: Writer) -> Result<()> {
+    #[inline]
+    pub fn write_as(
+        self,
+        cx: &Context,
+        dtype: DType,
+        writer: &mut impl FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
         self.stage(cx, dtype, false, writer)
     }
 
@@ -60,7 +76,7 @@ impl ViewMut<'_> {
         cx: &Context,
         mut writer: impl FnMut(&mut [T]) -> Result<()>,
     ) -> Result<()> {
-        self.stage(cx, T::DTYPE, false, &mut |bytes| writer(cast_mut(bytes)))
+        self.stage(cx, T::DTYPE, false, &mut |bytes: &mut [u8]| writer(cast_mut(bytes)))
     }
 
     /// As [`write`](Self::write), but the slice starts out with the present elements.
@@ -70,28 +86,30 @@ impl ViewMut<'_> {
         cx: &Context,
         mut writer: impl FnMut(&mut [T]) -> Result<()>,
     ) -> Result<()> {
-        self.stage(cx, T::DTYPE, true, &mut |bytes| writer(cast_mut(bytes)))
+        self.stage(cx, T::DTYPE, true, &mut |bytes: &mut [u8]| writer(cast_mut(bytes)))
     }
 
     /// As [`write_as`](Self::write_as); with `keep`, the bytes start out as the present elements.
-    pub fn stage(self, cx: &Context, dtype: DType, keep: bool, writer: Writer) -> Result<()> {
+    #[inline(never)]
+    pub fn stage(self, cx: &Context, dtype: DType, keep: bool, writer: &mut dyn Writer) -> Result<()> {
         if self.numel() == 0 {
             return Ok(());
         }
         if self.dtype == dtype && self.is_dense() {
             let span = self.span();
-            return writer(&mut self.bytes[span]);
+            return writer.write(&mut self.bytes[span]);
         }
         let mut scratch = cx.scratch(self.numel().saturating_mul(dtype.size()))?;
         if keep {
             gather(cx.threads(), &self.as_view(), dtype, &mut scratch);
         }
-        writer(&mut scratch)?;
+        writer.write(&mut scratch)?;
         copy(cx, View::dense(&scratch, dtype, self.shape), self)
     }
 }
 
 /// A tensor's elements.
+#[inline(never)]
 pub fn read<'a, T: Number>(cx: &Context<'a>, x: &Tensor<'a>) -> Result<Values<'a, T>> {
     if x.dtype() == T::DTYPE && x.is_row_major() {
         return Ok(Values(Stored::Borrowed(x.bytes()), PhantomData));
@@ -100,6 +118,7 @@ pub fn read<'a, T: Number>(cx: &Context<'a>, x: &Tensor<'a>) -> Result<Values<'a
 }
 
 /// The elements of a weight or the like, which must number `len`. Exporters write an empty tensor for none.
+#[inline(never)]
 pub fn read_optional<'a, T: Number>(
     cx: &Context<'a>,
     name: &str,
@@ -125,12 +144,13 @@ pub fn write<T: Number>(
     out: &mut TensorMut,
     mut writer: impl FnMut(&mut [T]) -> Result<()>,
 ) -> Result<()> {
-    write_bytes(cx, out, T::DTYPE, &mut |bytes| writer(cast_mut(bytes)))
+    write_bytes(cx, out, T::DTYPE, &mut |bytes: &mut [u8]| writer(cast_mut(bytes)))
 }
 
-fn write_bytes(cx: &Context, out: &mut TensorMut, dtype: DType, writer: Writer) -> Result<()> {
+#[inline(never)]
+fn write_bytes(cx: &Context, out: &mut TensorMut, dtype: DType, writer: &mut dyn Writer) -> Result<()> {
     if out.dtype() == dtype && out.as_tensor().is_row_major() && !out.bytes_mut().is_empty() {
-        return writer(out.bytes_mut());
+        return writer.write(out.bytes_mut());
     }
-    view_mut(out).write_as(cx, dtype, writer)
+    view_mut(out).stage(cx, dtype, false, writer)
 }

@@ -16,6 +16,7 @@ pub type View<'a> = Strided<&'a [u8]>;
 /// No two of its elements share a place.
 pub type ViewMut<'a> = Strided<&'a mut [u8]>;
 
+#[inline(never)]
 pub fn view<'a>(x: &Tensor<'a>) -> View<'a> {
     let strides = x.strides();
     let mut shape = strides;
@@ -23,6 +24,7 @@ pub fn view<'a>(x: &Tensor<'a>) -> View<'a> {
     View { bytes: x.bytes(), dtype: x.dtype(), offset: 0, shape, strides }
 }
 
+#[inline(never)]
 pub fn view_mut<'a>(x: &'a mut TensorMut) -> ViewMut<'a> {
     let View { dtype, shape, strides, .. } = view(&x.as_tensor());
     ViewMut { bytes: x.bytes_mut(), dtype, offset: 0, shape, strides }
@@ -30,6 +32,7 @@ pub fn view_mut<'a>(x: &'a mut TensorMut) -> ViewMut<'a> {
 
 impl<Bytes> Strided<Bytes> {
     /// Row-major elements.
+    #[inline(never)]
     pub fn dense(bytes: Bytes, dtype: DType, shape: Shape) -> Self {
         let (mut strides, mut stride) = (shape, 1usize);
         for size in strides.iter_mut().rev() {
@@ -70,12 +73,14 @@ impl<Bytes> Strided<Bytes> {
     }
 
     /// Moves `axes` behind the others, keeping the order within both groups.
+    #[inline(never)]
     pub fn move_last(self, axes: AxisSet) -> Self {
         let all = 0..self.shape.len();
         self.permute(all.clone().filter(|&axis| !axes.has(axis)).chain(all.filter(|&axis| axes.has(axis))))
     }
 
     /// Keeps `len` positions of an axis, `step` apart. They must exist.
+    #[inline(never)]
     pub fn slice(mut self, axis: usize, start: usize, len: usize, step: usize) -> Self {
         if len > 0 {
             self.offset += start * self.strides[axis];
@@ -88,6 +93,7 @@ impl<Bytes> Strided<Bytes> {
     }
 
     /// Replaces `count` axes from `axis` on by others.
+    #[inline(never)]
     pub fn splice(mut self, axis: usize, count: usize, sizes: &[usize], strides: &[usize]) -> Result<Self> {
         self.shape = self.shape.spliced(axis, count, sizes)?;
         self.strides = self.strides.spliced(axis, count, strides)?;
@@ -102,6 +108,7 @@ impl<Bytes> Strided<Bytes> {
 
 impl View<'_> {
     /// Repeats the elements to fill `shape`.
+    #[inline(never)]
     pub fn broadcast(mut self, shape: &[usize]) -> Result<Self> {
         let (own, mut strides) = (self.shape, Shape::new(shape)?);
         let fits = pteron_terms::broadcast::strides((&own, &self.strides), shape, &mut strides).is_some();

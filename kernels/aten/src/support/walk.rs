@@ -75,26 +75,43 @@ impl Walk {
         if count == 0 {
             return;
         }
-        let (mut index, mut rest, mut base) = ([0; MAX_RANK], start, 0);
-        for (axis, position) in index[..self.rank].iter_mut().enumerate() {
-            if rest > 0 {
-                (*position, rest) = (rest % self.sizes[axis], rest / self.sizes[axis]);
-                base += if axis == 0 { 0 } else { *position * self.strides[axis] };
-            }
-        }
-        let mut done = 0;
-        while done < count {
+        let mut index = [0; MAX_RANK];
+        let (mut base, mut done) = (if start > 0 { self.seek(start, &mut index) } else { 0 }, 0);
+        loop {
             let len = (self.sizes[0] - index[0]).min(count - done);
             run(base + index[0] * self.strides[0], done..done + len);
             (index[0], done) = (0, done + len);
-            for (axis, position) in index[..self.rank].iter_mut().enumerate().skip(1) {
-                if *position + 1 < self.sizes[axis] {
-                    (*position, base) = (*position + 1, base + self.strides[axis]);
-                    break;
-                }
-                (*position, base) = (0, base - *position * self.strides[axis]);
+            if done == count {
+                return;
+            } else if index[1] + 1 < self.sizes[1] {
+                (index[1], base) = (index[1] + 1, base + self.strides[1]);
+            } else {
+                base = self.carry(&mut index, base);
             }
         }
+    }
+
+    /// Sets `index` to that of element number `start`, and gives where its run begins.
+    #[inline(never)]
+    fn seek(&self, start: usize, index: &mut [usize; MAX_RANK]) -> usize {
+        let mut rest = start;
+        for (position, size) in index.iter_mut().zip(&self.sizes[..self.rank]) {
+            (*position, rest) = (rest % size, rest / size);
+        }
+        self.offset(start - index[0])
+    }
+
+    /// Moves `index` to the next run, and gives where that begins.
+    #[inline(never)]
+    fn carry(&self, index: &mut [usize; MAX_RANK], mut base: usize) -> usize {
+        for (axis, position) in index[..self.rank].iter_mut().enumerate().skip(1) {
+            if *position + 1 < self.sizes[axis] {
+                *position += 1;
+                return base + self.strides[axis];
+            }
+            (*position, base) = (0, base - *position * self.strides[axis]);
+        }
+        base
     }
 
     /// Where the first elements lie.
