@@ -13,8 +13,29 @@ esac
 prefix=$1 target=${2:-} here=$(dirname "$0")
 manifest=$here/Cargo.toml profile=${PTERON_PROFILE:-compact}
 
+# Prints those of the codegen options with which a program builds and runs here, since LLVM's are not stable, and
+# linkers and C libraries differ.
+usable() {
+    probe=$(mktemp -d)
+    for option in "$@"; do
+        if echo 'fn main() {}' | "${RUSTC:-rustc}" "-C$option" -o "$probe/probe" - && "$probe/probe"; then
+            echo "-C$option"
+        fi 2>/dev/null
+    done
+    rm -r "$probe"
+}
+
 if [ -n "$target" ]; then
     cargo rustc --profile "$profile" --manifest-path "$manifest" --crate-type staticlib --target "$target"
+elif [ "$profile $(uname -sm)" = "compact Linux x86_64" ]; then
+    # Frame pointers shorten the unwinding tables. The kernels force the inlining and unrolling that they depend on, so
+    # LLVM may do less of both, above all in the link, where it optimises the whole program once more.
+    everywhere='["-Cforce-frame-pointers=yes", "-Cllvm-args=-inline-threshold=50"]'
+    in_link=$(usable llvm-args=-inline-threshold=25 llvm-args=-inlinehint-threshold=25 llvm-args=-unroll-max-count=2 \
+        link-arg=-Wl,--icf=all link-arg=-Wl,-z,pack-relative-relocs)
+    # shellcheck disable=SC2086
+    cargo rustc --profile compact --manifest-path "$manifest" --lib \
+        --config "target.'cfg(unix)'.rustflags = $everywhere" -- $in_link
 else
     cargo build --profile "$profile" --manifest-path "$manifest"
 fi
