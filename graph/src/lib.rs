@@ -34,4 +34,4 @@ pub use rewrite::Rule;
 pub use shapes::{Dim, Extent, Shapes, add_residual, inverse};
 pub use standalone::standalone;
 pub use state::State;
-pub use target::{Part, Target, memory_bounds};
+pub use target::{Part, Target, delegate_of, memory_bounds};

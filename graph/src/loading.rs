@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 
 use pteron_runtime::plan::{Action, Plan};
-use pteron_runtime::{Bytes, Delegate, Kernel, Options, Result, ensure, ensure_room};
+use pteron_runtime::{Bytes, Kernel, Options, Result, ensure, ensure_room};
 
 use crate::{Graph, Target};
 
@@ -105,11 +105,5 @@ impl<'a> Loading<'a> {
     /// The registry's kernel for an operator, if it is sure to mean what PyTorch does.
     pub fn kernel(&self, name: &str) -> Option<Kernel> {
         self.options.registry.kernel(name).copied().filter(Kernel::is_standard)
-    }
-
-    /// The action that calls a target's own delegate. The method resets, saves and restores it like the file's.
-    pub fn delegate(&self, plan: &mut Plan, name: &str, delegate: Box<dyn Delegate>) -> Action {
-        plan.delegates.push((name.into(), delegate));
-        Action::Delegate(plan.delegates.len() - 1)
     }
 }

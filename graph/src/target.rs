@@ -1,14 +1,16 @@
 //! The seam between the graph and a processor.
 
-use pteron_runtime::Result;
-use pteron_runtime::plan::{Plan, Slot, Step};
+use std::any::Any;
+
+use pteron_runtime::plan::{Action, Plan, Slot, Step};
+use pteron_runtime::{Delegate, Result, error};
 
 use crate::{Graph, Loading, Node};
 
 /// A processor that parts of a graph can run on.
 ///
 /// Its steps read and write the plan's slots, which are host memory. One that keeps state of its own runs as a
-/// [`Delegate`](pteron_runtime::Delegate), through [`Loading::delegate`], and so takes part in resets and snapshots.
+/// [`Delegate`], through [`delegate_of`], and so takes part in resets and snapshots.
 pub trait Target: Send + Sync {
     /// What the log calls it.
     fn name(&self) -> &str;
@@ -47,6 +49,24 @@ impl Part {
         target.legalise(&mut self.graph, cx)?;
         target.compile(self, plan, cx)
     }
+}
+
+/// A target's own delegate in a method, and the action that calls it. The first part to ask for it adds it.
+///
+/// All the parts of a method must find a state in one place, and the method already resets, saves and restores its
+/// delegates. So a target keeps what it has of a method in one, and its steps say which part to run.
+pub fn delegate_of<'p, T: Delegate + Default>(plan: &'p mut Plan, name: &str) -> Result<(&'p mut T, Action)> {
+    let is_own =
+        |(id, delegate): &(String, Box<dyn Delegate>)| id == name && (&**delegate as &dyn Any).is::<T>();
+    let index = plan.delegates.iter().rposition(is_own).unwrap_or_else(|| {
+        plan.delegates.push((name.into(), Box::new(T::default())));
+        plan.delegates.len() - 1
+    });
+    let delegate = (&mut *plan.delegates[index].1 as &mut dyn Any).downcast_mut();
+    Ok((
+        delegate.ok_or_else(|| error!("the delegate of {name} is of another type"))?,
+        Action::Delegate(index),
+    ))
 }
 
 /// A slot's bounds, in the order that its axes lie in memory.

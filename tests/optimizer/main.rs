@@ -4,6 +4,9 @@
 
 mod memory_plans;
 mod patterns;
+mod state;
+mod targets;
+mod types;
 
 use std::collections::HashSet;
 

@@ -1,12 +1,13 @@
 //! Runs a program with and without the optimiser.
 
 use std::cell::RefCell;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
 use pteron::{Event, Method, Options, Program, Result, Tensor, Tracer, Value};
 use pteron_builder::{MethodBuilder, Var};
 
 use crate::choices::Choices;
+use crate::tiny::Tiny;
 
 /// A constant whose products keep the size of their inputs.
 pub fn weights<'m>(m: &'m MethodBuilder, rng: &mut Choices, shape: &[usize]) -> Var<'m> {
@@ -52,12 +53,12 @@ fn run(method: &mut Method, inputs: &[Value], names: &mut Names) -> Result<Outpu
 /// The steps of one run on zeros.
 pub fn steps_of(program: &Program, options: &Options, shape: &[usize]) -> Vec<String> {
     let (zeros, mut names) = (vec![0.0f32; shape.iter().product()], Names::default());
-    let mut method = program.method_with("forward", options).unwrap();
+    let mut method = load(program, options, "steps");
     run(&mut method, &[Tensor::new(&zeros, shape).unwrap().into()], &mut names).unwrap();
     names.0
 }
 
-/// Makes one call for each list of input shapes, on both paths and on two thread counts. Returns the names of the
+/// Makes one call for each list of input shapes, on both paths, on two thread counts and on two targets. Returns the names of the
 /// optimised steps of the last call, without views.
 pub fn compare(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], label: &str) -> Vec<String> {
     compare_calls(pte, calls, false, label)
@@ -69,17 +70,21 @@ pub fn compare_where_plain_runs(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], label: 
     compare_calls(pte, &[calls, calls].concat(), true, label)
 }
 
-fn compare_calls(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], is_rough: bool, label: &str) -> Vec<String> {
+/// Loads `forward`, and checks that the engine has given up on no region of it.
+pub fn load(program: &Program, options: &Options, label: &str) -> Method {
     static LOGGER: Once = Once::new();
     LOGGER.call_once(|| {
         log::set_logger(&Warnings).map(|()| log::set_max_level(log::LevelFilter::Warn)).unwrap()
     });
-    let program = Program::from_bytes(pte).unwrap();
-    let mut methods = [(false, 1), (true, 3), (true, 1)].map(|(optimize, threads)| {
-        let options = Options::new().optimize(optimize).threads(threads);
-        program.method_with("forward", &options).unwrap_or_else(|error| panic!("{label}: {error}"))
-    });
+    let method = program.method_with("forward", options).unwrap_or_else(|error| panic!("{label}: {error}"));
     assert_eq!(WARNINGS.take(), [""; 0], "{label}");
+    method
+}
+
+fn compare_calls(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], is_rough: bool, label: &str) -> Vec<String> {
+    let (program, one) = (Program::from_bytes(pte).unwrap(), || Options::new().threads(1));
+    let ways = [one().optimize(false), one().target(Arc::new(Tiny::default())), one().threads(3), one()];
+    let mut methods = ways.map(|options| load(&program, &options, label));
 
     let (mut rng, mut last) = (Choices::new(&[], 1), Vec::new());
     for (index, shapes) in calls.iter().enumerate() {
@@ -90,7 +95,7 @@ fn compare_calls(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], is_rough: bool, label:
         let inputs: Vec<Value> =
             data.iter().zip(shapes).map(|(x, shape)| Tensor::new(x, shape).unwrap().into()).collect();
         let mut names = Names::default();
-        let [expected, on_threads, found] = methods.each_mut().map(|method| {
+        let [expected, on_two_targets, on_threads, found] = methods.each_mut().map(|method| {
             names.0.clear();
             run(method, &inputs, &mut names)
         });
@@ -99,10 +104,11 @@ fn compare_calls(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], is_rough: bool, label:
             continue;
         }
         let label = format!("{label}: call {index}, on {shapes:?}, of {:?}", names.0);
-        let [expected, on_threads, found] = [expected, on_threads, found]
+        let [expected, on_two_targets, on_threads, found] = [expected, on_two_targets, on_threads, found]
             .map(|outputs| outputs.unwrap_or_else(|error| panic!("{label}: {error}")));
         assert_alike(&on_threads, &found, 0.0, &label);
         assert_alike(&expected, &found, 2e-4, &label);
+        assert_alike(&expected, &on_two_targets, 2e-4, &format!("{label}, on two targets"));
         last = names.0;
     }
     last.into_iter().filter(|name| name != "view").collect()

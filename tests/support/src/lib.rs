@@ -20,3 +20,7 @@ pub mod damaged;
 pub mod hostile_payloads;
 #[cfg(feature = "programs")]
 pub mod random_graphs;
+#[cfg(feature = "programs")]
+pub mod spy;
+#[cfg(feature = "programs")]
+pub mod tiny;

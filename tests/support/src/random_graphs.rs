@@ -91,7 +91,7 @@ impl<'m> Generator<'m> {
 
     fn pointwise(&mut self, item: Item<'m>) -> Var<'m> {
         let x = item.x;
-        match self.rng.usize(0..18) {
+        match self.rng.usize(0..21) {
             0 => x.relu(),
             1 => x.tanh(),
             2 => x.gelu(),
@@ -114,6 +114,10 @@ impl<'m> Generator<'m> {
             14 if x.shape()[x.shape().len() - 1].is_multiple_of(2) => {
                 rotary(x, self.partner(item).tanh(), self.partner(item).sin())
             }
+            // The condition is exact, since rounding could otherwise turn it.
+            16 => self.odds.slice(0, 0, 1).gt(0.0).choose(x, self.partner(item)),
+            17 => x * self.odds.slice(0, 1, 2).lt(0.0),
+            18 => x - x.amax(&[self.rng.usize(0..x.shape().len()) as i64], true),
             15 => {
                 let shape = x.shape();
                 x + self.constant(&shape[shape.len() - 1..]).expand(&shape)
@@ -229,16 +233,24 @@ impl<'m> Generator<'m> {
         })
     }
 
-    /// What ends a region, or joins it from a payload.
+    /// What changes state, ends a region, or joins it from a payload.
     fn boundary(&mut self, item @ Item { x, .. }: Item<'m>) -> Option<Var<'m>> {
         let (m, other, is_static) = (self.m, self.partner(item), !x.spec().dynamic);
         let plain = |x: Var<'m>| x.to_dim_order(DimOrder::CONTIGUOUS);
-        Some(match self.rng.usize(0..5) {
-            0 if is_static => {
+        Some(match self.rng.usize(0..6) {
+            0 | 5 if is_static => {
                 let state = m.state(&self.rng.floats(x.shape().iter().product(), 1.0), x.shape());
-                let y = (state + x).tanh();
-                state.assign(y);
-                state - x
+                // Passes would like to read the old version later, and to fuse what is made of it with what follows.
+                let old = match self.rng.usize(0..4) {
+                    0 => x,
+                    1 => state.copy(),
+                    2 => state.view_copy(x.shape()),
+                    _ => self.layer(Item { x: state, ..item }).filter(|y| y.shape() == x.shape())?,
+                };
+                for _ in 0..self.rng.usize(1..3) {
+                    state.assign(if self.rng.one_in(4) { other } else { (state + x).tanh() });
+                }
+                if self.rng.one_in(2) { state - old } else { old.relu() + state }
             }
             1 => {
                 let total = m.call(
