@@ -7,6 +7,9 @@ use pteron_runtime::{DimOrder, Origin};
 
 use crate::{Graph, Node, Op, Role, ValueId, inverse};
 
+/// How far a list is searched. No pattern has more nodes, and a long chain in a file must not take quadratic time.
+const NEAR: usize = 32;
+
 /// One piece of the file's work, as a node holds it.
 #[derive(Clone, Copy, Debug)]
 pub struct Work {
@@ -25,7 +28,7 @@ pub(crate) struct Estate {
 impl Node {
     pub(crate) fn take_estate(&mut self) -> Option<Estate> {
         let mut covers = Some(std::mem::take(&mut self.covers)).filter(|covers| !covers.is_empty())?;
-        covers.iter_mut().for_each(|work| work.is_activation |= matches!(self.op, Op::Unary(_)));
+        covers.iter_mut().take(NEAR).for_each(|work| work.is_activation |= matches!(self.op, Op::Unary(_)));
         Some(Estate { role: self.op.role(), name: self.op.name(), covers })
     }
 
@@ -81,10 +84,13 @@ impl Graph {
 
     /// Hands the work of dead nodes to those from `start` on, which a rule has added to make `result`.
     pub(crate) fn bequeath(&mut self, estates: &mut Vec<Estate>, start: usize, result: Option<ValueId>) {
+        if estates.is_empty() {
+            return;
+        }
         // A step's time is shown on the first work that it covers.
         estates.sort_by_key(|estate| std::cmp::Reverse(estate.role));
         let gate = (start..self.nodes.len()).rfind(|&index| matches!(self.nodes[index].op, Op::Gate(_)));
-        let mut gated = Vec::new();
+        let (mut gated, heaviest) = (Vec::new(), self.heaviest(start));
         for mut estate in estates.drain(..) {
             if gate.is_some() {
                 let is_product = estate.role == Role::Computes;
@@ -98,11 +104,13 @@ impl Graph {
             let can_do =
                 |&index: &usize| estate.role <= Role::Moves || self.nodes[index].op.role() > Role::Moves;
             let heir = (start..self.nodes.len())
-                .rfind(is_alike)
-                .or_else(|| self.heaviest(start).filter(can_do))
+                .rev()
+                .take(NEAR)
+                .find(is_alike)
+                .or_else(|| heaviest.filter(can_do))
                 .or_else(|| self.behind_moves(result?).filter(is_alike));
             if let Some(heir) = heir.map(|index| &mut self.nodes[index].covers) {
-                if heir.is_empty() { *heir = estate.covers } else { heir.append(&mut estate.covers) }
+                join(heir, estate.covers);
             }
         }
         if let Some(gate) = gate {
@@ -117,4 +125,14 @@ impl Graph {
             _ => self[value].producer,
         }
     }
+}
+
+/// Adds `more` to `covers`, whose first stays the first. Only the shorter of the two is copied.
+fn join(covers: &mut Vec<Work>, mut more: Vec<Work>) {
+    let main = if covers.is_empty() || more.len() <= covers.len() { 0 } else { more.len() };
+    if more.len() > covers.len() {
+        std::mem::swap(covers, &mut more);
+    }
+    covers.append(&mut more);
+    covers.swap(0, main);
 }

@@ -11,6 +11,7 @@ fn decode(bytes: &[u8], dtype: DType) -> Option<Scalar> {
         DType::Bool => Scalar::Bool(bytes[0] != 0),
         DType::U8 => Scalar::Int(bytes[0].into()),
         DType::I8 => Scalar::Int(read::<i8>(bytes).into()),
+        DType::U16 => Scalar::Int(read::<u16>(bytes).into()),
         DType::I16 => Scalar::Int(read::<i16>(bytes).into()),
         DType::I32 => Scalar::Int(read::<i32>(bytes).into()),
         DType::I64 => Scalar::Int(read(bytes)),
@@ -37,7 +38,7 @@ impl Constant {
             DType::F16 => bytes_of(&f16::from_f64(real)).to_vec(),
             DType::BF16 => bytes_of(&bf16::from_f64(real)).to_vec(),
             DType::Bool if matches!(number, Scalar::Bool(_)) => vec![whole as u8],
-            DType::U8 | DType::I8 | DType::I16 | DType::I32 | DType::I64
+            DType::U8 | DType::I8 | DType::U16 | DType::I16 | DType::I32 | DType::I64
                 if matches!(number, Scalar::Int(_)) =>
             {
                 whole.to_le_bytes()[..dtype.size()].into()

@@ -1,7 +1,7 @@
 //! Quantised XNNPACK payloads, against plain arithmetic.
 
 use pteron::{ErrorKind, Options, Program};
-use pteron_builder::xnnpack::{ABSENT, Datatype, Payload, Quantization, Value, xnn};
+use pteron_builder::xnnpack::{ABSENT, Datatype, Pad, Payload, Quantization, Value, xnn};
 use pteron_builder::{MethodBuilder, Spec, args};
 
 use super::{assert_rounds_alike, numbers, trace};
@@ -128,6 +128,62 @@ pub fn dynamic_layers(datatype: Datatype, gated: bool, seed: u64) -> Vec<u8> {
         (if gated { xnn::Op::Multiply } else { xnn::Op::Subtract }, graph.value(Value::f32(SHAPE).output(1)));
     graph.node(op, xnn::BinaryArgs { left, right, output, flags: 0 });
     program(graph)
+}
+
+#[test]
+fn a_dynamic_convolution_takes_in_its_padding_its_residual_and_its_activation() {
+    const IMAGES: [usize; 4] = [2, 3, 3, 8];
+    for groups in [1, 2, 8] {
+        let (mut graph, depth) = (Payload::new(), 8 / groups);
+        let (x, padded) = (graph.value(Value::f32(IMAGES).input(0)), graph.value(Value::f32([2, 5, 5, 8])));
+        graph.node(
+            xnn::Op::Pad,
+            Pad { before: &[0, 1, 1, 0], after: &[0, 1, 1, 0], fill: 0.0, input: x, output: padded },
+        );
+        let levels = Value::new(Datatype::DynamicInt8, [2, 5, 5, 8])
+            .quantized(Quantization::PerToken { token_dims: 3 });
+        let input = unary(&mut graph, xnn::Op::Convert, padded, levels);
+        let bytes = Vec::from_iter(numbers(1, 72 * depth).iter().map(|x| (x * 127.0) as i8 as u8));
+        let filter = Value::new(Datatype::PerChannelInt8, [8, 3, 3, depth]).bytes(bytes);
+        let filter =
+            graph.value(filter.quantized(Quantization::PerChannel { scales: vec![0.002; 8], axis: 0 }));
+        let [output, sum] = [(); 2].map(|()| graph.value(Value::f32(IMAGES)));
+        let (groups, group_inputs, group_outputs) = (groups as u32, depth as u32, depth as u32);
+        let window = xnn::ConvolutionArgs {
+            kernel_h: 3,
+            kernel_w: 3,
+            stride_h: 1,
+            stride_w: 1,
+            dilation_h: 1,
+            dilation_w: 1,
+            ..Default::default()
+        };
+        graph.node(
+            xnn::Op::Conv,
+            xnn::ConvolutionArgs {
+                groups,
+                group_inputs,
+                group_outputs,
+                input,
+                filter,
+                bias: ABSENT,
+                output,
+                ..window
+            },
+        );
+        graph.node(xnn::Op::Add, xnn::BinaryArgs { left: output, right: x, output: sum, flags: 0 });
+        unary(&mut graph, xnn::Op::Tanh, sum, Value::f32(IMAGES).output(1));
+        let m = MethodBuilder::new("forward");
+        let file = m
+            .build(m.delegate(graph.into_delegate(), args![m.input(Spec::f32(IMAGES))], [Spec::f32(IMAGES)]))
+            .unwrap();
+        let [(fused, steps), (plain, apart)] = both_paths().map(|options| trace(&file, &IMAGES, &options));
+        assert_eq!(
+            (steps.join(" "), apart.join(" ")),
+            ("dynamic_int8_conv".into(), "pad dynamic_int8_conv add tanh".into())
+        );
+        assert!(fused.iter().zip(&plain).all(|(a, b)| (a - b).abs() < 1e-5), "{fused:?} is not {plain:?}");
+    }
 }
 
 #[test]

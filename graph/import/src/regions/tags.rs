@@ -23,10 +23,10 @@ pub(super) fn assign(plan: &Plan, flow: &Flow) -> Vec<Tag> {
         let inside = |start: usize, source: &Source| {
             source.newest.map(|newest| &flow.definitions[newest]).filter(|newest| newest.step >= Some(start))
         };
-        let reads = || read_slots(step).zip(&uses.sources);
+        let (reads, updated) = (|| read_slots(step).zip(&uses.sources), Vec::from_iter(updated_slots(step)));
         let joins = |start: usize| {
             reads().all(|(slot, source)| {
-                match (inside(start, source), updated_slots(step).any(|other| other == slot)) {
+                match (inside(start, source), updated.contains(&slot)) {
                     // A graph has whole values. Part of one, or pieces of several, can be read only from memory.
                     (newest, false) => newest.is_none() || source.exact,
                     // An update is made in the slot itself, so the graph must not have the bytes anywhere else.
