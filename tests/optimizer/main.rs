@@ -36,6 +36,7 @@ fn random_graphs_keep_their_results() {
         "rms_norm",
         "hardswish",
         "silu",
+        "swish",
         "gather",
         "jump",
         "rotary_embedding",

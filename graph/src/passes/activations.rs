@@ -1,4 +1,4 @@
-//! Recognises activations that were exported as arithmetic: SiLU, hard sigmoid, hardswish and both GELUs.
+//! Recognises activations that were exported as arithmetic: SiLU, swish, hard sigmoid, hardswish and both GELUs.
 //!
 //! Each is a product, so products are flattened first, and how the model grouped the factors does not matter.
 
@@ -22,7 +22,11 @@ pub fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
             (Unary::HardSigmoid, gate(graph, only).filter(|g| g.gated == Unary::HardSwish && is_whole(g))?.x)
         }
         [a, b] => {
-            let gating = |x, factor| gate(graph, factor).filter(|gate| gate.x == x && is_whole(gate));
+            let gating = |x, factor| {
+                let found =
+                    gate(graph, factor).filter(|gate| gate.x == x).or_else(|| swish(graph, x, factor));
+                found.filter(is_whole)
+            };
             gating(a, b).or_else(|| gating(b, a)).map(|gate| (gate.gated, gate.x))?
         }
         _ => return None,
@@ -57,6 +61,13 @@ fn gate(graph: &Graph, value: ValueId) -> Option<Gate> {
         }
         _ => None,
     }
+}
+
+/// The gate that `value` is, if it is `sigmoid(slope × x)`.
+fn swish(graph: &Graph, x: ValueId, value: ValueId) -> Option<Gate> {
+    let (Op::Unary(Unary::Sigmoid), &[scaled]) = graph.made_by(value)? else { return None };
+    let Product { coefficient: slope, factors } = Product::of(graph, scaled);
+    (factors == [x] && slope.is_normal()).then_some(Gate { x, weight: 1.0, gated: Unary::Swish { slope } })
 }
 
 /// `x`, if `value` is `x + term`.

@@ -42,6 +42,11 @@ pub enum Unary {
     GeluTanh,
     /// `x sigmoid(x)`.
     Silu,
+    /// `x sigmoid(slope x)`. With a slope of 1.702 it is CLIP's quick GELU.
+    Swish {
+        /// The factor inside the sigmoid.
+        slope: f32,
+    },
     /// `x clamp(x + 3, 0, 6) / 6`.
     HardSwish,
     /// `clamp(x + 3, 0, 6) / 6`.
@@ -86,6 +91,7 @@ impl Unary {
             Self::Gelu => "gelu",
             Self::GeluTanh => "gelu_tanh",
             Self::Silu => "silu",
+            Self::Swish { .. } => "swish",
             Self::HardSwish => "hardswish",
             Self::HardSigmoid => "hardsigmoid",
             Self::LeakyRelu { .. } => "leaky_relu",
@@ -104,7 +110,9 @@ impl Unary {
             Self::Tanh | Self::Erf | Self::Sin | Self::LeakyRelu { .. } | Self::Elu { .. } => {
                 AtZeros::SignOfZero
             }
-            Self::Gelu | Self::GeluTanh | Self::Silu | Self::HardSwish => AtZeros::SignOfZero,
+            Self::Gelu | Self::GeluTanh | Self::Silu | Self::Swish { .. } | Self::HardSwish => {
+                AtZeros::SignOfZero
+            }
             Self::Reciprocal | Self::Rsqrt => AtZeros::Apart,
         }
     }

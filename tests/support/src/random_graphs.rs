@@ -91,7 +91,7 @@ impl<'m> Generator<'m> {
 
     fn pointwise(&mut self, item: Item<'m>) -> Var<'m> {
         let x = item.x;
-        match self.rng.usize(0..21) {
+        match self.rng.usize(0..22) {
             0 => x.relu(),
             1 => x.tanh(),
             2 => x.gelu(),
@@ -118,6 +118,7 @@ impl<'m> Generator<'m> {
             16 => self.odds.slice(0, 0, 1).gt(0.0).choose(x, self.partner(item)),
             17 => x * self.odds.slice(0, 1, 2).lt(0.0),
             18 => x - x.amax(&[self.rng.usize(0..x.shape().len()) as i64], true),
+            19 => x * self.inner(x * 1.702).sigmoid(),
             15 => {
                 let shape = x.shape();
                 x + self.constant(&shape[shape.len() - 1..]).expand(&shape)

@@ -18,6 +18,19 @@ fn silu() {
 }
 
 #[test]
+fn swish_unless_the_scaled_value_is_what_is_gated() {
+    for (is_scaled, expected) in [(false, &["swish"][..]), (true, &["multiply", "silu"])] {
+        let names = after(&[&recognise], |b| {
+            let x = b.input(&[50]);
+            let scaled = b.with(Binary::Mul, x, 1.702);
+            let gate = b.unary(Unary::Sigmoid, scaled);
+            b.binary(Binary::Mul, if is_scaled { scaled } else { x }, gate)
+        });
+        assert_eq!(names, expected);
+    }
+}
+
+#[test]
 fn hardswish_however_it_is_grouped() {
     for (divide_first, shift, expected) in [(true, 3.0, 1), (false, 3.0, 1), (false, 2.0, 4)] {
         let names = after(&[&recognise], |b| {

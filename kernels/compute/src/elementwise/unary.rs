@@ -11,7 +11,7 @@ use crate::{Isa, Unary};
 pub(crate) fn work(function: Unary) -> usize {
     use Unary::*;
     match function {
-        Exp | Log | Sigmoid | Tanh | Erf | Gelu | GeluTanh | Silu | Elu { .. } | Sin | Cos => {
+        Exp | Log | Sigmoid | Tanh | Erf | Gelu | GeluTanh | Silu | Swish { .. } | Elu { .. } | Sin | Cos => {
             3 * ELEMENT_WORK
         }
         _ => ELEMENT_WORK,
@@ -121,6 +121,7 @@ unsafe fn choose<V: Vector>(function: Unary, block: &Block) {
         Unary::Gelu => each!(x => math::gelu(x)),
         Unary::GeluTanh => each!(x => math::gelu_tanh(x)),
         Unary::Silu => each!(x => x * math::sigmoid(x)),
+        Unary::Swish { slope } => each!(x => x * math::sigmoid(x * V::splat(slope))),
         Unary::HardSwish => each!(x => x * math::hard_sigmoid(x)),
         Unary::HardSigmoid => each!(x => math::hard_sigmoid(x)),
         Unary::LeakyRelu { slope } => each!(x => x.if_less(V::zero(), x * V::splat(slope), x)),

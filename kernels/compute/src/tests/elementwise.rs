@@ -24,6 +24,7 @@ pub(super) fn reference(function: Unary, x: f64) -> f64 {
         Unary::Gelu => x * libm::erfc(-x / 2f64.sqrt()) / 2.0,
         Unary::GeluTanh => x * sigmoid((8.0 / core::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x)),
         Unary::Silu => x * sigmoid(x),
+        Unary::Swish { slope } => x * sigmoid(x * f64::from(slope)),
         Unary::HardSwish => x * hard_sigmoid,
         Unary::HardSigmoid => hard_sigmoid,
         Unary::LeakyRelu { slope } => x * if x < 0.0 { slope.into() } else { 1.0 },
@@ -45,7 +46,13 @@ fn unary_functions_are_within_a_few_ulp() {
     // Each function with its error in ULP, and the absolute error that it may have where it vanishes.
     let exact = [Unary::RELU, Abs, Neg, Square, Sqrt, Reciprocal, Floor, Ceil, LeakyRelu { slope: 0.1 }];
     let close = [Rsqrt, Exp, Log, Tanh, Erf, HardSigmoid, HardSwish, Elu { alpha: 1.5 }, Sin, Cos];
-    let tailed = [(Sigmoid, 3.0, 3e-39), (Silu, 4.0, 3e-37), (Gelu, 4.0, 1e-7), (GeluTanh, 4.0, 5e-8)];
+    let tailed = [
+        (Sigmoid, 3.0, 3e-39),
+        (Silu, 4.0, 3e-37),
+        (Swish { slope: 2.0 }, 4.0, 3e-37),
+        (Gelu, 4.0, 1e-7),
+        (GeluTanh, 4.0, 5e-8),
+    ];
     let cases = exact.map(|f| (f, 0.0, 0.0)).into_iter().chain(close.map(|f| (f, 3.0, 0.0))).chain(tailed);
     for ((function, ulps, floor), isa) in cases.flat_map(|case| isas().map(move |isa| (case, isa))) {
         let (mut outputs, mut in_place) = (dirty(inputs.len()), inputs.clone());
