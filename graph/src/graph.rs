@@ -2,9 +2,9 @@
 //!
 //! Every value is dense and row-major. Layouts are explicit [`Op::Permute`] nodes, which passes move and cancel.
 
-use std::collections::HashMap;
 use std::ops::Index;
 
+use foldhash::HashMap;
 use pteron_runtime::plan::NodeOrigin;
 use pteron_runtime::{DType, MAX_RANK, Origin, Result, element_count, ensure};
 

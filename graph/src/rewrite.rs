@@ -10,10 +10,12 @@ pub type Rule<'a> = &'a dyn Fn(&mut Graph, &Node) -> Option<ValueId>;
 
 impl Graph {
     /// Offers each node to the rules, until one replaces it. Later nodes see the replacement.
-    pub fn rewrite(&mut self, rules: &[Rule]) {
+    ///
+    /// Returns whether any was replaced.
+    pub fn rewrite(&mut self, rules: &[Rule]) -> bool {
         self.find_signed_zeros();
         self.values.iter_mut().for_each(|value| value.producer = None);
-        let (count, mut estates) = (self.nodes.len(), Vec::new());
+        let (count, mut estates, mut has_changed) = (self.nodes.len(), Vec::new(), false);
         for mut node in std::mem::replace(&mut self.nodes, Vec::with_capacity(count + count / 2)) {
             node.inputs.iter_mut().for_each(|input| *input = self.current(*input));
             self.stand_for(&node);
@@ -22,6 +24,7 @@ impl Graph {
             if self.is_needed(&node) {
                 self.push(node);
             } else {
+                has_changed = true;
                 estates.extend(node.take_estate());
                 self.release(node.inputs, &mut estates);
                 let result = node.outputs.first().and_then(|&output| self[output].replacement);
@@ -30,6 +33,7 @@ impl Graph {
         }
         self.outputs = self.outputs.iter().map(|&output| self.current(output)).collect();
         self.sweep();
+        has_changed
     }
 
     fn apply(&mut self, rule: Rule, node: &Node) -> bool {

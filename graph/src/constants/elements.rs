@@ -96,22 +96,10 @@ impl Constant {
     /// What [`Op::Dequantize`](crate::Op::Dequantize) makes of this constant and these parameters.
     pub fn dequantized(&self, scales: &Self, offsets: Option<&Self>) -> Result<Self> {
         let mut floats = self.floats()?;
-        let mut apply = |numbers: &Self, operation: fn(&mut [f32], f32)| {
-            let (view, numbers) = (blocks(self.shape(), numbers.shape()), numbers.floats()?);
-            ensure!(view.count() == floats.len() && view.end() <= numbers.len(), "its scales do not fit it");
-            let mut rest = &mut floats[..];
-            view.for_each_run(&mut |start, len, stride| {
-                let run = rest.split_off_mut(..len).unwrap_or_default();
-                for (index, block) in run.chunks_mut(if stride == 0 { len } else { 1 }).enumerate() {
-                    operation(block, numbers[start + index * stride]);
-                }
-            });
-            Ok(())
-        };
         if let Some(offsets) = offsets {
-            apply(offsets, |block, offset| block.iter_mut().for_each(|x| *x -= offset))?;
+            combine((&mut floats, self.shape()), offsets, |x, offset| x - offset)?;
         }
-        apply(scales, |block, scale| block.iter_mut().for_each(|x| *x *= scale))?;
+        combine((&mut floats, self.shape()), scales, |x, scale| x * scale)?;
         Self::of_floats(&floats, self.shape())
     }
 
@@ -138,6 +126,25 @@ impl Constant {
     pub fn uniform(&self) -> Option<f32> {
         self.is_float().then(|| self.uniform_element())?.map(|number| number.to_f64() as f32)
     }
+}
+
+/// Combines each element of an array with the parameter of its block.
+fn combine(
+    (floats, shape): (&mut [f32], &[usize]),
+    parameters: &Constant,
+    function: impl Fn(f32, f32) -> f32,
+) -> Result<()> {
+    let (view, numbers, mut rest) = (blocks(shape, parameters.shape()), parameters.floats()?, floats);
+    ensure!(view.count() == rest.len() && view.end() <= numbers.len(), "its scales do not fit it");
+    // An innermost run either repeats one parameter, or takes neighbouring ones.
+    view.for_each_run(&mut |start, len, stride| {
+        let run = rest.split_off_mut(..len).unwrap_or_default().iter_mut();
+        match (stride, numbers[start]) {
+            (0, number) => run.for_each(|x| *x = function(*x, number)),
+            _ => run.zip(&numbers[start..]).for_each(|(x, &number)| *x = function(*x, number)),
+        }
+    });
+    Ok(())
 }
 
 /// Where each element of `shape` finds the parameter of its block, in a dense array of shape `counts`.

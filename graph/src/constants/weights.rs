@@ -1,5 +1,7 @@
 //! A layer's parameters, with the arithmetic that passes have folded into them left until packing.
 
+use std::sync::Arc;
+
 use pteron_runtime::{DType, Result, ensure};
 
 use super::Constant;
@@ -45,9 +47,12 @@ pub struct Weights {
     shape: Vec<usize>,
     outputs: usize,
     coding: Coding,
-    scale: Option<Vec<f32>>,
-    bias: Option<Vec<f32>>,
+    scale: Numbers,
+    bias: Numbers,
 }
+
+/// One for each output channel. Shared, because each rule that fuses a layer copies it.
+type Numbers = Option<Arc<[f32]>>;
 
 impl Weights {
     /// The weights of a layer with this many output channels.
@@ -89,7 +94,7 @@ impl Weights {
             outputs,
             coding,
             scale: None,
-            bias: bias.map(Constant::floats).transpose()?,
+            bias: bias.map(Constant::floats).transpose()?.map(Arc::from),
         })
     }
 
@@ -112,7 +117,7 @@ impl Weights {
 
     /// Gives the filter a factor for each output channel, and leaves the bias as it is.
     pub fn with_scale(self, scale: Vec<f32>) -> Self {
-        Self { scale: Some(scale), ..self }
+        Self { scale: Some(scale.into()), ..self }
     }
 
     pub fn scale(&self) -> Option<&[f32]> {
@@ -139,16 +144,16 @@ impl Weights {
 
     /// Multiplies each output channel's result by its factor.
     pub fn multiply(&mut self, factors: &[f32]) {
-        let scale = self.scale.get_or_insert_with(|| vec![1.0; factors.len()]);
+        let scale = self.scale.get_or_insert_with(|| vec![1.0; factors.len()].into());
         for numbers in [Some(scale), self.bias.as_mut()].into_iter().flatten() {
-            numbers.iter_mut().zip(factors).for_each(|(number, factor)| *number *= factor);
+            Arc::make_mut(numbers).iter_mut().zip(factors).for_each(|(number, factor)| *number *= factor);
         }
     }
 
     /// Adds a term to each output channel's result.
     pub fn add(&mut self, terms: &[f32]) {
-        let bias = self.bias.get_or_insert_with(|| vec![0.0; terms.len()]);
-        bias.iter_mut().zip(terms).for_each(|(bias, term)| *bias += term);
+        let bias = self.bias.get_or_insert_with(|| vec![0.0; terms.len()].into());
+        Arc::make_mut(bias).iter_mut().zip(terms).for_each(|(bias, term)| *bias += term);
     }
 
     /// The same weights as a matrix with a row for each output, if strides can express that.
@@ -164,9 +169,10 @@ impl Weights {
         if layers.iter().any(|layer| layer.shape[1..] != shape[1..] || layer.shape[0] != layer.outputs) {
             return None;
         }
-        let joined = |field: fn(&Self) -> &Option<Vec<f32>>, absent: f32| {
-            let each =
-                layers.iter().flat_map(|l| field(l).clone().unwrap_or_else(|| vec![absent; l.outputs]));
+        let joined = |field: fn(&Self) -> &Numbers, absent: f32| {
+            let each = layers
+                .iter()
+                .flat_map(|l| field(l).as_deref().map_or_else(|| vec![absent; l.outputs], Vec::from));
             layers.iter().any(|layer| field(layer).is_some()).then(|| each.collect())
         };
         shape[0] = layers.iter().map(|layer| layer.outputs).sum();

@@ -1,7 +1,8 @@
 //! Computes once what a graph asks for several times, such as each layer's copy of an attention mask.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+
+use foldhash::HashMap;
 
 use crate::{Graph, Node, Op, Role, ValueId};
 

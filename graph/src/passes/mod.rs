@@ -39,28 +39,25 @@ pub fn optimize(graph: &mut Graph, cx: &Loading) {
     let share: Rule = &|graph: &mut Graph, node: &Node| seen.share(graph, node);
     // Folding is first, so that a filter which is computed from constants is one by the time that its layer is bound.
     let tidy: &[Rule] = &[fold, &bind::filter, &simplify::simplify, share];
-    let stages: [&[Rule]; _] = [
-        tidy,
-        // Again, for the nodes that the first walk made: a merged reshape can equal another, or change nothing.
-        tidy,
-        // Before layouts change the reshapes that attention is recognised by, and the last axis that a norm is.
-        &[&on_floats(attention::recognise), &on_floats(norms::recognise)],
-        &[&layout::sink, &simplify::simplify],
-        // Sinking has put permutations on constants, which fold, and has brought equal ones together.
-        tidy,
-        // Permutations no longer stand between the parts of these patterns, and a norm over channels is now over the
-        // last axis. Products are bound only now, since attention could not have seen through a linear layer.
-        &[
-            &on_floats(activations::recognise),
-            &on_floats(rotary::recognise),
-            &on_floats(norms::recognise),
-            &bind::product,
-        ],
-        // After the activations are whole, or the `+ 3` of a hardswish would be taken for a bias. Weights take in
-        // factors and terms before the epilogue does a residual, since nothing can be folded past that.
-        &[&padding::absorb, &on_floats(affine::fold), &on_floats(epilogue::fuse)],
-    ];
-    stages.into_iter().for_each(|rules| graph.rewrite(rules));
+    // Again, for the nodes that the first walk made: a merged reshape can equal another, or change nothing.
+    _ = graph.rewrite(tidy) && graph.rewrite(tidy);
+    // Before layouts change the reshapes that attention is recognised by, and the last axis that a norm is.
+    let has_fused = graph.rewrite(&[&on_floats(attention::recognise), &on_floats(norms::recognise)]);
+    // Sinking puts permutations on constants, which fold, and brings equal ones together.
+    if graph.rewrite(&[&layout::sink, &simplify::simplify]) || has_fused {
+        graph.rewrite(tidy);
+    }
+    // Permutations no longer stand between the parts of these patterns, and a norm over channels is now over the last
+    // axis. Products are bound only now, since attention could not have seen through a linear layer.
+    graph.rewrite(&[
+        &on_floats(activations::recognise),
+        &on_floats(rotary::recognise),
+        &on_floats(norms::recognise),
+        &bind::product,
+    ]);
+    // After the activations are whole, or the `+ 3` of a hardswish would be taken for a bias. Weights take in factors
+    // and terms before the epilogue does a residual, since nothing can be folded past that.
+    graph.rewrite(&[&padding::absorb, &on_floats(affine::fold), &on_floats(epilogue::fuse)]);
     graph.is_optimized = true;
 }
 

@@ -23,7 +23,7 @@ pub(crate) fn legalise(graph: &mut Graph, cx: &Loading) -> Result<()> {
     }
     // What is now f32 can join patterns and layers that the passes had to leave alone.
     if widen::arithmetic(graph) | widen::constants(graph)? {
-        if graph.is_optimized { passes::optimize(graph, cx) } else { graph.rewrite(&[&bind::filter]) }
+        if graph.is_optimized { passes::optimize(graph, cx) } else { _ = graph.rewrite(&[&bind::filter]) }
     }
     if has(graph, |op| is_filter(op) || op.layer().is_some_and(|(weights, _)| quant::would_overflow(weights)))
     {

@@ -129,7 +129,7 @@ pub fn after_stages(stages: &[&[Rule]], build: impl Fn(&mut Builder) -> ValueId)
         builder.graph.output(result);
         builder.graph
     });
-    stages.iter().for_each(|rules| rewritten.rewrite(rules));
+    stages.iter().for_each(|rules| _ = rewritten.rewrite(rules));
     let names = rewritten.nodes.iter().map(|node| node.op.name()).collect();
     let (expected, found) = (run(plain), run(rewritten));
     let tolerance = 1e-5 * expected.iter().fold(1.0f32, |largest, x| largest.max(x.abs()));

@@ -1,7 +1,8 @@
 //! Turns steps into a graph.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use pteron_graph::{
     Argument, Call, Constant, Dim, Graph, Op, Part, Size, State, ValueId, inverse, memory_bounds,
 };

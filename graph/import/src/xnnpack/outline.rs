@@ -2,8 +2,7 @@
 //!
 //! The graph alone would not do: a node that changes nothing leaves no trace there, and permutations merge.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use pteron_graph::{Constant, Graph, Value, ValueId};
 use pteron_runtime::{DType, Result};
 
@@ -46,7 +45,7 @@ impl Payload {
         inputs: &[Option<ValueId>],
         outputs: &[DType],
     ) -> Result<Outline> {
-        let (mut makers, mut sketches) = (HashMap::new(), Vec::new());
+        let (mut makers, mut sketches) = (HashMap::default(), Vec::new());
         let source = |values: &Values, makers: &HashMap<u32, usize>, id: u32| match makers.get(&id) {
             Some(&position) => Some(Source::Node(position)),
             None => values.argument(id).map(Source::Argument),

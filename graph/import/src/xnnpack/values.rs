@@ -3,8 +3,7 @@
 //! Declared shapes are trusted only for constants. A computed value has the type of its operands, whatever the
 //! payload declares: only a `Convert` node and the call's results are sure to be rounded.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use pteron_graph::{Constant, Graph, Op, ValueId};
 use pteron_runtime::plan::NodeOrigin;
 use pteron_runtime::{Bytes, DType, Result, bail, ensure, error};
@@ -233,7 +232,10 @@ impl<'a> Values<'a> {
     pub fn set(&mut self, id: u32, mut value: ValueId) -> Result<()> {
         if self.is_quantized(id)? {
             let levels = self.quantize(id, value, self.dtype(id)?)?;
-            value = self.dequantize(id, levels)?;
+            // Back again, by the same scale and offset.
+            let parameters = self.graph.made_by(levels).map_or(&[][..], |(_, operands)| &operands[1..]);
+            let operands = [&[levels], parameters].concat();
+            value = self.graph.add(Op::Dequantize, &operands)?;
         }
         self.graph.label_inside(value, id as usize);
         self.written.push((id, value));

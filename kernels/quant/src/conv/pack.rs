@@ -1,6 +1,8 @@
 //! Turns a filter into panels.
 
 use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::Range;
 
 use pteron_compute::permute;
 use pteron_compute::tasks::{ELEMENT_WORK, task_count};
@@ -74,9 +76,7 @@ impl Conv {
                 ),
                 None => {
                     let mut gathered = vec![0; weights.len()];
-                    for (output, to) in (first..first + count).zip(gathered.chunks_exact_mut(4 * steps)) {
-                        self.gather(pass, filter, output, to);
-                    }
+                    self.gather(pass, filter, first..first + count, &mut gathered, 4 * steps);
                     permute(self.isa, 4, (&gathered, &[columns, steps]), &[1, 0], weights, &Serial);
                 }
             }
@@ -122,26 +122,38 @@ impl Conv {
             .then(|| &filter.data[output * dense[0]..])
     }
 
-    /// Copies the weights of an output channel to `to`, which is zeroed, in the order that a tile reads inputs.
-    fn gather(&self, pass: &Pass, filter: &Filter<'_>, output: usize, to: &mut [u8]) {
+    /// Copies the weights of some output channels to rows of `rows`, which is zeroed, in the order that a tile reads
+    /// inputs.
+    fn gather(
+        &self,
+        pass: &Pass,
+        filter: &Filter<'_>,
+        channels: Range<usize>,
+        rows: &mut [u8],
+        row_len: usize,
+    ) {
         let ([down, across], strides) = (pass.axes, filter.strides);
         let (inputs, outputs) =
             (self.shape.inputs / self.shape.groups, self.shape.outputs / self.shape.groups);
-        let (start, run) =
-            (output / outputs * strides[0] + output % outputs * strides[1], pass.run_len.next_multiple_of(4));
+        let starts: Vec<usize> =
+            channels.map(|output| output / outputs * strides[0] + output % outputs * strides[1]).collect();
+        let run = pass.run_len.next_multiple_of(4);
+        // Taps are outermost, since a depthwise layer has one weight for each, and finding its place costs more than that.
         for (y, x) in (0..down.taps).flat_map(|y| (0..across.taps).map(move |x| (y, x))) {
-            let from =
-                &filter.data[start + down.filter_tap(y) * strides[2] + across.filter_tap(x) * strides[3]..];
+            let tap = &filter.data[down.filter_tap(y) * strides[2] + across.filter_tap(x) * strides[3]..];
             let place = match () {
                 () if self.depthwise => (y / 4 * across.taps + x) * 4 + y % 4,
                 () if pass.runs[1] == 1 => y * run + x * inputs,
                 () => (y * across.taps + x) * run,
             };
-            let to = &mut to[place..][..inputs];
-            if strides[4] == 1 && inputs > 1 {
-                to.copy_from_slice(&from[..inputs]);
-            } else {
-                to.iter_mut().enumerate().for_each(|(input, to)| *to = from[input * strides[4]]);
+            for (&start, row) in starts.iter().zip(rows.chunks_exact_mut(row_len)) {
+                match (inputs, strides[4]) {
+                    (1, _) => row[place] = tap[start],
+                    (_, 1) => row[place..][..inputs].copy_from_slice(&tap[start..][..inputs]),
+                    (_, stride) => {
+                        (0..inputs).for_each(|input| row[place + input] = tap[start + input * stride])
+                    }
+                }
             }
         }
     }
