@@ -4,38 +4,47 @@ use std::sync::Arc;
 
 use pteron_cpu::Cpu;
 use pteron_graph::{Loading, Part, Target, passes, place};
-use pteron_import::regions::{self, Compiler};
+use pteron_import::regions::{self, Compiler, FirstValues};
 use pteron_import::xnnpack;
 use pteron_runtime::plan::{Optimizer, Plan, Step};
 
 use crate::{Backend, Bytes, CompileSpec, Delegate, InitContext, Result};
 
-/// The optimiser that takes a method through the graph.
-pub(crate) struct Engine {
-    /// In order of preference. The CPU takes what they leave.
-    pub targets: Vec<Arc<dyn Target>>,
-}
+/// The optimiser that takes a method through the graph, to the CPU.
+struct OnCpu;
 
-static CPU_ALONE: Engine = Engine { targets: Vec::new() };
+/// The same, to these targets in order of preference. The CPU takes what they leave.
+///
+/// It is a type of its own, so that an application which names no target links no placement.
+pub(crate) struct OnTargets(pub Vec<Arc<dyn Target>>);
 
-impl Optimizer for Engine {
+impl Optimizer for OnCpu {
     fn optimize(&self, plan: &mut Plan, options: &pteron_runtime::Options) -> Result<()> {
         regions::rewrite(plan, &Loading::new(plan, options, &Cpu), self)
     }
 }
 
-impl Compiler for Engine {
-    fn moves_state(&self) -> bool {
-        !self.targets.is_empty()
+impl Compiler for OnCpu {
+    fn region(&self, mut part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
+        passes::optimize(&mut part.graph, cx);
+        part.run_on(&Cpu, plan, cx)
+    }
+}
+
+impl Optimizer for OnTargets {
+    fn optimize(&self, plan: &mut Plan, options: &pteron_runtime::Options) -> Result<()> {
+        regions::rewrite(plan, &Loading::new(plan, options, &Cpu), self)
+    }
+}
+
+impl Compiler for OnTargets {
+    fn movable_state(&self, plan: &Plan, runs: &[usize]) -> FirstValues {
+        regions::movable_state(plan, runs)
     }
 
     fn region(&self, mut part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
         passes::optimize(&mut part.graph, cx);
-        place(part, &self.targets, plan, cx)
-    }
-
-    fn payload(&self, part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
-        place(part, &[], plan, cx)
+        place(part, &self.0, plan, cx)
     }
 }
 
@@ -57,6 +66,6 @@ impl Backend for XnnpackBackend {
     }
 
     fn optimizer(&self) -> Option<&'static dyn Optimizer> {
-        Some(&CPU_ALONE)
+        Some(&OnCpu)
     }
 }

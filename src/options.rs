@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use pteron_graph::Target;
 use pteron_parallel::fork::PerProcess;
+use pteron_runtime::plan::Optimizer;
 
-use crate::engine::Engine;
+use crate::engine::OnTargets;
 use crate::weight_cache::Cache;
 use crate::{Limits, Registry, Result, ensure, standard_registry};
 
@@ -29,6 +30,8 @@ pub struct Options {
     backend_options: Vec<[String; 3]>,
     weight_cache: Option<PathBuf>,
     targets: Vec<Arc<dyn Target>>,
+    /// What places work on those, if there are any.
+    optimizer: Option<Arc<dyn Optimizer>>,
     clock: Option<fn() -> Duration>,
 }
 
@@ -50,6 +53,7 @@ impl Options {
             backend_options: Vec::new(),
             weight_cache: None,
             targets: Vec::new(),
+            optimizer: None,
             clock: None,
         }
     }
@@ -105,7 +109,7 @@ impl Options {
     #[doc(hidden)]
     pub fn target(mut self, target: Arc<dyn Target>) -> Self {
         self.targets.push(target);
-        self
+        Self { optimizer: Some(Arc::new(OnTargets(self.targets.clone()))), ..self }
     }
 
     /// Calls `load` with the runtime's options for loading these methods, and then saves the weight cache.
@@ -145,8 +149,8 @@ impl Options {
             );
         }
         options.backend_options.clone_from(&self.backend_options);
-        if !self.targets.is_empty() {
-            options.set_optimizer(Arc::new(Engine { targets: self.targets.clone() }));
+        if let Some(optimizer) = &self.optimizer {
+            options.set_optimizer(optimizer.clone());
         }
         crate::ensure!(
             self.limits.timeout.is_none() || self.clock.is_some() || !IS_BARE_WASM,

@@ -21,6 +21,8 @@ pub struct Work {
 /// The work of a node that a rewrite has made needless.
 pub(crate) struct Estate {
     role: Role,
+    /// How many died before it. The node that was replaced is the first.
+    position: usize,
     name: &'static str,
     covers: Vec<Work>,
 }
@@ -29,7 +31,7 @@ impl Node {
     pub(crate) fn take_estate(&mut self) -> Option<Estate> {
         let mut covers = Some(std::mem::take(&mut self.covers)).filter(|covers| !covers.is_empty())?;
         covers.iter_mut().take(NEAR).for_each(|work| work.is_activation |= matches!(self.op, Op::Unary(_)));
-        Some(Estate { role: self.op.role(), name: self.op.name(), covers })
+        Some(Estate { role: self.op.role(), position: 0, name: self.op.name(), covers })
     }
 
     /// Says that it does this work too.
@@ -88,7 +90,8 @@ impl Graph {
             return;
         }
         // A step's time is shown on the first work that it covers.
-        estates.sort_by_key(|estate| std::cmp::Reverse(estate.role));
+        estates.iter_mut().enumerate().for_each(|(position, estate)| estate.position = position);
+        pteron_runtime::sort(estates, |a, b| (b.role, a.position) < (a.role, b.position));
         let gate = (start..self.nodes.len()).rfind(|&index| matches!(self.nodes[index].op, Op::Gate(_)));
         let (mut gated, heaviest) = (Vec::new(), self.heaviest(start));
         for mut estate in estates.drain(..) {

@@ -45,7 +45,8 @@ pub struct Part {
 }
 
 impl Part {
-    pub(crate) fn run_on(mut self, target: &dyn Target, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
+    /// The steps that do it on one target.
+    pub fn run_on(mut self, target: &dyn Target, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
         target.legalise(&mut self.graph, cx)?;
         target.compile(self, plan, cx)
     }

@@ -74,6 +74,8 @@ pub use shape::{DimOrder, MAX_RANK, Shape, element_count};
 #[doc(hidden)]
 pub use state::SharedUse;
 pub use state::Snapshot;
+#[doc(hidden)]
+pub use table::sort;
 pub use tensor::{Sizes, Tensor, TensorMut};
 pub use trace::{Event, Origin, Tracer};
 pub use value::{Scalar, Value};

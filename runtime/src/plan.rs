@@ -67,7 +67,7 @@ pub enum Region {
 }
 
 /// A range of bytes in a region.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Place {
     pub region: usize,
     pub offset: usize,

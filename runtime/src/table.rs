@@ -24,7 +24,7 @@ pub(crate) fn collect<T>(items: impl ExactSizeIterator<Item = Result<T>>) -> Res
 }
 
 /// Heapsort. Equal items may change places.
-pub(crate) fn sort<T>(items: &mut [T], is_less: impl Fn(&T, &T) -> bool) {
+pub fn sort<T>(items: &mut [T], is_less: impl Fn(&T, &T) -> bool) {
     let (mut unheaped, mut len) = (items.len() / 2, items.len());
     while len > 1 {
         if unheaped > 0 {

@@ -37,7 +37,7 @@ fn slow_cores(folder: &Path) -> Vec<usize> {
         let speed =
             |&core: &usize| Some((read(&format!("cpu{core}/{file}"))?.trim().parse::<u32>().ok()?, core));
         let mut speeds: Vec<_> = cores.iter().filter_map(speed).filter(|&(speed, _)| speed > 0).collect();
-        speeds.sort_unstable();
+        pteron_runtime::sort(&mut speeds, PartialOrd::lt);
         speeds
     };
     // A kernel that knows no capacities gives none, or gives all cores the same.

@@ -121,7 +121,7 @@ impl View {
             keys.push(std::cmp::Reverse(key));
         }
         let mut order: Vec<usize> = (0..self.shape.len()).collect();
-        order.sort_by_key(|&axis| keys[axis]);
+        pteron_runtime::sort(&mut order, |&a, &b| (keys[a], a) < (keys[b], b));
         let sorted = self.permute(&order);
         (self.offset == 0 && sorted.is_contiguous()).then(|| (sorted.shape, crate::inverse(&order)))
     }

@@ -9,7 +9,7 @@ mod layers;
 mod movement;
 
 use std::any::Any;
-use std::fmt::Debug;
+use std::fmt;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
@@ -113,7 +113,7 @@ pub enum Op {
 }
 
 /// An operation that a target adds as it legalises, and that no other target ever sees.
-pub trait Private: Any + Debug + Send + Sync {
+pub trait Private: Any + Send + Sync {
     fn name(&self) -> &'static str;
     fn role(&self) -> Role;
     fn result_type(&self, operands: &[DType]) -> Option<DType>;
@@ -121,6 +121,12 @@ pub trait Private: Any + Debug + Send + Sync {
     fn infer(&self, operands: &dyn Shapes, out: &mut Vec<Dim>) -> Option<()>;
     /// The bytes of the numbers that it holds apart from the file's.
     fn made_bytes(&self) -> usize;
+}
+
+impl fmt::Debug for dyn Private {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
 }
 
 /// How much an operation does, from least to most.

@@ -1,10 +1,11 @@
 //! Computes once what a graph asks for several times, such as each layer's copy of an attention mask.
 
 use std::cell::RefCell;
+use std::fmt::Debug;
 
 use foldhash::HashMap;
 
-use crate::{Graph, Node, Op, Role, ValueId};
+use crate::{Graph, Node, Op, ValueId};
 
 #[derive(Default)]
 pub struct Seen(RefCell<Tables>);
@@ -18,23 +19,36 @@ struct Tables {
     waiting: HashMap<ValueId, Option<ValueId>>,
 }
 
-/// Whether it describes itself in full, and briefly.
-fn is_shareable(op: &Op) -> bool {
-    match op {
-        Op::Call(call) => !call.has_effects(),
-        Op::Norm(_) | Op::Read(_) | Op::Write(_) | Op::Private(_) => false,
-        op => op.role() < Role::Heavy,
-    }
+/// The settings of an operation that may be shared, which tell it from any other of its name.
+fn settings(op: &Op) -> Option<[&dyn Debug; 2]> {
+    Some(match op {
+        Op::Call(call) if !call.has_effects() => [&call.args, &""],
+        Op::Unary(function) => [function, &""],
+        Op::Binary(_, then) => [then, &""],
+        Op::Compare(relation) => [relation, &""],
+        Op::Quantize(_, range) => [range, &""],
+        Op::Reshape(sizes) | Op::Broadcast(sizes) => [sizes, &""],
+        Op::Permute(axes) => [axes, &""],
+        Op::Fill(number, _) => [number, &""],
+        Op::Slice(slice) => [slice, &""],
+        Op::Pad(pad) => [&pad.sizes, &pad.fill],
+        Op::Concat(axis) | Op::Take(axis) | Op::Gather(axis) => [axis, &""],
+        Op::Scatter { axis, adds } => [axis, adds],
+        Op::Reduce(_, axes) => [axes, &""],
+        Op::Math(_) | Op::Select | Op::Cast(_) | Op::Dequantize | Op::Softmax => [&"", &""],
+        _ => return None,
+    })
 }
 
 fn key(graph: &Graph, node: &Node) -> (String, Vec<ValueId>) {
-    let result = &graph[node.outputs[0]];
-    (format!("{:?} {} {}", node.op, result.dtype, node.may_widen && result.is_narrow()), node.inputs.clone())
+    let (result, settings) = (&graph[node.outputs[0]], settings(&node.op));
+    let may_widen = node.may_widen && result.is_narrow();
+    (format!("{} {settings:?} {} {may_widen}", node.op.name(), result.dtype), node.inputs.clone())
 }
 
 impl Seen {
     pub fn share(&self, graph: &mut Graph, node: &Node) -> Option<ValueId> {
-        let (&[output], true) = (&node.outputs[..], is_shareable(&node.op)) else { return None };
+        let (&[output], true) = (&node.outputs[..], settings(&node.op).is_some()) else { return None };
         let Tables { results, waiting } = &mut *self.0.borrow_mut();
         if let Some(&operand) = node.inputs.iter().find(|&&input| graph[input].constant.is_none()) {
             let only = waiting.entry(operand).or_insert(Some(output));

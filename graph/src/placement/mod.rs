@@ -22,9 +22,6 @@ pub fn place(
     plan: &mut Plan,
     cx: &Loading,
 ) -> Result<Vec<Step>> {
-    if targets.is_empty() {
-        return whole.run_on(cx.host, plan, cx);
-    }
     // After this, only a state's present version is ever read, and only by nodes. So each part can read it afresh
     // where it lives, and no version crosses between parts.
     let graph = &mut whole.graph;

@@ -40,7 +40,7 @@ pub(super) fn drop_unused(plan: &mut Plan, fixed: Option<usize>) {
             None => {}
         }
     }
-    pages.sort_unstable();
+    crate::sort(&mut pages, Place::lt);
 
     // Each stretch that stays, with its new offset.
     let (mut kept, mut new_lens) = (Vec::<(Place, usize)>::new(), alloc::vec![0; old_lens.len()]);

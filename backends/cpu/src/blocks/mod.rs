@@ -13,7 +13,6 @@ pub(crate) use self::inverted_residual::fuse as inverted_residual;
 pub(crate) use self::squeeze_excite::recognise as squeeze_excite;
 pub(crate) use self::stem::read_planes;
 
-#[derive(Clone, Debug)]
 pub(crate) enum Block {
     /// A convolution whose operand is `[batch, channels, height, width]`. Like any, it may have a residual.
     Planar(Conv),

@@ -55,7 +55,7 @@ impl Lifetimes {
         });
         let mut by_last_use: Vec<_> =
             graph.inputs.iter().zip(inputs).filter(|(v, _)| graph[**v].uses() > 0).chain(states).collect();
-        by_last_use.sort_by_key(|(value, _)| last_use[value.index()]);
+        pteron_runtime::sort(&mut by_last_use, |(a, _), (b, _)| last_use[a.index()] < last_use[b.index()]);
         let mut read_until = RangeMap::default();
         for (value, &slot) in by_last_use {
             read_until.insert(plan.slots[slot].place, last_use[value.index()]);

@@ -25,7 +25,7 @@ pub(crate) use self::routines::prepare;
 pub(crate) use self::siblings::{gate, merge};
 
 /// An operation on quantised values.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum Quant {
     /// From f32 to bytes.
     Encode(Clamped),

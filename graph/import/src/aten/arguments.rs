@@ -30,6 +30,8 @@ pub(super) struct Updated(pub ValueId);
 macro_rules! parameters {
     ($inputs:ident; $($type:ty { $($pattern:pat => $value:expr,)+ })*) => {$(
         impl<'a> Parameter<'a> for $type {
+            // Each is read in dozens of rows.
+            #[inline(never)]
             fn read(argument: &'a Argument, #[allow(unused_variables)] $inputs: &[ValueId]) -> Option<Self> {
                 #[allow(unreachable_patterns)]
                 match argument {
@@ -67,6 +69,7 @@ parameters! {
 }
 
 impl<'a, T: Parameter<'a>> Parameter<'a> for Option<T> {
+    #[inline(never)]
     fn read(argument: &'a Argument, inputs: &[ValueId]) -> Option<Self> {
         Absent::read(argument, inputs).map(|Absent| None).or_else(|| T::read(argument, inputs).map(Some))
     }

@@ -18,7 +18,7 @@ impl Instruction<'_> {
             None | Some([]) => (0..rank).collect(),
             Some(axes) => axes.iter().map(|&axis| self.axis(x, axis)).collect::<Option<_>>()?,
         };
-        axes.sort_unstable();
+        pteron_runtime::sort(&mut axes, usize::lt);
         let run = *axes.first()?..axes.last()? + 1;
         let result = run.clone().eq(axes).then(|| self.add(Op::Reduce(kind, run.clone()), &[x]))??;
         if keep {

@@ -11,19 +11,20 @@ use super::arguments::{Absent, One, Parameter, Tensor, Term, Unused, Updated};
 use super::layers::{Convolution, Pooling};
 
 /// What a row can give: the first result, or several.
-trait Results {
-    fn all(self) -> Vec<ValueId>;
+enum Results {
+    First(ValueId),
+    Several(Vec<ValueId>),
 }
 
-impl Results for ValueId {
-    fn all(self) -> Vec<ValueId> {
-        vec![self]
+impl From<ValueId> for Results {
+    fn from(first: ValueId) -> Self {
+        Self::First(first)
     }
 }
 
-impl Results for Vec<ValueId> {
-    fn all(self) -> Vec<ValueId> {
-        self
+impl From<Vec<ValueId>> for Results {
+    fn from(several: Vec<ValueId>) -> Self {
+        Self::Several(several)
     }
 }
 
@@ -31,13 +32,17 @@ macro_rules! table {
     ($c:ident; $($($name:literal)|+ ($($argument:tt: $type:ty),*) => $meaning:expr;)*) => {
         pub(super) fn translate($c: &mut Instruction) -> Option<Vec<ValueId>> {
             let (mut arguments, inputs) = ($c.call.args.iter(), $c.inputs);
-            match $c.call.name() {
+            let results = match $c.call.name() {
                 $($($name)|+ => {
                     $(let $argument = <$type>::read(arguments.next()?, inputs)?;)*
-                    $meaning.map(Results::all)
+                    Results::from($meaning?)
                 })*
-                _ => None,
-            }
+                _ => return None,
+            };
+            Some(match results {
+                Results::First(first) => vec![first],
+                Results::Several(several) => several,
+            })
         }
     };
 }

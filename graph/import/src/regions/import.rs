@@ -1,7 +1,5 @@
 //! Turns steps into a graph.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 use pteron_graph::{
     Argument, Call, Constant, Dim, Graph, Op, Part, Size, State, ValueId, inverse, memory_bounds,
@@ -10,7 +8,6 @@ use pteron_runtime::plan::{Access, Action, Arg, NodeOrigin, Operand, Place, Plan
 use pteron_runtime::{DimOrder, Kernel, Result, Scalar, bail, ensure, error};
 
 use super::flow::{StepFlow, read_slots, written_slots};
-use super::state::Ownership;
 use crate::aten::{Instruction, planned_sizes};
 use crate::payload::subgraph_of;
 
@@ -25,8 +22,8 @@ pub(super) struct Importer<'a> {
     /// The slots behind the graph's inputs and outputs.
     inputs: Vec<usize>,
     outputs: Vec<usize>,
-    live_in: BTreeMap<Key, ValueId>,
-    states: BTreeMap<Key, usize>,
+    live_in: HashMap<Key, ValueId>,
+    states: HashMap<Key, usize>,
     /// The slot and value of each definition so far. Values have their axes in memory order.
     defined: HashMap<usize, (usize, ValueId)>,
 }
@@ -38,10 +35,9 @@ impl<'a> Importer<'a> {
     }
 
     /// Says, before any step is added, that one of them updates this slot in place.
-    pub fn declare_state(&mut self, slot: usize, ownership: Option<&Ownership>) {
+    pub fn declare_state(&mut self, slot: usize, first: Option<Constant>) {
         let (plan, key, states) = (self.plan, self.key(slot), &mut self.graph.states);
         self.states.entry(key).or_insert_with(|| {
-            let first = ownership.and_then(|ownership| ownership.first_value(plan, slot));
             states.push(State {
                 dtype: plan.slots[slot].dtype(),
                 shape: plan.slots[slot].bounds().into(),

@@ -12,19 +12,18 @@ use pteron_runtime::{ErrorKind, Result, error};
 
 use self::flow::Flow;
 use self::import::Importer;
-use self::state::Ownership;
+pub use self::state::{FirstValues, movable_state};
 use self::tags::Tag;
 
 /// What makes steps of the graphs.
 pub trait Compiler {
-    /// Whether it may keep state outside the plan's memory. Only then is it told which states it can.
-    fn moves_state(&self) -> bool;
+    /// The state that it may keep outside the plan's memory: none, or what [`movable_state`] finds.
+    fn movable_state(&self, _: &Plan, _runs: &[usize]) -> FirstValues {
+        FirstValues::default()
+    }
 
     /// The steps of a whole region.
     fn region(&self, part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>>;
-
-    /// The steps of one payload, node by node. They are the oracle for the others, and what is left if those fail.
-    fn payload(&self, part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>>;
 }
 
 /// Consecutive steps that have one tag.
@@ -47,7 +46,7 @@ pub fn rewrite(plan: &mut Plan, cx: &Loading, compiler: &dyn Compiler) -> Result
         cx,
         compiler,
         variable: plan.variable_scalars(),
-        ownership: compiler.moves_state().then(|| Ownership::of(plan, runs.iter().map(|run| run.len))),
+        movable: compiler.movable_state(plan, &Vec::from_iter(runs.iter().map(|run| run.len))),
         workspace: plan.add_region(Region::Arena(0)),
         steps: Vec::with_capacity(plan.steps.len()),
         moved: Vec::with_capacity(plan.steps.len() + 1),
@@ -92,7 +91,7 @@ struct Rewriter<'a> {
     compiler: &'a dyn Compiler,
     /// Which of the file's scalars change while the method runs.
     variable: Vec<bool>,
-    ownership: Option<Ownership>,
+    movable: FirstValues,
     /// Regions run one after another, so they share it.
     workspace: usize,
     steps: Vec<Step>,
@@ -113,7 +112,7 @@ impl Rewriter<'_> {
         self.cx.keep_room_for(steps.len())?;
         let mut importer = Importer::new(plan, &self.variable, self.cx.graph());
         for slot in steps.iter().flat_map(flow::updated_slots) {
-            importer.declare_state(slot, self.ownership.as_ref());
+            importer.declare_state(slot, self.movable.get(&slot).cloned());
         }
         for (step, uses) in steps.iter().zip(&flow.steps[start..]) {
             importer.step(step, Some(uses))?;
@@ -157,10 +156,11 @@ impl Rewriter<'_> {
         Ok(())
     }
 
+    /// The steps of one payload, node by node. They are the oracle for the others, and what is left if those fail.
     fn payload(&mut self, plan: &mut Plan, step: &Step) -> Result<Vec<Step>> {
         let mut importer = Importer::new(plan, &self.variable, self.cx.graph());
         importer.step(step, None)?;
         (0..flow::written_slots(step).count()).try_for_each(|result| importer.export(result))?;
-        self.compiler.payload(importer.finish(self.workspace), plan, self.cx)
+        importer.finish(self.workspace).run_on(self.cx.host, plan, self.cx)
     }
 }

@@ -1,52 +1,53 @@
 //! Finds the state that only one region uses, and that a target may therefore keep in memory of its own.
 
-use std::collections::BTreeMap;
-
+use foldhash::HashMap;
 use pteron_graph::Constant;
-use pteron_runtime::Bytes;
-use pteron_runtime::plan::{Access, Operand, Place, Plan};
+use pteron_runtime::plan::{Access, Operand, Plan};
 use pteron_runtime::ranges::RangeMap;
 
 use super::tags::Uses;
 
-pub(super) struct Ownership {
-    /// Who uses each byte: a run of steps, or `None` for what no graph can follow.
-    users: Uses<Option<usize>>,
-    /// The method's state, without any that other methods can reach.
-    state: RangeMap<()>,
-    initial: RangeMap<()>,
-    first_values: BTreeMap<Place, Bytes>,
-}
+/// Stands for a user that is not one run of steps, or that no graph can follow.
+const HOST: usize = usize::MAX;
 
-impl Ownership {
-    /// `runs` are the lengths of the runs that the plan's steps are cut into.
-    pub fn of(plan: &Plan, runs: impl Iterator<Item = usize>) -> Self {
-        let (mut users, mut steps) = (Uses::default(), plan.steps.iter());
-        for (run, len) in runs.enumerate() {
-            for (slot, access) in steps.by_ref().take(len).flat_map(|step| step.slots()) {
-                // A result that the file plans over the state is stored there by the host.
-                users.note(&plan.slots[slot], Some(run).filter(|_| access != Access::Write));
+/// For each slot that a target may keep, what it holds at first.
+pub type FirstValues = HashMap<usize, Constant>;
+
+/// `runs` are the lengths of the runs that the plan's steps are cut into.
+pub fn movable_state(plan: &Plan, runs: &[usize]) -> FirstValues {
+    let (mut tensors, mut users, mut updated) = (Uses::default(), RangeMap::default(), Vec::new());
+    let mut note = |slot: usize, user: usize| {
+        let place = plan.slots[slot].place;
+        let is_only = users.overlapping(place).all(|(_, other)| other == user);
+        users.insert(place, if is_only { user } else { HOST });
+        tensors.note(plan, slot);
+    };
+    let mut steps = plan.steps.iter();
+    for (run, &len) in runs.iter().enumerate() {
+        for (slot, access) in steps.by_ref().take(len).flat_map(|step| step.slots()) {
+            // A result that the file plans over the state is stored there by the host.
+            note(slot, if access == Access::Write { HOST } else { run });
+            updated.extend((access == Access::Update).then_some(slot));
+        }
+    }
+    plan.inputs.iter().chain(&plan.outputs).flat_map(Operand::slots).for_each(|slot| note(slot, HOST));
+
+    let (mut state, mut initial) = (RangeMap::default(), RangeMap::default());
+    plan.state.iter().flatten().filter(|_| !plan.is_in_group).for_each(|&place| state.insert(place, ()));
+    plan.initial.iter().enumerate().for_each(|(index, (place, _))| initial.insert(*place, index));
+    let first_value = |index: usize| {
+        let (slot, place) = (&plan.slots[index], plan.slots[index].place);
+        let is_owned =
+            tensors.is_alone(plan, index) && users.overlapping(place).all(|(_, user)| user != HOST);
+        let first = match initial.overlapping(place).next() {
+            _ if !is_owned || !state.covers(place) => return None,
+            None => Constant::zeros(slot.dtype(), slot.bounds()),
+            Some((found, entry)) if found == place && plan.initial[entry].0 == place => {
+                Constant::new(plan.initial[entry].1.clone(), slot.dtype(), slot.bounds())
             }
-        }
-        let ends = plan.inputs.iter().chain(&plan.outputs).flat_map(Operand::slots);
-        ends.for_each(|slot| users.note(&plan.slots[slot], None));
-        let (mut state, mut initial) = (RangeMap::default(), RangeMap::default());
-        plan.state.iter().flatten().filter(|_| !plan.is_in_group).for_each(|&place| state.insert(place, ()));
-        plan.initial.iter().for_each(|(place, _)| initial.insert(*place, ()));
-        Self { users, state, initial, first_values: plan.initial.iter().cloned().collect() }
-    }
-
-    /// What a slot that is updated in place holds at first, if it is state and has no other user.
-    pub fn first_value(&self, plan: &Plan, slot: usize) -> Option<Constant> {
-        let slot = &plan.slots[slot];
-        self.users.only(slot)??;
-        if !self.state.covers(slot.place) {
-            return None;
-        }
-        match self.first_values.get(&slot.place) {
-            Some(bytes) => Constant::new(bytes.clone(), slot.dtype(), slot.bounds()).ok(),
-            None if self.initial.overlapping(slot.place).next().is_some() => None,
-            None => Constant::zeros(slot.dtype(), slot.bounds()).ok(),
-        }
-    }
+            Some(_) => return None,
+        };
+        Some((index, first.ok()?))
+    };
+    updated.into_iter().filter_map(first_value).collect()
 }

@@ -1,8 +1,8 @@
 //! Says which steps can share a graph.
 
-use pteron_runtime::plan::{Access, Action, Operand, Place, Plan, Region, Slot, Step};
+use pteron_runtime::DimOrder;
+use pteron_runtime::plan::{Access, Action, Operand, Plan, Region, Step};
 use pteron_runtime::ranges::RangeMap;
-use pteron_runtime::{DType, DimOrder};
 
 use super::flow::{Flow, Source, read_slots, updated_slots};
 use crate::payload::subgraph_of;
@@ -32,7 +32,7 @@ pub(super) fn assign(plan: &Plan, flow: &Flow) -> Vec<Tag> {
                     // An update is made in the slot itself, so the graph must not have the bytes anywhere else.
                     (Some(newest), true) => source.exact && newest.is_update && newest.slot == slot,
                     // Nor may it have read them as another tensor, which passes could move past the update unseen.
-                    (None, true) => outside.is_alone(&plan.slots[slot]),
+                    (None, true) => outside.is_alone(plan, slot),
                 }
             })
         };
@@ -48,46 +48,33 @@ pub(super) fn assign(plan: &Plan, flow: &Flow) -> Vec<Tag> {
                 outside = Uses::default();
             }
             let from_outside = reads().filter(|(_, source)| inside(start, source).is_none());
-            from_outside.for_each(|(slot, _)| outside.note(&plan.slots[slot], ()));
+            from_outside.for_each(|(slot, _)| outside.note(plan, slot));
         }
         tags.push(tag);
     }
     tags
 }
 
-/// For each byte, the one static tensor that it is used as and by whom, or `None` if there are several.
-pub(super) struct Uses<T>(RangeMap<Option<(Whole, T)>>);
+/// For each byte, a slot of the one static tensor that it is used as, or else `MIXED`.
+#[derive(Default)]
+pub(super) struct Uses(RangeMap<usize>);
 
-/// What static views of one tensor have in common.
-type Whole = (Place, DType, usize);
+const MIXED: usize = usize::MAX;
 
-fn whole(slot: &Slot) -> Option<Whole> {
-    (!slot.is_dynamic()).then(|| (slot.place, slot.dtype(), slot.info().max_bytes()))
-}
-
-impl<T> Default for Uses<T> {
-    fn default() -> Self {
-        Self(RangeMap::default())
-    }
-}
-
-impl<T: Copy + PartialEq> Uses<T> {
-    pub fn note(&mut self, slot: &Slot, user: T) {
-        let own = whole(slot).map(|whole| (whole, user));
-        let is_alike = self.0.overlapping(slot.place).all(|(_, other)| other == own);
-        self.0.insert(slot.place, own.filter(|_| is_alike));
+impl Uses {
+    pub fn note(&mut self, plan: &Plan, slot: usize) {
+        let is_alone = self.is_alone(plan, slot);
+        self.0.insert(plan.slots[slot].place, if is_alone { slot } else { MIXED });
     }
 
-    /// Whether the slot's bytes have been used as no other tensor.
-    fn is_alone(&self, slot: &Slot) -> bool {
-        self.0
-            .overlapping(slot.place)
-            .all(|(_, other)| other.is_some_and(|(other, _)| Some(other) == whole(slot)))
-    }
-
-    /// The one user of a slot that has been noted.
-    pub fn only(&self, slot: &Slot) -> Option<T> {
-        self.0.overlapping(slot.place).next()?.1.filter(|_| self.is_alone(slot)).map(|(_, user)| user)
+    /// Whether the slot is static, and its bytes have been used only as it and as static views of it.
+    pub fn is_alone(&self, plan: &Plan, slot: usize) -> bool {
+        let whole = |slot: usize| {
+            let slot = plan.slots.get(slot).filter(|slot| !slot.is_dynamic())?;
+            Some((slot.place, slot.dtype(), slot.info().max_bytes()))
+        };
+        let mut users = self.0.overlapping(plan.slots[slot].place);
+        whole(slot).is_some_and(|own| users.all(|(_, other)| whole(other) == Some(own)))
     }
 }
 
