@@ -40,6 +40,8 @@ mod weight_cache;
 #[doc(hidden)]
 pub mod arena;
 #[doc(hidden)]
+pub mod ledger;
+#[doc(hidden)]
 pub mod plan;
 #[doc(hidden)]
 pub mod ranges;

@@ -1,4 +1,4 @@
-//! A map from byte ranges to values, for following data through a memory plan. Not part of the stable API.
+//! A map from byte ranges to values. Not part of the stable API.
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;

@@ -10,7 +10,8 @@ use scalar::{arithmetic, compare, floor_divide, remainder, select, to_int};
 use crate::{Context, Kernel, Scalar, ScalarOut, Tensor, TensorMut, kernel};
 
 pub(crate) const VIEW: &str = "executorch_prim::et_view.default";
-pub(crate) const COPY_ROW: &str = "executorch_prim::et_copy_index.tensor";
+/// The operator that puts the result of one turn of a loop into its row.
+pub const COPY_ROW: &str = "executorch_prim::et_copy_index.tensor";
 
 /// A move between tensors of different dim orders.
 pub(crate) const COPY: Kernel =

@@ -4,9 +4,10 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use super::{SHARED_ARENA, SharedUse};
+use crate::ledger::{Ledger, fills};
 use crate::plan::{Access, Action, Operand, Place, Plan, Region, Step};
 use crate::ranges::RangeMap;
-use crate::{Bytes, MethodMeta, prim};
+use crate::{Bytes, MethodMeta};
 
 /// A method's state as the file planned it. Once the plan is optimised, its steps no longer show this.
 #[derive(Default)]
@@ -45,16 +46,16 @@ pub(super) fn find<'a>(
     initial: &[(Place, Bytes)],
     in_arena: impl Fn(usize) -> Option<Place>,
 ) -> (RangeMap<()>, RangeMap<()>) {
-    let [mut written, mut replaced, mut state, mut carried] = <[RangeMap<()>; 4]>::default();
+    let (mut ledger, [mut replaced, mut carried]) = (Ledger::default(), <[RangeMap<()>; 2]>::default());
     let mut visit = |slot: usize, access: Access, after_jump: bool, replaces: bool| {
         let Some(place) = in_arena(slot) else { return };
         if access == Access::Write {
-            return written.insert(place, ());
+            return ledger.write(place, ());
         }
-        let is_written = written.covers(place);
+        let is_written = ledger.read(place);
         // Once steps can be skipped, an earlier write proves nothing about a buffer that is updated.
-        if !is_written || (access == Access::Update && after_jump) {
-            state.insert(place, ());
+        if access == Access::Update && after_jump {
+            ledger.exposed.insert(place, ());
         }
         if access == Access::Update && replaces {
             replaced.insert(place, ());
@@ -67,17 +68,16 @@ pub(super) fn find<'a>(
     let mut after_jump = false;
     for step in steps {
         after_jump |= matches!(step.action, Action::JumpFalse(_));
-        // Loops fill their carries and results with these, which are in place but ignore what was there.
-        let replaces = matches!(step.action, Action::Kernel(kernel) if ["aten::copy_", prim::COPY_ROW].contains(&kernel.name()));
+        let replaces = matches!(step.action, Action::Kernel(kernel) if fills(kernel.name()));
         step.slots().for_each(|(slot, access)| visit(slot, access, after_jump, replaces));
     }
     outputs.iter().flat_map(Operand::slots).for_each(|slot| visit(slot, Access::Read, after_jump, false));
     // A buffer with a first value is state even if this method only writes it: a reset must put that value back.
     for (place, _) in initial {
-        state.insert(*place, ());
+        ledger.exposed.insert(*place, ());
         carried.insert(*place, ());
     }
-    (state, carried)
+    (ledger.exposed, carried)
 }
 
 /// The slots through which the plan writes state. Firmware makes no search, and takes all that are changed in place.

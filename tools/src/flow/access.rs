@@ -3,11 +3,11 @@
 use std::sync::LazyLock;
 
 use pteron::{DType, ParamKind, Registry};
+use pteron_runtime::ledger::{COPY_ROW, fills};
 
 use crate::model::{Instruction, Method, Value};
 
 pub const VIEW: &str = "executorch_prim::et_view.default";
-const COPY_ROW: &str = "executorch_prim::et_copy_index.tensor";
 
 /// Only a kernel's signature tells that it changes an input, as the cache operators do.
 static KERNELS: LazyLock<Registry> = LazyLock::new(pteron::standard_registry);
@@ -80,7 +80,7 @@ fn kernel(method: &Method, operator: &str, args: &[usize]) -> Vec<(usize, Access
     };
     if is_in_place && !parameters.is_empty() {
         accesses.pop();
-        accesses[0].1 = if operator == "aten::copy_" { Access::Fill } else { Access::Update };
+        accesses[0].1 = if fills(operator) { Access::Fill } else { Access::Update };
     } else if outs > 0 && results.iter().all(|&result| method.tensor(result).is_some()) {
         accesses.pop();
         accesses[parameters.len() - outs..].iter_mut().for_each(|out| out.1 = Access::Write);

@@ -1,10 +1,9 @@
-//! Follows data through a method by byte range. Value numbers will not do: a static view is only a second
-//! tensor at the same offset, and dead tensors' bytes are reused.
+//! Finds the write that each read of a plan sees, block by block, and the writes that outlive their block.
 
 use std::collections::{HashMap, HashSet};
 
+use pteron_runtime::ledger::Ledger;
 use pteron_runtime::plan::{Access, Action, Operand, Place, Plan, Region, Step};
-use pteron_runtime::ranges::RangeMap;
 
 /// One write of a tensor, or one shaping of a view. They are numbered in program order.
 pub(super) struct Definition {
@@ -122,12 +121,11 @@ struct Walk<'a> {
 #[derive(Default)]
 struct Seen {
     definitions: Vec<Definition>,
-    /// Who last wrote each byte, in this block.
-    bytes: RangeMap<usize>,
+    /// The writes of this block.
+    bytes: Ledger<usize>,
     /// Who last shaped each view or empty tensor, in this block.
     shapes: HashMap<usize, usize>,
-    /// The bytes and shapes that some block reads before it sets them.
-    exposed_bytes: RangeMap<()>,
+    /// The shapes that some block reads before it sets them.
     exposed_shapes: HashSet<usize>,
     /// What was left of `bytes` and `shapes` at the end of each block.
     surviving_bytes: Vec<(Place, usize)>,
@@ -138,7 +136,7 @@ impl Walk<'_> {
     fn write(&mut self, step: Option<usize>, slot: usize, is_update: bool) -> usize {
         let (definition, place) = (self.seen.definitions.len(), self.plan.slots[slot].place);
         self.seen.definitions.push(Definition { step, slot, is_update, base: None });
-        self.seen.bytes.insert(place, definition);
+        self.seen.bytes.write(place, definition);
         if place.len == 0 {
             self.seen.shapes.insert(slot, definition);
         } else {
@@ -157,27 +155,25 @@ impl Walk<'_> {
     fn read(&mut self, slot: usize, reads: &mut Vec<usize>) -> Option<Source> {
         let (plan, first) = (self.plan, reads.len());
         let place = plan.slots[slot].place;
-        reads.extend(self.seen.bytes.overlapping(place).map(|(_, definition)| definition));
-        let (writers, newest) = (reads.len() - first, reads[first..].iter().copied().max());
-        self.fuel = self.fuel.checked_sub(writers)?;
-        let covered = self.seen.bytes.covers(place);
-        if !covered && matches!(plan.regions[place.region], Region::Arena(_)) {
-            self.seen.exposed_bytes.insert(place, ());
+        reads.extend(self.seen.bytes.writers(place));
+        self.fuel = self.fuel.checked_sub(reads.len() - first)?;
+        let (newest, whole) = (reads[first..].iter().copied().max(), self.seen.bytes.whole(place));
+        if whole.is_none() && matches!(plan.regions[place.region], Region::Arena(_)) {
+            self.seen.bytes.read(place);
         }
         let shaper = self.seen.shapes.get(&slot).copied();
         self.add_chain(shaper, reads)?;
         if shaper > newest {
             return Some(Source { newest: shaper, exact: true });
         }
-        let writer = newest.filter(|_| writers == 1 && covered).map(|only| self.seen.definitions[only].slot);
+        let writer = whole.map(|only| self.seen.definitions[only].slot);
         if writer != Some(slot) {
             self.seen.exposed_shapes.insert(slot);
         }
         let exact = writer.is_some_and(|writer| {
             let (from, to) = (&plan.slots[writer], &plan.slots[slot]);
             let is_static_view = !from.is_dynamic() && !to.is_dynamic() && from.dtype() == to.dtype();
-            let same_bytes = from.place == to.place && from.info().max_bytes() == to.info().max_bytes();
-            writer == slot || (is_static_view && same_bytes)
+            writer == slot || (is_static_view && from.info().max_bytes() == to.info().max_bytes())
         });
         Some(Source { newest, exact })
     }
@@ -194,18 +190,17 @@ impl Walk<'_> {
 
     fn end_block_if(&mut self, ends: bool) {
         if ends {
-            self.seen.surviving_bytes.extend(std::mem::take(&mut self.seen.bytes).iter());
+            self.seen.bytes.forget(|place, definition| self.seen.surviving_bytes.push((place, definition)));
             self.seen.surviving_shapes.extend(std::mem::take(&mut self.seen.shapes).into_values());
         }
     }
 
     fn add_escapes(&mut self, results: &mut Vec<usize>) -> Option<()> {
-        self.plan.state.iter().flatten().for_each(|&place| self.seen.exposed_bytes.insert(place, ()));
-        for &(place, definition) in &self.seen.surviving_bytes {
-            if self.seen.exposed_bytes.overlapping(place).next().is_some() {
-                results.push(definition);
-            }
-        }
+        let Seen { bytes: Ledger { exposed, .. }, surviving_bytes, .. } = &mut self.seen;
+        self.plan.state.iter().flatten().for_each(|&place| exposed.insert(place, ()));
+        let escaping =
+            surviving_bytes.iter().filter(|(place, _)| exposed.overlapping(*place).next().is_some());
+        results.extend(escaping.map(|(_, definition)| definition));
         for definition in std::mem::take(&mut self.seen.surviving_shapes) {
             if self.seen.exposed_shapes.contains(&self.seen.definitions[definition].slot) {
                 self.add_chain(Some(definition), results)?;

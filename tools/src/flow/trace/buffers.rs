@@ -33,11 +33,10 @@ impl Walk<'_> {
 
     /// The buffer that a value is a static view of: it has exactly that one's bytes, and its dtype.
     pub(super) fn viewed(&self, value: usize) -> Option<usize> {
-        let place = self.place(value)?;
-        let (found, buffer) = self.places.overlapping(place).next()?;
-        let base = self.flow.buffers[buffer].value;
-        let same_dtype = self.method.tensor(base)?.dtype == self.method.tensor(value)?.dtype;
-        (found == place && self.place(base) == Some(place) && same_dtype).then_some(buffer)
+        let dtype = |value| self.method.tensor(value).map(|tensor| tensor.dtype);
+        self.places
+            .whole(self.place(value)?)
+            .filter(|&base| dtype(self.flow.buffers[base].value) == dtype(value))
     }
 
     pub(super) fn state_at(&self, value: usize) -> Option<usize> {
@@ -57,14 +56,14 @@ impl Walk<'_> {
     pub(super) fn add_buffer(&mut self, value: usize, origin: Origin, maker: Option<usize>) -> usize {
         let (buffer, mut clash) = (self.flow.buffers.len(), None);
         if let Some(place) = self.place(value) {
-            for (_, other) in self.places.overlapping(place) {
+            for other in self.places.writers(place) {
                 let other = &mut self.flow.buffers[other];
                 clash = Some(other.value).filter(|_| origin == Origin::Earlier);
                 if other.origin == Origin::Earlier {
                     other.clash = Some(value);
                 }
             }
-            self.places.insert(place, buffer);
+            self.places.write(place, buffer);
         }
         let def = self.add_def(value, buffer, maker);
         self.flow.buffers.push(Buffer { value, origin, first: def, latest: def, is_filled: false, clash });

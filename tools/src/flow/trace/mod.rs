@@ -5,7 +5,7 @@ mod buffers;
 use std::collections::HashMap;
 
 use pteron::{DType, Result, ensure};
-use pteron_runtime::ranges::RangeMap;
+use pteron_runtime::ledger::Ledger;
 
 use super::access::{Access, VIEW, accesses, operator_of, scalar_result};
 use super::{Def, Flow, Origin, Step, Use};
@@ -24,7 +24,7 @@ pub fn follow(method: &Method) -> Result<Flow> {
     let all: Vec<_> = method.instructions.iter().map(|step| accesses(method, step, &input_counts)).collect();
     let (steps, defs, buffers, outputs) = Default::default();
     let flow = Flow { steps, defs, buffers, buffer_of: vec![None; method.values.len()], outputs };
-    let mut walk = Walk { method, flow, places: RangeMap::default(), views: HashMap::new() };
+    let mut walk = Walk { method, flow, places: Ledger::default(), views: HashMap::new() };
     walk.bind_what_exists_at_the_start();
     let mut varies = vec![false; method.values.len()];
     for &(value, _) in all.iter().flatten().filter(|(_, access)| *access == Access::Write) {
@@ -52,7 +52,7 @@ struct Walk<'a> {
     method: &'a Method,
     flow: Flow,
     /// Which buffer was last given each byte of the arenas.
-    places: RangeMap<usize>,
+    places: Ledger<usize>,
     views: HashMap<usize, View>,
 }
 
