@@ -1,5 +1,6 @@
 //! A verified `.pte` file.
 
+use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
@@ -12,6 +13,7 @@ use crate::hosted::{HOSTED, IfHosted};
 use crate::load::{self, Budget};
 use crate::mapped::MappedFiles;
 use crate::named_data::{NamedData, NamedEntry};
+use crate::plan::Plan;
 use crate::{Bytes, FileSizes, InitContext, Method, MethodGroup, MethodMeta, Options, Result, error, table};
 
 /// A verified program. It is immutable, cheap to clone, and can be shared between threads.
@@ -104,6 +106,23 @@ impl Program {
             }
         }
         loaded
+    }
+
+    /// Decodes a method for a tool to read: it is checked, but not optimised, and has no memory.
+    ///
+    /// No backend is asked for `delegates`, and `weights` take the place of the named data.
+    #[doc(hidden)]
+    pub fn plan(
+        &self,
+        name: &str,
+        options: &Options,
+        delegates: load::Delegates,
+        weights: Vec<(String, Bytes)>,
+    ) -> Result<Plan> {
+        let entries = weights.into_iter().map(|(key, bytes)| NamedEntry { key, bytes, layout: None });
+        let program = &Self { data: Arc::new(NamedData::new(entries.collect())?), ..self.clone() };
+        let budget = &Budget::new(options, self.file.bytes().len());
+        load::plan(&mut InitContext { program, options, budget, depth: 0, backend: "" }, name, delegates)
     }
 
     /// Loads methods that share their mutable buffers.

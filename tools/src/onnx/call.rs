@@ -1,31 +1,41 @@
-//! An instruction's arguments, as a rule sees them.
+//! The arguments of an instruction that stayed a call in the graph, as a rule sees them.
 
 use std::collections::HashMap;
 use std::ops::Deref;
 
 use pteron::{DType, Result, Scalar, bail, ensure, error};
+use pteron_graph::{self as source, Argument, Dim};
+use pteron_runtime::plan::{self, Access};
 
 use super::graph::{Graph, Wire};
 use super::indexing::Size;
 use super::math::wide;
-use crate::model::{Dynamism, Method, Tensor, Value};
 
-/// Arguments are numbered as in the operator's schema.
+/// The numbers that are computed at run time, by their index among a plan's scalars.
+pub type Scalars<'g> = HashMap<usize, Wire<'g>>;
+
+/// Arguments are numbered as in the operator's schema. Those that its kernel ignores are None.
 pub struct Call<'g> {
     pub graph: &'g Graph,
-    pub method: &'g Method,
-    pub args: &'g [usize],
-    /// The tensors and computed scalars that the instruction reads, by value.
-    pub wires: HashMap<usize, Wire<'g>>,
+    pub args: &'g [Argument],
+    /// The tensors that it reads. One that is empty counts as absent.
+    pub inputs: Vec<Option<Operand<'g>>>,
+    pub scalars: Scalars<'g>,
     /// The first result. For a scalar, a 0-d tensor.
-    pub out: Tensor,
+    pub out: Planned<'g>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Planned<'g> {
+    pub dtype: DType,
+    pub shape: &'g [Dim],
 }
 
 /// A tensor argument.
 #[derive(Clone, Copy)]
 pub struct Operand<'g> {
     pub wire: Wire<'g>,
-    pub info: &'g Tensor,
+    pub shape: &'g [Dim],
 }
 
 impl<'g> Deref for Operand<'g> {
@@ -38,7 +48,7 @@ impl<'g> Deref for Operand<'g> {
 
 impl<'g> Operand<'g> {
     pub fn rank(self) -> usize {
-        self.info.shape.len()
+        self.shape.len()
     }
 
     pub fn axis(self, axis: i64) -> Result<usize> {
@@ -47,20 +57,27 @@ impl<'g> Operand<'g> {
 
     /// The size of an axis that exists.
     pub fn size(self, axis: usize) -> Size<'g> {
-        match self.info.dynamism {
-            Dynamism::Static => Size::Fixed(self.info.shape[axis] as i64),
-            _ => Size::Computed(self.shape().gather(0, Size::Fixed(axis as i64).wire(self.graph))),
-        }
+        let dim = self.shape[axis];
+        if dim.is_fixed() { Size::Fixed(dim.bound as i64) } else { Size::Computed(self.wire.size(axis)) }
+    }
+
+    /// An axis that exists, with what is known of its size.
+    pub fn dim(self, axis: usize) -> (usize, Dim) {
+        (axis, self.shape[axis])
     }
 
     pub fn sizes(self) -> Vec<Size<'g>> {
         (0..self.rank()).map(|axis| self.size(axis)).collect()
     }
 
-    pub fn fixed_shape(self) -> Result<&'g [usize]> {
-        ensure!(self.info.dynamism == Dynamism::Static, "it needs static shapes");
-        Ok(&self.info.shape)
+    pub fn bounds(self) -> Vec<usize> {
+        self.shape.iter().map(|dim| dim.bound).collect()
     }
+}
+
+pub fn fixed_shape(shape: &[Dim]) -> Result<Vec<usize>> {
+    ensure!(shape.iter().all(|dim| dim.is_fixed()), "it needs static shapes");
+    Ok(shape.iter().map(|dim| dim.bound).collect())
 }
 
 /// The position of an axis that may be counted from the end.
@@ -71,18 +88,44 @@ pub fn position(axis: i64, rank: usize) -> Result<usize> {
         .ok_or_else(|| error!("a tensor of rank {rank} has no axis {axis}"))
 }
 
+/// The dtype of a tensor that can hold the number.
+pub fn type_of(number: Scalar) -> DType {
+    match number {
+        Scalar::Bool(_) => DType::Bool,
+        Scalar::Int(_) => DType::I64,
+        Scalar::Double(_) => DType::F64,
+    }
+}
+
+/// The scalars of the plan that a call reads.
+pub fn scalars_read(call: &source::Call) -> impl Iterator<Item = usize> {
+    call.args.iter().flat_map(|argument| {
+        let sizes = if let Argument::Sizes(sizes) = argument { &sizes[..] } else { &[] };
+        let listed = sizes.iter().filter_map(|size| match size {
+            source::Size::Scalar(scalar) => Some(*scalar),
+            source::Size::Fixed(_) => None,
+        });
+        listed.chain(scalar_read(argument))
+    })
+}
+
+fn scalar_read(argument: &Argument) -> Option<usize> {
+    match argument {
+        Argument::Variable(plan::Arg { operand: plan::Operand::Scalar(scalar), access: Access::Read }) => {
+            Some(*scalar)
+        }
+        _ => None,
+    }
+}
+
 impl<'g> Call<'g> {
     /// The type to compute the first result in.
     pub fn dtype(&self) -> DType {
         wide(self.out.dtype)
     }
 
-    pub fn value(&self, index: usize) -> &'g Value {
-        self.args.get(index).map_or(&Value::None, |&value| &self.method.values[value])
-    }
-
     pub fn is_none(&self, index: usize) -> bool {
-        matches!(self.value(index), Value::None) && self.computed(index).is_none()
+        matches!(self.args.get(index), None | Some(Argument::Literal(plan::Operand::None)))
     }
 
     pub fn tensor(&self, index: usize) -> Result<Operand<'g>> {
@@ -90,16 +133,21 @@ impl<'g> Call<'g> {
     }
 
     pub fn optional(&self, index: usize) -> Option<Operand<'g>> {
-        self.operand(*self.args.get(index)?)
+        if let Argument::Input(input) = self.args.get(index)? { self.inputs[*input] } else { None }
     }
 
     pub fn tensors(&self, index: usize) -> Vec<Option<Operand<'g>>> {
-        self.value(index).items().iter().map(|&value| self.operand(value)).collect()
+        let Some(Argument::Inputs(list)) = self.args.get(index) else { return Vec::new() };
+        list.iter().map(|&input| self.inputs[input?]).collect()
     }
 
     /// A tensor or a number, in the type of the computation.
     pub fn input(&self, index: usize) -> Result<Wire<'g>> {
         self.input_as(index, self.dtype())
+    }
+
+    pub fn optional_input(&self, index: usize) -> Result<Option<Wire<'g>>> {
+        (!self.is_none(index)).then(|| self.input(index)).transpose()
     }
 
     pub fn input_as(&self, index: usize, dtype: DType) -> Result<Wire<'g>> {
@@ -109,18 +157,21 @@ impl<'g> Call<'g> {
         }
     }
 
+    /// The dtype of a tensor or a number.
+    pub fn type_of(&self, index: usize) -> Option<DType> {
+        self.computed(index).map(|wire| wire.dtype).or_else(|| self.literal(index).ok().map(type_of))
+    }
+
     /// A tensor, or a number that is computed at run time.
     pub fn computed(&self, index: usize) -> Option<Wire<'g>> {
-        self.wires.get(self.args.get(index)?).copied()
+        let number = || self.scalars.get(&scalar_read(self.args.get(index)?)?).copied();
+        self.optional(index).map(|tensor| tensor.wire).or_else(number)
     }
 
     pub fn literal(&self, index: usize) -> Result<Scalar> {
-        match self.value(index) {
-            _ if self.computed(index).is_some() => bail!("argument {index} must be a constant"),
-            Value::Int(int) => Ok(Scalar::Int(*int)),
-            Value::Bool(flag) => Ok(Scalar::Bool(*flag)),
-            Value::Double(double) => Ok(Scalar::Double(*double)),
-            _ => bail!("argument {index} is not a number"),
+        match self.args.get(index) {
+            Some(Argument::Number(number)) => Ok(*number),
+            _ => bail!("argument {index} must be a constant number"),
         }
     }
 
@@ -137,19 +188,36 @@ impl<'g> Call<'g> {
     }
 
     pub fn text(&self, index: usize) -> &str {
-        if let Value::Text(text) = self.value(index) { text } else { "" }
+        if let Some(Argument::Literal(plan::Operand::Text(text))) = self.args.get(index) { text } else { "" }
+    }
+
+    pub fn floats(&self, index: usize) -> &[f64] {
+        if let Some(Argument::Literal(plan::Operand::Doubles(items))) = self.args.get(index) {
+            items
+        } else {
+            &[]
+        }
     }
 
     pub fn size(&self, index: usize) -> Result<Size<'g>> {
-        self.size_of(*self.args.get(index).ok_or_else(|| error!("argument {index} is missing"))?)
+        match self.computed(index) {
+            Some(wire) => Ok(Size::Computed(wire.cast(DType::I64))),
+            None => self.int(index).map(Size::Fixed),
+        }
     }
 
     /// A list of integers. One number counts as a list, and None as an empty one.
     pub fn sizes(&self, index: usize) -> Result<Vec<Size<'g>>> {
-        match self.value(index) {
-            Value::Int(_) => Ok(vec![self.size(index)?]),
-            list => list.items().iter().map(|&value| self.size_of(value)).collect(),
-        }
+        let size = |size: &source::Size| match size {
+            source::Size::Fixed(size) => Size::Fixed(*size),
+            source::Size::Scalar(scalar) => Size::Computed(self.scalars[scalar].cast(DType::I64)),
+        };
+        Ok(match self.args.get(index) {
+            Some(Argument::Ints(items)) => items.iter().copied().map(Size::Fixed).collect(),
+            Some(Argument::Sizes(sizes)) => sizes.iter().map(size).collect(),
+            _ if self.is_none(index) => Vec::new(),
+            _ => vec![self.size(index)?],
+        })
     }
 
     pub fn ints(&self, index: usize) -> Result<Vec<i64>> {
@@ -168,17 +236,5 @@ impl<'g> Call<'g> {
         let in_range = items.iter().all(|item| (least as i64..=1 << 15).contains(item));
         ensure!(in_range && (items.len() == 1 || items.len() == count), "argument {index} is out of range");
         Ok(items.iter().cycle().take(count).map(|&item| item as usize).collect())
-    }
-
-    fn size_of(&self, value: usize) -> Result<Size<'g>> {
-        match (self.wires.get(&value), self.method.values.get(value)) {
-            (Some(wire), _) => Ok(Size::Computed(wire.cast(DType::I64))),
-            (None, Some(Value::Int(int))) => Ok(Size::Fixed(*int)),
-            _ => bail!("value {value} is not an integer"),
-        }
-    }
-
-    fn operand(&self, value: usize) -> Option<Operand<'g>> {
-        Some(Operand { wire: *self.wires.get(&value)?, info: self.method.tensor(value)? })
     }
 }

@@ -1,83 +1,84 @@
-//! A constant of the graph. It stays in its file, and is only rearranged as it is written.
+//! A constant of the ONNX graph. It stays in its file, and is only rearranged as it is written.
 
-use std::hash::{Hash, Hasher};
 use std::io::{self, Write};
 
-use pteron::{Bytes, DType};
+use pteron::{Bytes, DType, Result, ensure};
+use pteron_graph::View;
+use pteron_runtime::element_count;
 
+use super::proto;
 use crate::model::Pieces;
+
+/// Constants of up to this many bytes are compared by their contents, and the rest by their place.
+const SMALL: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Constant {
     pub dtype: DType,
-    /// Each axis's size, and its stride in bytes.
-    axes: Vec<(usize, usize)>,
+    /// Stays inside `bytes`.
+    view: View,
     bytes: Bytes,
 }
 
 impl Constant {
     /// `bytes` are row-major, and must fit the shape.
     pub fn new(dtype: DType, shape: &[usize], bytes: Bytes) -> Self {
-        let strides = shape.iter().rev().scan(dtype.size(), |stride, &size| {
-            Some((size, std::mem::replace(stride, stride.saturating_mul(size))))
-        });
-        let mut axes = Vec::from_iter(strides);
-        axes.reverse();
-        Self { dtype, axes, bytes }
+        Self { dtype, view: View::dense(shape), bytes }
     }
 
-    pub fn shape(&self) -> impl Iterator<Item = usize> {
-        self.axes.iter().map(|axis| axis.0)
+    pub fn of(source: &pteron_graph::Constant) -> Result<Self> {
+        ensure!(!source.has_nibbles(), "opset 10 has no 4-bit weights");
+        proto::type_code(source.dtype())?;
+        Ok(Self { dtype: source.dtype(), view: source.view().clone(), bytes: source.storage().clone() })
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.view.shape
     }
 
     pub fn byte_len(&self) -> usize {
-        self.bytes.len()
+        self.view.count() * self.dtype.size()
     }
 
     /// Axis `i` of the result is axis `order[i]`. `None` unless that is a permutation of all the axes.
     pub fn transposed(&self, order: &[usize]) -> Option<Self> {
-        let is_valid = order.len() == self.axes.len() && (0..order.len()).all(|axis| order.contains(&axis));
-        let is_whole = self.shape().try_fold(self.dtype.size(), usize::checked_mul) == Some(self.bytes.len());
-        (is_valid && is_whole)
-            .then(|| Self { axes: order.iter().map(|&axis| self.axes[axis]).collect(), ..self.clone() })
+        let is_valid =
+            order.len() == self.shape().len() && (0..order.len()).all(|axis| order.contains(&axis));
+        is_valid.then(|| Self { view: self.view.permute(order), ..self.clone() })
+    }
+
+    /// `None` unless strides can express it.
+    pub fn reshaped(&self, shape: &[usize]) -> Option<Self> {
+        element_count(shape).filter(|&count| count > 0)?;
+        Some(Self { view: self.view.reshape(shape)?, ..self.clone() })
     }
 
     /// Writes the elements in row-major order.
     pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
-        fn gather(
-            axes: &[(usize, usize)],
-            bytes: &[u8],
-            width: usize,
-            out: &mut dyn Write,
-        ) -> io::Result<()> {
-            let [(size, stride), inner @ ..] = axes else { return out.write_all(&bytes[..width]) };
-            (0..*size).try_for_each(|index| gather(inner, &bytes[index * stride..], width, out))
+        let width = self.dtype.size();
+        if self.view.is_contiguous() {
+            let start = self.view.offset * width;
+            return Pieces::from(self.bytes.slice(start..start + self.byte_len()).unwrap_or_default())
+                .write_to(out);
         }
-        let axes = Vec::from_iter(self.axes.iter().copied().filter(|&(size, _)| size != 1));
-        if self.bytes.is_empty() || axes.is_sorted_by(|outer, inner| outer.1 >= inner.1) {
-            return Pieces::from(self.bytes.clone()).write_to(out);
-        }
-        gather(&axes, &self.bytes, self.dtype.size(), out)?;
+        let mut written = Ok(());
+        self.view.for_each_run(&mut |start, len, stride| {
+            if written.is_ok() {
+                let mut offsets = (0..len).map(|index| (start + index * stride) * width);
+                written = offsets.try_for_each(|offset| out.write_all(&self.bytes[offset..][..width]));
+            }
+        });
         self.bytes.release();
-        Ok(())
+        written
     }
 
-    /// Constants are the same if they view the same place in the same way. No weight is read to find out.
-    fn identity(&self) -> (u8, &[(usize, usize)], usize, usize) {
-        (self.dtype as u8, &self.axes, self.bytes.as_ptr().addr(), self.bytes.len())
-    }
-}
-
-impl PartialEq for Constant {
-    fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
-    }
-}
-
-impl Eq for Constant {}
-
-impl Hash for Constant {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.identity().hash(hasher);
+    /// Bytes that no different constant has. No large weight is read to find them.
+    pub fn identity(&self) -> Vec<u8> {
+        let runs = self.view.runs().into_iter().flat_map(<[usize; 2]>::from);
+        let head = [self.dtype as usize, self.bytes.len(), self.view.offset, self.shape().len()];
+        let numbers = head.into_iter().chain(self.shape().iter().copied()).chain(runs);
+        let address = self.bytes.as_ptr().addr().to_le_bytes();
+        let contents = if self.bytes.len() <= SMALL { &self.bytes[..] } else { &address };
+        numbers.flat_map(usize::to_le_bytes).chain(contents.iter().copied()).collect()
     }
 }

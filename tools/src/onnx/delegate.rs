@@ -1,45 +1,87 @@
-//! Translates delegate calls, by opening their payloads.
+//! Opens delegates' payloads, and translates the calls of those that the importer leaves alone.
 
-use pteron::{Limits, Result, bail, ensure, error};
+use pteron::{ErrorKind, Limits, Result, bail, ensure, error};
+use pteron_import::regions::whole::Opaque;
+use pteron_import::xnnpack;
 
 use super::graph::Wire;
 use super::method::Translator;
-use super::xnnpack;
-use crate::flow::Flow;
-use crate::model::{Delegate, Method};
+use super::plan::Named;
+use crate::model::{Delegate, Program};
 use crate::payload;
 
+/// What a delegate turns out to be.
+pub enum Contents {
+    /// The kind of each of its nodes, which the graph will hold.
+    Xnnpack(Vec<&'static str>),
+    Nested(Program),
+    /// The demo backend's sum of two tensors.
+    Sum,
+    /// With the reason.
+    Unreadable(String),
+}
+
+/// How many bytes of payloads a translation may go through. Layers that are alike share one, so it is far more than
+/// there are, but it keeps the work linear in the file.
+pub fn payload_allowance(delegates: &[Delegate]) -> usize {
+    let mut places = Vec::from_iter(delegates.iter().map(payload::identity));
+    places.sort_unstable();
+    let (mut end, mut distinct) = (0, 0usize);
+    for (start, len) in places {
+        distinct += (start + len).saturating_sub(end.max(start));
+        end = end.max(start + len);
+    }
+    distinct.saturating_mul(64).saturating_add(16 << 20)
+}
+
+/// A delegate's contents, and what stands for it in a plan.
+pub fn open(delegate: &Delegate, named: &Named) -> Result<(Contents, Option<Box<dyn pteron::Delegate>>)> {
+    match read(delegate, named) {
+        Ok((contents, opened)) => Ok((contents, Some(opened))),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Limit) => Err(error),
+        Err(error) => Ok((Contents::Unreadable(error.to_string()), None)),
+    }
+}
+
+fn read(delegate: &Delegate, named: &Named) -> Result<(Contents, Box<dyn pteron::Delegate>)> {
+    let bytes = delegate.processed.clone().unwrap_or_default();
+    Ok(match &*delegate.backend {
+        xnnpack::BACKEND => {
+            let mut payload = xnnpack::Payload::parse(bytes)?;
+            payload.find_data(&|key| named.get(key))?;
+            (Contents::Xnnpack(payload.node_names().collect()), pteron_import::delegate(payload))
+        }
+        payload::EXECUTOR => {
+            let nested = Program::read_named(bytes, "its payload")?;
+            let input_count = nested.method("forward").map_err(|error| error!("{error}"))?.inputs.len();
+            (Contents::Nested(nested), Box::new(Opaque { input_count }))
+        }
+        payload::DEMO => (Contents::Sum, Box::new(Opaque { input_count: 2 })),
+        _ => bail!("its payload cannot be read; export the model without that backend"),
+    })
+}
+
 impl<'g> Translator<'g> {
-    /// `inputs` has an entry for each argument.
+    /// The results of a call. `inputs` has an entry for each argument that it reads.
     pub fn delegate(
         &mut self,
-        delegate: &Delegate,
-        caller: &Method,
-        args: &[usize],
+        contents: &Contents,
         inputs: &[Option<Wire<'g>>],
+        named: &Named,
     ) -> Result<Vec<Wire<'g>>> {
-        if let Some(graph) = payload::xnnpack(delegate) {
-            let tensors = Vec::from_iter(args.iter().map(|&arg| caller.tensor(arg)));
-            xnnpack::translate(self, delegate, &graph, &tensors, inputs)
-        } else if let Some(nested) = payload::nested(delegate) {
-            let forward = nested.method("forward").map_err(|error| error!("{error}"))?;
-            ensure!(self.depth < Limits::default().max_nesting, Limit, "programs are nested too deeply");
-            self.charge(1 + forward.values.len())?;
-            let (flow, mut named) = (Flow::of(forward)?, None);
-            if !nested.named_data.is_empty() {
-                self.charge(self.named.len())?;
-                named.get_or_insert_with(|| self.named.clone()).extend(nested.named_data.iter().cloned());
+        match (contents, inputs) {
+            (Contents::Nested(nested), _) => {
+                ensure!(self.depth < Limits::default().max_nesting, Limit, "programs are nested too deeply");
+                let named = Named { own: nested.named_data.iter().cloned().collect(), outer: Some(named) };
+                let forward = nested.method("forward")?;
+                self.depth += 1;
+                let outputs = self.method(forward, inputs, &named);
+                self.depth -= 1;
+                Ok(outputs?.into_iter().flatten().collect())
             }
-            let mut inner = Translator::new(self.graph, named.as_ref().unwrap_or(self.named));
-            (inner.depth, inner.work) = (self.depth + 1, self.work);
-            let outputs = inner.method(forward, &flow, inputs)?;
-            self.refusals.append(&mut inner.refusals);
-            self.work = inner.work;
-            Ok(outputs.into_iter().flatten().map(|output| self.graph.adopt(output)).collect())
-        } else if let (payload::DEMO, &[Some(x), Some(y), _]) = (&*delegate.backend, inputs) {
-            Ok(vec![x + y])
-        } else {
-            bail!("its payload cannot be read; export the model without that backend")
+            (Contents::Sum, &[Some(x), Some(y), ..]) => Ok(vec![x + y]),
+            (Contents::Unreadable(why), _) => bail!("{why}"),
+            _ => bail!("its arguments do not fit its payload"),
         }
     }
 }

@@ -39,7 +39,7 @@ impl Model {
         constants: Vec<(String, Constant)>,
     ) -> Result<Self> {
         let introduce = |(name, constant): (String, Constant)| {
-            let dims = constant.shape().map(|size| size as i64).collect();
+            let dims = constant.shape().iter().map(|&size| size as i64).collect();
             let element = proto::type_code(constant.dtype).unwrap_or(0);
             let mut fields = proto::Tensor { dims, element, name, bytes: None }.encode_to_vec();
             fields.extend(opening(RAW_DATA, constant.byte_len()));

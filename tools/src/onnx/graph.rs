@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
+use prost::Message;
 use pteron::{Bytes, DType};
 
 use super::constant::Constant;
@@ -20,7 +21,9 @@ struct Parts {
     nodes: Vec<proto::Node>,
     constants: HashMap<usize, Constant>,
     /// Many values may name one weight, which is stored once.
-    ids: HashMap<Constant, usize>,
+    ids: HashMap<Vec<u8>, usize>,
+    /// The first result of each node, by all that decides it. Rules ask for one shape or transposition again and again.
+    results: HashMap<Vec<u8>, usize>,
 }
 
 /// A tensor of the graph.
@@ -78,7 +81,7 @@ impl Graph {
 
     pub fn output(&self, name: String, value: Wire) {
         let output = self.input(name, value.dtype);
-        self.push("Identity", &[value], Vec::new(), &[output]);
+        self.push(self.describe("Identity", &[value], Vec::new()), &[output]);
     }
 
     /// A row-major constant. `bytes` must fit the shape.
@@ -86,18 +89,19 @@ impl Graph {
         self.intern(Constant::new(dtype, shape, bytes.into()))
     }
 
-    fn intern(&self, constant: Constant) -> Wire<'_> {
-        if let Some(&id) = self.parts.borrow().ids.get(&constant) {
+    pub fn intern(&self, constant: Constant) -> Wire<'_> {
+        let identity = constant.identity();
+        if let Some(&id) = self.parts.borrow().ids.get(&identity) {
             return Wire { graph: self, dtype: constant.dtype, id };
         }
         let wire = self.fresh(constant.dtype);
         let Parts { constants, ids, .. } = &mut *self.parts.borrow_mut();
-        constants.insert(wire.id, constant.clone());
-        ids.insert(constant, wire.id);
+        constants.insert(wire.id, constant);
+        ids.insert(identity, wire.id);
         wire
     }
 
-    /// Adds a node with results of these dtypes.
+    /// Adds a node with results of these dtypes, unless there is one like it.
     pub fn node<const N: usize>(
         &self,
         op: &str,
@@ -105,8 +109,18 @@ impl Graph {
         attributes: Attributes,
         dtypes: [DType; N],
     ) -> [Wire<'_>; N] {
-        let outputs = dtypes.map(|dtype| self.fresh(dtype));
-        self.push(op, inputs, attributes, &outputs);
+        let node = self.describe(op, inputs, attributes);
+        let key = [node.encode_to_vec(), vec![N as u8]].concat();
+        if let Some(&first) = self.parts.borrow().results.get(&key) {
+            return std::array::from_fn(|index| Wire {
+                graph: self,
+                dtype: dtypes[index],
+                id: first + index,
+            });
+        }
+        let (first, outputs) = (self.len(), dtypes.map(|dtype| self.fresh(dtype)));
+        self.parts.borrow_mut().results.insert(key, first);
+        self.push(node, &outputs);
         outputs
     }
 
@@ -139,10 +153,18 @@ impl Graph {
         self.input(format!("t{}", self.len()), dtype)
     }
 
-    fn push(&self, op: &str, inputs: &[Wire], attributes: Attributes, outputs: &[Wire]) {
-        let Parts { names, nodes, .. } = &mut *self.parts.borrow_mut();
-        let [inputs, outputs] =
-            [inputs, outputs].map(|wires| wires.iter().map(|w| names[w.id].clone()).collect());
+    fn names(&self, wires: &[Wire]) -> Vec<String> {
+        let names = &self.parts.borrow().names;
+        wires.iter().map(|wire| names[wire.id].clone()).collect()
+    }
+
+    fn push(&self, node: proto::Node, outputs: &[Wire]) {
+        let (outputs, nodes) = (self.names(outputs), &mut self.parts.borrow_mut().nodes);
+        nodes.push(proto::Node { outputs, name: format!("{}_{}", node.op, nodes.len()), ..node });
+    }
+
+    /// A node that has no name or results yet.
+    fn describe(&self, op: &str, inputs: &[Wire], attributes: Attributes) -> proto::Node {
         let attributes = attributes.into_iter().map(|(name, value)| {
             let named = proto::Attribute { name: name.into(), ..Default::default() };
             match value {
@@ -151,12 +173,16 @@ impl Graph {
                 Attribute::Ints(ints) => proto::Attribute { kind: 7, ints, ..named },
             }
         });
-        let name = format!("{op}_{}", nodes.len());
-        nodes.push(proto::Node { inputs, outputs, name, op: op.into(), attributes: attributes.collect() });
+        let (inputs, attributes) = (self.names(inputs), attributes.collect());
+        proto::Node { inputs, op: op.into(), attributes, ..Default::default() }
     }
 }
 
 impl<'g> Wire<'g> {
+    pub fn is(self, other: Self) -> bool {
+        self.id == other.id
+    }
+
     /// A node on this tensor and others, whose result has this one's dtype.
     pub fn op(self, op: &str, others: &[Wire], attributes: Attributes) -> Self {
         self.graph.node(op, &[&[self], others].concat(), attributes, [self.dtype])[0]
@@ -184,18 +210,13 @@ impl<'g> Wire<'g> {
         if axes.is_sorted() {
             return self;
         }
-        self.fold_transpose(axes).unwrap_or_else(|| self.op("Transpose", &[], attributes![perm = axes]))
+        self.fold(|constant| constant.transposed(axes))
+            .unwrap_or_else(|| self.op("Transpose", &[], attributes![perm = axes]))
     }
 
-    fn fold_transpose(self, axes: &[usize]) -> Option<Self> {
-        let transposed = self.graph.parts.borrow().constants.get(&self.id)?.transposed(axes)?;
-        Some(self.graph.intern(transposed))
+    /// Another view of this tensor, if it is a constant and has one.
+    pub fn fold(self, rearrange: impl FnOnce(&Constant) -> Option<Constant>) -> Option<Self> {
+        let rearranged = rearrange(self.graph.parts.borrow().constants.get(&self.id)?)?;
+        Some(self.graph.intern(rearranged))
     }
-}
-
-/// The permutation that undoes this one.
-pub fn inverse(axes: &[usize]) -> Vec<usize> {
-    let mut inverse: Vec<usize> = (0..axes.len()).collect();
-    inverse.sort_by_key(|&position| axes[position]);
-    inverse
 }

@@ -2,7 +2,8 @@
 
 use std::ops::{Add, Mul};
 
-use pteron::{DType, Result, Scalar, ensure};
+use pteron::{DType, MAX_RANK, Result, Scalar, ensure};
+use pteron_graph::Dim;
 
 use super::graph::{Graph, Wire, attributes};
 
@@ -29,6 +30,10 @@ impl<'g> Size<'g> {
             Self::Fixed(size) => Some(size),
             Self::Computed(_) => None,
         }
+    }
+
+    fn is_same_computed(self, other: Self) -> bool {
+        matches!((self, other), (Self::Computed(a), Self::Computed(b)) if a.is(b))
     }
 
     fn combine(self, other: Self, op: &str, fold: fn(i64, i64) -> i64) -> Self {
@@ -78,7 +83,7 @@ impl Graph {
             return self.ints(&Vec::from_iter(0..count));
         }
         let ones = self.scalar(Scalar::Int(1), DType::I64).binary("Expand", self.sizes(&[count]));
-        ones.unary("NonZero").op("Squeeze", &[], attributes![axes = vec![0]])
+        ones.unary("NonZero").squeeze(vec![0])
     }
 }
 
@@ -87,18 +92,67 @@ impl<'g> Wire<'g> {
         self.graph.node("Shape", &[self], Vec::new(), [DType::I64])[0]
     }
 
+    /// The size of an axis, at run time.
+    pub fn size(self, axis: usize) -> Self {
+        self.shape().gather(0, Size::Fixed(axis as i64).wire(self.graph))
+    }
+
+    /// To `Reshape`, a size of 0 means the operand's own. So a size that may be 0 is given as -1, whatever is left.
     pub fn reshape(self, sizes: &[Size<'g>]) -> Self {
-        self.binary("Reshape", self.graph.sizes(sizes))
+        let (graph, computed) = (self.graph, sizes.iter().filter(|size| size.fixed().is_none()).count());
+        if sizes.iter().any(|size| matches!(size, Size::Fixed(..=0))) || sizes.len() > MAX_RANK {
+            return self.binary("Reshape", graph.sizes(sizes));
+        } else if computed <= 1 {
+            let shape = Vec::from_iter(sizes.iter().map(|size| size.fixed().unwrap_or(-1)));
+            return self.binary("Reshape", graph.ints(&shape));
+        }
+        // Only one can be -1. Where a size comes again, as in attention's scores, it is 1 at first and then expanded.
+        let is_repeat = |at: usize| sizes[..at].iter().any(|earlier| earlier.is_same_computed(sizes[at]));
+        let for_zero = Vec::from_iter((0..sizes.len()).map(|at| if is_repeat(at) { 1 } else { -1 }));
+        let shape = graph.sizes(sizes);
+        let result = self.binary("Reshape", shape.cast(DType::Bool).choose(shape, graph.ints(&for_zero)));
+        if for_zero.contains(&1) { result.binary("Expand", shape) } else { result }
     }
 
     pub fn reshape_to(self, shape: &[usize]) -> Self {
-        self.reshape(&Vec::from_iter(shape.iter().map(|&size| Size::Fixed(size as i64))))
+        self.fold(|constant| constant.reshaped(shape)).unwrap_or_else(|| {
+            self.reshape(&Vec::from_iter(shape.iter().map(|&size| Size::Fixed(size as i64))))
+        })
     }
 
-    /// Adds axes of size 1, at these positions of the result.
+    /// Adds axes of size 1, at these rising positions of the result.
     pub fn unsqueeze(self, axes: impl Iterator<Item = usize>) -> Self {
         let axes: Vec<usize> = axes.collect();
-        if axes.is_empty() { self } else { self.op("Unsqueeze", &[], attributes![axes = axes]) }
+        if axes.is_empty() {
+            return self;
+        }
+        let folded = self.fold(|constant| {
+            let mut shape = constant.shape().to_vec();
+            axes.iter().try_for_each(|&axis| (axis <= shape.len()).then(|| shape.insert(axis, 1)))?;
+            constant.reshaped(&shape)
+        });
+        folded.unwrap_or_else(|| self.op("Unsqueeze", &[], attributes![axes = axes]))
+    }
+
+    pub fn squeeze(self, axes: Vec<usize>) -> Self {
+        if axes.is_empty() { self } else { self.op("Squeeze", &[], attributes![axes = axes]) }
+    }
+
+    /// Repeats the tensor to these sizes, of which -1 is its own.
+    pub fn expand(self, sizes: &[Size<'g>]) -> Self {
+        let sizes = sizes.iter().map(|&size| if size.fixed() == Some(-1) { Size::Fixed(1) } else { size });
+        self.binary("Expand", self.graph.sizes(&Vec::from_iter(sizes)))
+    }
+
+    /// `sizes` are what each axis gains before and after.
+    pub fn pad(self, sizes: &[[usize; 2]], fill: f64) -> Result<Self> {
+        if sizes.iter().all(|pair| *pair == [0; 2]) {
+            return Ok(self);
+        }
+        ensure!(self.dtype.is_float(), "`Pad` takes only floats");
+        let pads =
+            Vec::from_iter([0, 1].into_iter().flat_map(|side| sizes.iter().map(move |pair| pair[side])));
+        Ok(self.widen().op("Pad", &[], attributes![pads = pads, value = fill]))
     }
 
     /// Makes a vector broadcast along one axis of a tensor of this rank.
@@ -109,6 +163,17 @@ impl<'g> Wire<'g> {
     pub fn slice(self, axis: usize, start: Size<'g>, end: Size<'g>, step: Size<'g>) -> Self {
         let parts = [start, end, Size::Fixed(axis as i64), step].map(|part| self.graph.sizes(&[part]));
         self.op("Slice", &parts, Vec::new())
+    }
+
+    /// As [`slice`](Self::slice), of an axis that may vary.
+    ///
+    /// Given constants, opset 10 infers that a symbolic size is unchanged by the slice, and runtimes plan their memory
+    /// by that. With an end that is computed, it infers nothing.
+    pub fn cut(self, (axis, dim): (usize, Dim), start: Size<'g>, mut end: Size<'g>, step: Size<'g>) -> Self {
+        if !dim.is_fixed() && [start, end, step].iter().all(|size| size.fixed().is_some()) {
+            end = end + Size::Computed(self.size(axis)) * Size::Fixed(0);
+        }
+        self.slice(axis, start, end, step)
     }
 
     pub fn gather(self, axis: usize, indices: Self) -> Self {

@@ -1,6 +1,5 @@
 //! Element-wise arithmetic in the few operators and types that opset 10 has.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Not, Sub};
 
 use pteron::{DType, Scalar};
@@ -130,11 +129,18 @@ impl Wire<'_> {
         if self.dtype.is_float() { self.binary("Min", other) } else { other.less(self).choose(other, self) }
     }
 
-    /// For f32.
+    /// If the bounds cross, the upper one wins.
     pub fn clip(self, min: f64, max: f64) -> Self {
         match (min, max) {
-            (0.0, f64::INFINITY) => self.unary("Relu"),
-            _ => self.op("Clip", &[], attributes![min = min, max = max]),
+            (0.0, f64::INFINITY) if self.dtype == DType::F32 => self.unary("Relu"),
+            // `Clip` refuses bounds that cross, even if that comes of a runtime merging it with a `Relu` before it.
+            _ if self.dtype == DType::F32 && min.max(0.0) <= max => {
+                self.op("Clip", &[], attributes![min = min, max = max])
+            }
+            _ => {
+                let x = if min == f64::NEG_INFINITY { self } else { self.maximum(self.like(min)) };
+                if max == f64::INFINITY { x } else { x.minimum(self.like(max)) }
+            }
         }
     }
 
@@ -172,41 +178,5 @@ impl Wire<'_> {
         } else {
             whole
         }
-    }
-
-    pub fn gelu(self) -> Self {
-        self * ((self * FRAC_1_SQRT_2).unary("Erf") + 1.0) * 0.5
-    }
-
-    pub fn gelu_tanh(self) -> Self {
-        self * (((self + self * self * self * 0.044715) * FRAC_2_PI.sqrt()).unary("Tanh") + 1.0) * 0.5
-    }
-
-    /// With no axes, all are reduced.
-    pub fn reduce(self, op: &str, axes: &[usize], keep: bool) -> Self {
-        let mut attributes = attributes![keepdims = keep];
-        attributes.extend((!axes.is_empty()).then(|| ("axes", axes.into())));
-        self.op(op, &[], attributes)
-    }
-
-    /// `zero_point` is a 0-d int8 or uint8.
-    pub fn quantize(self, scale: f64, zero_point: Self) -> Self {
-        self.graph.node(
-            "QuantizeLinear",
-            &[self, self.like(scale), zero_point],
-            Vec::new(),
-            [zero_point.dtype],
-        )[0]
-    }
-
-    pub fn dequantize(self, scale: f64, zero_point: i64) -> Self {
-        // ONNX Runtime quantises the float weights of a product that it finds between `DequantizeLinear` and
-        // `QuantizeLinear`. That changes the results, and uses operators that opset 10 lacks.
-        if self.graph.has_products || !matches!(self.dtype, DType::I8 | DType::U8) {
-            return (self.cast(DType::F32) - zero_point as f64) * scale;
-        }
-        let (scale, zero_point) =
-            (self.graph.scalar(Scalar::Double(scale), DType::F32), self.like(zero_point as f64));
-        self.graph.node("DequantizeLinear", &[self, scale, zero_point], Vec::new(), [DType::F32])[0]
     }
 }

@@ -1,5 +1,8 @@
 //! Translates a method to ONNX opset 10, delegates included.
 //!
+//! It reads the graph that the importers make of the method, before any pass. `native` translates the graph's own
+//! operations, and `rules` the instructions that stayed calls.
+//!
 //! Inputs and outputs keep their order, and are named `input_0`, `output_0` and so on. Tensors are in logical
 //! order whatever their dim order. A number is a 0-d tensor; None and strings are left out.
 
@@ -7,24 +10,28 @@ mod call;
 mod constant;
 mod delegate;
 mod file;
+mod functions;
 mod graph;
+mod held;
 mod indexing;
+mod layers;
 mod math;
 mod method;
+mod native;
+mod plan;
 #[doc(hidden)]
 pub mod proto;
 mod rules;
-mod xnnpack;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use pteron::{Bytes, DType, Result, bail, ensure, error};
 
-use crate::flow::{Flow, operator_of};
-use crate::model::{Dynamism, Program, Tensor, Value};
+use crate::model::{Dynamism, Instruction, Program, Tensor, Value};
 pub use file::Model;
 use graph::Graph;
 use method::Translator;
+use plan::Named;
 
 const OPSET: i64 = 10;
 /// The version of the container that came with that opset.
@@ -48,36 +55,40 @@ fn model(program: &Program, method: &str, data: &[Bytes]) -> Result<Model> {
     let method = program.method(method)?;
     let is_product =
         |name: &str| ["convolution.out", "mm.out", "linear.out"].iter().any(|end| name.ends_with(end));
-    let graph = &Graph::new(method.instructions.iter().any(|step| operator_of(step).is_none_or(is_product)));
+    let may_multiply = |step: &Instruction| match step {
+        Instruction::Kernel { operator, .. } => is_product(operator),
+        _ => true,
+    };
+    let graph = &Graph::new(method.instructions.iter().any(may_multiply));
     let mut named: HashMap<String, Bytes> = program.named_data.iter().cloned().collect();
     for file in data {
         let entries =
             pteron_schema::parse_data_file(file).map_err(|why| error!(InvalidFile, "a data file {why}"))?;
         named.extend(entries.into_iter().filter_map(|entry| Some((entry.key, file.slice(entry.range)?))));
     }
-    let flow = Flow::of(method)?;
-    let reads = flow.steps.iter().flat_map(|step| &step.reads).chain(flow.outputs.iter().flatten());
-    let mut is_read = vec![false; method.values.len()];
-    reads.for_each(|read| is_read[read.value] = true);
+    let lists = method.values.iter().filter(|value| matches!(value, Value::IntList(_)));
+    let operands: HashSet<usize> = (method.instructions.iter().flat_map(Instruction::operands))
+        .chain(lists.flat_map(Value::items).chain(&method.outputs).copied())
+        .collect();
 
     let (mut declared, mut inputs) =
         (proto::Graph { name: method.name.clone(), ..Default::default() }, Vec::new());
     for (position, &value) in method.inputs.iter().enumerate() {
         let (name, scalar) = (format!("input_{position}"), |dtype| Some(Tensor::new(dtype, [])));
-        let tensor = match &method.values[value] {
-            Value::Tensor(tensor) => Some(tensor.clone()),
-            Value::Int(_) => scalar(DType::I64),
+        let tensor = match method.values.get(value) {
+            Some(Value::Tensor(tensor)) => Some(tensor.clone()),
+            Some(Value::Int(_)) => scalar(DType::I64),
             // An integer that was exported as dynamic.
-            Value::None if is_read[value] => scalar(DType::I64),
-            Value::Double(_) => scalar(DType::F64),
-            Value::Bool(_) => scalar(DType::Bool),
+            Some(Value::None) if operands.contains(&value) => scalar(DType::I64),
+            Some(Value::Double(_)) => scalar(DType::F64),
+            Some(Value::Bool(_)) => scalar(DType::Bool),
             _ => None,
         };
         declared.inputs.extend(tensor.as_ref().map(|tensor| describe(&name, tensor, 2)).transpose()?);
         inputs.push(tensor.map(|tensor| graph.input(name, tensor.dtype)));
     }
-    let mut translator = Translator::new(graph, &named);
-    let results = translator.method(method, &flow, &inputs)?;
+    let mut translator = Translator::new(graph, method);
+    let results = translator.method(method, &inputs, &Named { own: named, outer: None })?;
     if !translator.refusals.is_empty() {
         let list: Vec<String> =
             translator.refusals.iter().map(|(name, why)| format!("{name} ({why})")).collect();

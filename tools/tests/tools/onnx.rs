@@ -1,9 +1,13 @@
 //! Checks the files' structure. tools/checks/check_onnx.py checks their results, on ONNX Runtime.
 
+use std::sync::Arc;
+
 use prost::Message;
+use pteron::{Bytes, Source};
 use pteron_builder::{DType, MethodBuilder, Spec, args};
-use pteron_tools::model::Program;
-use pteron_tools::onnx::{proto, translate};
+use pteron_tools::lower::{built_in, lower};
+use pteron_tools::model::{Delegate, Program};
+use pteron_tools::onnx::{Model, proto, translate};
 
 use crate::fixture;
 
@@ -56,6 +60,61 @@ fn a_refusal_lists_every_operator() {
     let error = translate(&Program::new([m.finish([y]).unwrap()]), "forward", &[]).unwrap_err().to_string();
     assert!(["mine::op.out", "aten::cumsum.out", "state"].iter().all(|part| error.contains(part)), "{error}");
     assert!(!error.contains("sin"), "{error}");
+}
+
+fn refusal(program: &Program) -> String {
+    translate(program, "forward", &[]).unwrap_err().to_string()
+}
+
+#[test]
+fn an_unknown_operator_is_refused_even_if_its_result_is_unused() {
+    // It could change its operand in place.
+    let m = MethodBuilder::new("forward");
+    let x = m.input(Spec::f32([2]));
+    m.call("mine::op.out", args![x], x.spec());
+    assert!(refusal(&Program::new([m.finish([x.sin()]).unwrap()])).contains("mine::op.out"));
+}
+
+#[test]
+fn branches_and_unknown_backends_are_refused_by_name_alone() {
+    let error = refusal(&Program::read(fixture("cond.pte")).unwrap());
+    assert!(error.ends_with(": control flow (branches and loops are not translated)"), "{error}");
+    let mut program = Program::read(fixture("residual.xnnpack.pte")).unwrap();
+    program.methods[0].delegates.fill(Delegate::new("Other", vec![1]));
+    let error = refusal(&program);
+    assert!(
+        error.ends_with(": Other (its payload cannot be read; export the model without that backend)"),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_nested_program_gives_the_nodes_of_its_instructions() {
+    let plain = Program::read(fixture("residual.portable.pte")).unwrap();
+    let lowered = lower(&plain, built_in("ExecutorBackend").unwrap(), &[]).unwrap().program;
+    let nested = Program::read(lowered.to_bytes().unwrap()).unwrap();
+    assert!(!nested.methods[0].delegates.is_empty());
+    assert_eq!(ops(&graph(&nested)), ops(&graph(&plain)));
+}
+
+#[test]
+fn a_weight_is_written_from_where_it_lies() {
+    let m = MethodBuilder::new("forward");
+    let y = m.input(Spec::f32([1, 8])).linear(m.constant(&[0.5f32; 64], [8, 8]), None);
+    let file = Arc::new(m.build([y]).unwrap());
+    let model =
+        Model::new(&Program::read(Bytes::new(Shared(file.clone()))).unwrap(), "forward", &[]).unwrap();
+    assert_eq!(Arc::strong_count(&file), 2, "the model has its own copy of the weight");
+    drop(model);
+    assert_eq!(Arc::strong_count(&file), 1);
+}
+
+struct Shared(Arc<Vec<u8>>);
+
+impl Source for Shared {
+    fn bytes(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 #[test]

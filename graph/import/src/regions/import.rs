@@ -18,14 +18,14 @@ type Key = (Place, u8, usize, Option<usize>);
 pub(super) struct Importer<'a> {
     plan: &'a Plan,
     variable: &'a [bool],
-    graph: Graph,
+    pub graph: Graph,
     /// The slots behind the graph's inputs and outputs.
     inputs: Vec<usize>,
     outputs: Vec<usize>,
-    live_in: HashMap<Key, ValueId>,
+    pub live_in: HashMap<Key, ValueId>,
     states: HashMap<Key, usize>,
     /// The slot and value of each definition so far. Values have their axes in memory order.
-    defined: HashMap<usize, (usize, ValueId)>,
+    pub defined: HashMap<usize, (usize, ValueId)>,
 }
 
 impl<'a> Importer<'a> {
@@ -92,7 +92,7 @@ impl<'a> Importer<'a> {
         Part { graph: self.graph, inputs: self.inputs, outputs: self.outputs, workspace }
     }
 
-    fn key(&self, index: usize) -> Key {
+    pub fn key(&self, index: usize) -> Key {
         let slot = &self.plan.slots[index];
         (slot.place, slot.dtype() as u8, slot.info().max_bytes(), slot.is_dynamic().then_some(index))
     }
@@ -129,7 +129,7 @@ impl<'a> Importer<'a> {
         }
     }
 
-    fn in_memory_order(&mut self, slot: usize, value: ValueId) -> Result<ValueId> {
+    pub fn in_memory_order(&mut self, slot: usize, value: ValueId) -> Result<ValueId> {
         match &self.plan.slots[slot] {
             slot if slot.order() == DimOrder::CONTIGUOUS => Ok(value),
             slot => self.graph.permute(value, &axes(slot)),

@@ -4,6 +4,7 @@ mod flow;
 mod import;
 mod state;
 mod tags;
+pub mod whole;
 
 use pteron_graph::{BYTES_PER_NODE, Loading, Part};
 use pteron_partition::{Node, split_by_tags};

@@ -107,7 +107,7 @@ fn is_claimable(step: &Step, plan: &Plan) -> bool {
 /// For each step, whether it writes only scalars that nothing has used before.
 ///
 /// Scalars stay outside the graph, so passes may move a read of one later only if it cannot change meanwhile.
-fn single_assignments(plan: &Plan) -> Vec<bool> {
+pub(super) fn single_assignments(plan: &Plan) -> Vec<bool> {
     let mut used = vec![false; plan.scalars.len()];
     let settle = |step: &Step| {
         let mut settled = true;

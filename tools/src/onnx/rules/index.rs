@@ -8,10 +8,8 @@ use crate::onnx::graph::attributes;
 use crate::onnx::indexing::Size::{self, Fixed};
 
 pub const RULES: Table = &[
-    ("embedding.out", |c| one(c.tensor(0)?.gather(0, *c.tensor(1)?))),
     ("index_select.out", index_select),
     ("select_copy.int_out", select),
-    ("gather.out", gather),
     ("index.Tensor_out", index),
     ("_embedding_bag.out _embedding_bag_forward_only.out", embedding_bag),
     ("topk.values", |c| sorted(c.tensor(0)?, c.int(2)?, Some(c.size(1)?), c.flag(3)?)),
@@ -33,12 +31,6 @@ fn select<'g>(c: &Call<'g>) -> Results<'g> {
         index => index.wire(c.graph).wrap(x.size(axis)),
     };
     one(x.gather(axis, position))
-}
-
-fn gather<'g>(c: &Call<'g>) -> Results<'g> {
-    let (x, indices) = (c.tensor(0)?, c.tensor(2)?);
-    ensure!(x.rank() == indices.rank(), "its operands differ in rank");
-    one(x.gather_elements(x.axis(c.int(1)?)?, &x.sizes(), indices.cast(DType::I64), &indices.sizes()))
 }
 
 /// Merges the indexed axes into one, and gathers along it.
@@ -76,7 +68,7 @@ fn embedding_bag<'g>(c: &Call<'g>) -> Results<'g> {
     if !c.flag(7)? {
         edges = edges.op("Concat", &[c.graph.sizes(&[count])], attributes![axis = 0usize]);
     }
-    let column = |start, end| edges.slice(0, Fixed(start), Fixed(end), Fixed(1)).along(0, 2);
+    let column = |start, end| edges.cut(offsets.dim(0), Fixed(start), Fixed(end), Fixed(1)).along(0, 2);
     let positions = c.graph.range(count);
     let mut is_member = column(0, -1).at_most(positions) & positions.less(column(1, i64::MAX));
     if c.int(8)? >= 0 {

@@ -5,6 +5,7 @@ use pteron::{Result, ensure, error};
 use super::{Call, Results, Table, Wire, one};
 use crate::onnx::graph::attributes;
 use crate::onnx::indexing::Size::Fixed;
+use crate::onnx::layers::Windows;
 
 pub const RULES: Table = &[
     ("mm.out bmm.out", |c| one(c.input(0)?.binary("MatMul", c.input(1)?))),
@@ -37,21 +38,11 @@ fn convolution<'g>(c: &Call<'g>) -> Results<'g> {
     ensure!(x.dtype.is_float(), "`Conv` takes only floats");
     ensure!(x.rank() > 2 && x.rank() == weight.rank(), "its input has no batch axis");
     let window = |index, least| c.window(index, x.rank() - 2, least);
-    let mut attributes = attributes![
-        kernel_shape = &weight.info.shape[2..],
-        strides = window(3, 1)?,
-        pads = window(4, 0)?.repeat(2),
-        dilations = window(5, 1)?,
-        group = c.int(8)? as usize,
-    ];
-    if transposed {
-        let fits = window(7, 0)?.iter().zip(window(3, 1)?).all(|(&extra, stride)| extra < stride);
-        ensure!(fits, "its output padding is not below its stride");
-        attributes.extend(attributes![output_padding = window(7, 0)?]);
-    }
-    let parameters =
-        Vec::from_iter([Some(weight), c.optional(2)].into_iter().flatten().map(|p| p.cast(c.dtype())));
-    one(c.input(0)?.op(if transposed { "ConvTranspose" } else { "Conv" }, &parameters, attributes))
+    let (kernel, before) = (weight.bounds().split_off(2), window(4, 0)?);
+    let windows =
+        Windows { kernel, strides: window(3, 1)?, dilations: window(5, 1)?, after: before.clone(), before };
+    let (bias, extra) = (c.optional_input(2)?, transposed.then(|| window(7, 0)).transpose()?);
+    one(c.input(0)?.convolve(*weight, bias, &windows, c.int(8)? as usize, extra)?)
 }
 
 fn batch_norm<'g>(c: &Call<'g>) -> Results<'g> {
@@ -69,7 +60,7 @@ fn batch_norm<'g>(c: &Call<'g>) -> Results<'g> {
 fn batch_norm_of_batch<'g>(c: &Call<'g>) -> Results<'g> {
     let rank = c.tensor(0)?.rank();
     let [x, mean, scale] =
-        normalize(c.input(0)?, &Vec::from_iter((0..rank).filter(|&axis| axis != 1)), c.float(5)?);
+        c.input(0)?.normalize(&Vec::from_iter((0..rank).filter(|&axis| axis != 1)), c.float(5)?);
     Ok(vec![affine(c, x, 1, |p| p.along(1, rank))?, mean.reshape(&[Fixed(-1)]), scale.reshape(&[Fixed(-1)])])
 }
 
@@ -78,24 +69,16 @@ fn layer_norm<'g>(c: &Call<'g>) -> Results<'g> {
     let first = rank
         .checked_sub(c.sizes(1)?.len())
         .ok_or_else(|| error!("it normalises more axes than there are"))?;
-    let [x, mean, scale] = normalize(c.input(0)?, &Vec::from_iter(first..rank), c.float(4)?);
+    let [x, mean, scale] = c.input(0)?.normalize(&Vec::from_iter(first..rank), c.float(4)?);
     Ok(vec![affine(c, x, 2, |parameter| parameter)?, mean, scale])
 }
 
 fn group_norm<'g>(c: &Call<'g>) -> Results<'g> {
     let (x, groups) = (c.tensor(0)?, [c.size(3)?, c.size(6)?, Fixed(-1)]);
-    let [grouped, mean, scale] = normalize(c.input(0)?.reshape(&groups), &[2], c.float(7)?);
+    let [grouped, mean, scale] = c.input(0)?.reshape(&groups).normalize(&[2], c.float(7)?);
     let result =
-        affine(c, grouped.binary("Reshape", x.shape()), 1, |parameter| parameter.along(1, x.rank()))?;
+        affine(c, grouped.binary("Reshape", x.wire.shape()), 1, |parameter| parameter.along(1, x.rank()))?;
     Ok(vec![result, mean.reshape(&groups[..2]), scale.reshape(&groups[..2])])
-}
-
-/// The normalised tensor, its mean, and the reciprocal of its deviation.
-fn normalize<'g>(x: Wire<'g>, axes: &[usize], epsilon: f64) -> [Wire<'g>; 3] {
-    let mean = x.reduce("ReduceMean", axes, true);
-    let centred = x - mean;
-    let deviation = ((centred * centred).reduce("ReduceMean", axes, true) + epsilon).unary("Sqrt");
-    [centred / deviation, mean, deviation.unary("Reciprocal")]
 }
 
 /// Applies the optional weight at argument `first`, and the optional bias after it.
@@ -105,8 +88,5 @@ fn affine<'g>(
     first: usize,
     align: impl Fn(Wire<'g>) -> Wire<'g>,
 ) -> Result<Wire<'g>> {
-    let apply = |x: Wire<'g>, (index, op)| {
-        Ok(if c.is_none(index) { x } else { x.binary(op, align(c.input(index)?)) })
-    };
-    [(first, "Mul"), (first + 1, "Add")].into_iter().try_fold(x, apply)
+    Ok(x.affine(c.optional_input(first)?.map(&align), c.optional_input(first + 1)?.map(&align)))
 }

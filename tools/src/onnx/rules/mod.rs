@@ -1,4 +1,5 @@
-//! The table of rules: for each operator, how to say it in opset 10.
+//! The rules for instructions that stay calls in the graph: operators that it lacks, and the rarer forms of those that
+//! it has. An operator that the importer always translates needs none.
 //!
 //! A rule returns the operator's results in order, and may leave out the last ones. They are cast to their dtypes.
 
@@ -12,6 +13,7 @@ mod shape;
 
 use pteron::Result;
 
+pub use self::elementwise::scalar_type;
 use super::call::Call;
 use super::graph::Wire;
 
@@ -31,7 +33,6 @@ const TABLES: [Table; 7] = [
 ];
 
 pub fn find(operator: &str) -> Option<Rule> {
-    let operator = operator.strip_prefix("aten::").or(Some(operator).filter(|name| name.contains("::")))?;
     let mut entries = TABLES.into_iter().flatten();
     entries.find(|(names, _)| names.split_whitespace().any(|name| name == operator)).map(|entry| entry.1)
 }

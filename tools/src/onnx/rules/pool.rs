@@ -3,11 +3,11 @@
 use pteron::{DType, Result, ensure};
 
 use super::{Call, Results, Table, Wire, one};
-use crate::model::Value;
-use crate::onnx::call::Operand;
-use crate::onnx::graph::{Attributes, attributes};
+use crate::onnx::call::{Operand, fixed_shape};
+use crate::onnx::graph::attributes;
 use crate::onnx::indexing::Size::Fixed;
 use crate::onnx::indexing::check_table;
+use crate::onnx::layers::Windows;
 
 pub const RULES: Table = &[
     ("max_pool2d_with_indices.out", |c| max_pool(c, 2)),
@@ -46,68 +46,43 @@ impl<'g> Image<'g> {
     }
 
     fn restore(self, result: Wire<'g>) -> Wire<'g> {
-        if self.first == 2 { result } else { result.op("Squeeze", &[], attributes![axes = vec![0]]) }
+        if self.first == 2 { result } else { result.squeeze(vec![0]) }
     }
 
     /// Each spatial axis, with its size in the input and in the result.
     fn axes(self, c: &Call) -> Result<Vec<(usize, usize, usize)>> {
-        let shape = self.x.fixed_shape()?;
-        ensure!(c.out.dynamism == self.x.info.dynamism, "it needs static shapes");
-        c.out.shape[self.first..].iter().try_for_each(|&size| check_table(size))?;
-        Ok((self.first..shape.len()).map(|axis| (axis, shape[axis], c.out.shape[axis])).collect())
+        let (shape, out) = (fixed_shape(self.x.shape)?, fixed_shape(c.out.shape)?);
+        out[self.first..].iter().try_for_each(|&size| check_table(size))?;
+        Ok((self.first..shape.len()).map(|axis| (axis, shape[axis], out[axis])).collect())
     }
 }
 
-struct Windows {
-    kernel: Vec<usize>,
-    strides: Vec<usize>,
-    before: Vec<usize>,
-    after: Vec<usize>,
-}
-
-impl Windows {
-    /// ONNX's `ceil_mode` has meant different things, so it becomes padding at the end.
-    fn of(c: &Call, image: Image, dilations: &[usize], ceil_mode: bool) -> Result<Self> {
-        let count = dilations.len();
-        let (kernel, before) = (c.window(1, count, 1)?, c.window(3, count, 0)?);
-        let strides = if c.ints(2)?.is_empty() { kernel.clone() } else { c.window(2, count, 1)? };
-        let mut after = before.clone();
-        for (at, (_, from, to)) in if ceil_mode { image.axes(c)? } else { Vec::new() }.into_iter().enumerate()
-        {
-            let reach = to
-                .saturating_sub(1)
-                .saturating_mul(strides[at])
-                .saturating_add((kernel[at] - 1) * dilations[at] + 1);
-            after[at] = reach.saturating_sub(from + before[at]).max(before[at]);
-        }
-        Ok(Self { kernel, strides, before, after })
+/// ONNX's `ceil_mode` has meant different things, so it becomes padding at the end.
+fn windows(c: &Call, image: Image, dilations: Vec<usize>, ceil_mode: bool) -> Result<Windows> {
+    let count = dilations.len();
+    let (kernel, before) = (c.window(1, count, 1)?, c.window(3, count, 0)?);
+    let strides = if c.ints(2)?.is_empty() { kernel.clone() } else { c.window(2, count, 1)? };
+    let mut after = before.clone();
+    for (at, (_, from, to)) in if ceil_mode { image.axes(c)? } else { Vec::new() }.into_iter().enumerate() {
+        let reach = to
+            .saturating_sub(1)
+            .saturating_mul(strides[at])
+            .saturating_add((kernel[at] - 1) * dilations[at] + 1);
+        after[at] = reach.saturating_sub(from + before[at]).max(before[at]);
     }
-
-    fn attributes(&self) -> Attributes {
-        attributes![
-            kernel_shape = &*self.kernel,
-            strides = &*self.strides,
-            pads = [&*self.before, &self.after].concat()
-        ]
-    }
+    Ok(Windows { kernel, strides, dilations, before, after })
 }
 
 fn max_pool<'g>(c: &Call<'g>, spatial: usize) -> Results<'g> {
     let (image, dilations) = (Image::of(c, spatial)?, c.window(4, spatial, 1)?);
-    let (mut windows, x) = (Windows::of(c, image, &dilations, c.flag(5)?)?, image.batched()?);
+    let (mut windows, x) = (windows(c, image, dilations, c.flag(5)?)?, image.batched()?);
     // Padding must be narrower than the kernel, which dilation can prevent. Then surplus windows are cut off instead.
-    let overhangs = windows.after.iter().zip(&windows.kernel).any(|(after, kernel)| after >= kernel);
+    let overhangs = windows.overhangs();
     if overhangs {
         windows.after.clone_from(&windows.before);
     }
-    let attributes = || {
-        Vec::from_iter(
-            windows
-                .attributes()
-                .into_iter()
-                .chain(attributes![dilations = &*dilations, ceil_mode = overhangs]),
-        )
-    };
+    let attributes =
+        || Vec::from_iter(windows.dilated_attributes().into_iter().chain(attributes![ceil_mode = overhangs]));
     let surplus = if overhangs { image.axes(c)? } else { Vec::new() };
     let trim = |x| {
         surplus
@@ -122,10 +97,9 @@ fn max_pool<'g>(c: &Call<'g>, spatial: usize) -> Results<'g> {
 
 fn average_pool<'g>(c: &Call<'g>, spatial: usize) -> Results<'g> {
     let image = Image::of(c, spatial)?;
-    let windows = Windows::of(c, image, &vec![1; spatial], c.flag(4)?)?;
-    let (counts_padding, mut attributes) = (c.flag(5)? || !c.is_none(6), windows.attributes());
-    attributes.extend(attributes![count_include_pad = counts_padding]);
-    let mut mean = image.restore(image.batched()?.op("AveragePool", &[], attributes));
+    let windows = windows(c, image, vec![1; spatial], c.flag(4)?)?;
+    let counts_padding = c.flag(5)? || !c.is_none(6);
+    let mut mean = image.restore(image.batched()?.average_pool(&windows, counts_padding));
     if !c.is_none(6) {
         return one(mean * (windows.kernel.iter().map(|&taps| taps as f64).product::<f64>() / c.float(6)?));
     } else if !counts_padding || windows.before == windows.after {
@@ -156,8 +130,7 @@ fn adaptive_average_pool<'g>(c: &Call<'g>, spatial: usize) -> Results<'g> {
 
 /// The scale factor for the spatial axis at this position, if argument `index` gives them.
 fn factor(c: &Call, index: usize, at: usize) -> Option<f64> {
-    let Value::DoubleList(factors) = c.value(index) else { return None };
-    factors.get(at).copied().filter(|&factor| factor > 0.0)
+    c.floats(index).get(at).copied().filter(|&factor| factor > 0.0)
 }
 
 fn nearest<'g>(c: &Call<'g>, spatial: usize) -> Results<'g> {
