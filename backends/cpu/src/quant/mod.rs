@@ -26,6 +26,7 @@ pub(crate) use self::siblings::{gate, merge};
 
 /// An operation on quantised values.
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "each is boxed already, and most are the large one")]
 pub(crate) enum Quant {
     /// From f32 to bytes.
     Encode(Clamped),
