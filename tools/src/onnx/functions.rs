@@ -9,9 +9,9 @@ use super::graph::{Wire, attributes};
 
 /// Unless a method says otherwise, its operands have one [`wide`](super::math::wide) type.
 impl Wire<'_> {
-    pub fn apply(self, function: Unary) -> Self {
+    pub fn apply(self, function: Unary) -> Result<Self> {
         let x = self;
-        match function {
+        Ok(match function {
             Unary::Clamp { min, max } => x.clip(min.into(), max.into()),
             Unary::Abs => x.unary("Abs"),
             Unary::Neg => x.unary("Neg"),
@@ -32,13 +32,15 @@ impl Wire<'_> {
                 x * (((x + x * x * x * 0.044715) * FRAC_2_PI.sqrt()).unary("Tanh") + 1.0) * 0.5
             }
             Unary::Silu => x * x.unary("Sigmoid"),
-            Unary::HardSwish => x * x.apply(Unary::HardSigmoid),
+            Unary::HardSwish => x * x.apply(Unary::HardSigmoid)?,
             Unary::HardSigmoid => x.op("HardSigmoid", &[], attributes![alpha = 1.0 / 6.0, beta = 0.5]),
             Unary::LeakyRelu { slope } => x.op("LeakyRelu", &[], attributes![alpha = f64::from(slope)]),
             Unary::Elu { alpha } => x.op("Elu", &[], attributes![alpha = f64::from(alpha)]),
             Unary::Sin => x.unary("Sin"),
             Unary::Cos => x.unary("Cos"),
-        }
+            // Only passes make the others, and the graph is read before those run.
+            _ => bail!("there is no rule for {}", function.name()),
+        })
     }
 
     pub fn combine(self, function: Binary, other: Self) -> Self {

@@ -132,9 +132,8 @@ impl Rewriter<'_> {
         let part = importer.finish(self.workspace);
         self.cx.keep_room_for(part.graph.value_count())?;
         let compiled = self.compiler.region(part, plan, self.cx)?;
-        if let [first, last] = [steps.first(), steps.last()].map(|step| step.map(|step| step.instruction))
-            && let Some((first, last)) = first.zip(last)
-        {
+        if let Some((first, last)) = steps.first().zip(steps.last()) {
+            let (first, last) = (first.instruction, last.instruction);
             log::debug!("instructions {first} to {last} of `{}` are one region", plan.name);
         }
         self.moved.extend(steps.iter().map(|_| self.steps.len()));

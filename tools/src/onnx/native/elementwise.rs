@@ -15,7 +15,7 @@ impl<'g> Native<'g, '_> {
         let operands = Vec::from_iter(self.inputs.iter().map(|input| input.aligned_with(lead)));
         Ok(lead.with(match (&self.node.op, &operands[..]) {
             (Op::Cast(_), &[x]) => x,
-            (Op::Unary(function), &[x]) => x.widen().apply(*function),
+            (Op::Unary(function), &[x]) => x.widen().apply(*function)?,
             // This clears the sign of a zero, but ONNX Runtime drops it as an `Add`.
             (Op::Binary(Binary::Add, None), &[x, y])
                 if self.out.dtype == DType::F32 && self.source.number(self.inputs[1].id) == Some(0.0) =>

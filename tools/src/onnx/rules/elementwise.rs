@@ -73,7 +73,7 @@ pub const RULES: Table = &[
     ("logical_xor.out bitwise_xor.Tensor_out bitwise_xor.Scalar_out", |c| logic(c, Math::Xor)),
     // Of one scalar.
     ("executorch_prim::neg.Scalar", |c| unary(c, Unary::Neg)),
-    ("executorch_prim::ceil.Scalar", |c| one(unrounded(c)?.apply(Unary::Ceil))),
+    ("executorch_prim::ceil.Scalar", |c| one(unrounded(c)?.apply(Unary::Ceil)?)),
     ("executorch_prim::round.Scalar", |c| one(unrounded(c)?.math(Math::Round, None)?)),
     (
         "executorch_prim::trunc.Scalar executorch_prim::sym_int.Scalar executorch_prim::sym_float.Scalar",
@@ -98,7 +98,7 @@ pub fn scalar_type(operator: &str, c: &Call) -> DType {
 }
 
 fn unary<'g>(c: &Call<'g>, function: Unary) -> Results<'g> {
-    one(c.input(0)?.apply(function))
+    one(c.input(0)?.apply(function)?)
 }
 
 fn binary<'g>(c: &Call<'g>, function: Binary) -> Results<'g> {
