@@ -21,7 +21,7 @@ mod standalone;
 mod state;
 mod target;
 
-pub use constants::{Coding, Constant, View, Weights};
+pub use constants::{Block, Coded, Coding, Constant, View, Weights};
 pub use graph::{Graph, Node, Value, ValueId};
 pub use loading::{BYTES_PER_NODE, Loading};
 pub use ops::{

@@ -102,8 +102,8 @@ impl<'a> Loading<'a> {
         found.ok().map(|position| self.operators[position].1)
     }
 
-    /// The registry's kernel for an operator, if it is sure to mean what PyTorch does.
+    /// The registry's kernel for an operator that is sure to mean what PyTorch does.
     pub fn kernel(&self, name: &str) -> Option<Kernel> {
-        self.options.registry.kernel(name).copied().filter(Kernel::is_standard)
+        self.options.registry.standard_kernel(name)
     }
 }

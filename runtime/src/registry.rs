@@ -73,6 +73,12 @@ impl Registry {
         self.kernels.iter().rev().find(|kernel| kernel.name() == name)
     }
 
+    /// pteron's own kernel with this name, even if an application's has taken its place for the file's instructions.
+    #[doc(hidden)]
+    pub fn standard_kernel(&self, name: &str) -> Option<Kernel> {
+        self.kernels.iter().rev().find(|kernel| kernel.name() == name && kernel.is_standard()).copied()
+    }
+
     /// The backend with this id.
     pub fn backend(&self, id: &str) -> Option<&dyn Backend> {
         self.backends().find(|backend| backend.id() == id)

@@ -103,7 +103,7 @@ impl Forms<'_> {
                 self.add("dim_order_ops::_to_dim_order_copy.out", &[X]);
             }
             Op::Quantize(_, ref range) => self.convert("quantize", &[int(*range.start()), int(*range.end())]),
-            Op::Dequantize => self.convert("dequantize", &[]),
+            Op::Dequantize if self.node.inputs.len() <= 3 => self.convert("dequantize", &[]),
             Op::Broadcast(ref sizes) => {
                 let size = |dim: &pteron_graph::Dim| match dim.extent {
                     Extent::Fixed => Size::Fixed(dim.bound as i64),

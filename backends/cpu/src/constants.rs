@@ -1,12 +1,12 @@
 //! Evaluates constants and weights with the vector kernels, since they can be as large as the model.
 
 use pteron_compute::{Isa, bf16_to_f32, copy_strided, f16_to_f32};
-use pteron_graph::{Constant, View, Weights};
+use pteron_graph::{Coding, Constant, View, Weights};
 use pteron_runtime::{Buffer, Bytes, DType, Result, Serial, ensure};
 
 /// The elements in row-major order.
 pub(crate) fn dense(constant: &Constant) -> Result<Bytes> {
-    if constant.view().is_contiguous() || constant.view().count() == 0 || constant.has_nibbles() {
+    if constant.view().is_contiguous() || constant.view().count() == 0 || constant.has_fields() {
         return constant.dense();
     }
     let (width, View { offset, shape, strides }) = (constant.dtype().size(), constant.view());
@@ -52,7 +52,9 @@ pub(crate) fn append_floats(constant: &Constant, floats: &mut Vec<f32>) -> Resul
 /// The one constant that is a layer's whole filter, if it is f32 and has no pending factors.
 pub(crate) fn unscaled(weights: &Weights) -> Option<&Constant> {
     let ([only], None) = (weights.parts(), weights.scale()) else { return None };
-    Some(only).filter(|only| only.dtype() == DType::F32)
+    Some(only).filter(|only| {
+        only.dtype() == DType::F32 && only.is_addressable() && matches!(weights.coding(), Coding::Plain)
+    })
 }
 
 /// A layer's scaled filter and its strides. It is read in place if it can be, and else made in `floats`.
@@ -63,9 +65,10 @@ pub(crate) fn filter<'a>(weights: &'a Weights, floats: &'a mut Vec<f32>) -> Resu
     }
     floats.clear();
     floats.try_reserve_exact(weights.shape().iter().product())?;
-    for part in weights.parts() {
-        match part.dtype() {
-            DType::I8 => floats.extend(dense(part)?.iter().map(|&byte| f32::from(byte as i8))),
+    for (index, part) in weights.parts().iter().enumerate() {
+        match (weights.coding(), part.dtype()) {
+            (Coding::Blocks(coded), _) => floats.extend(coded[index].floats()?),
+            (_, DType::I8) => floats.extend(dense(part)?.iter().map(|&byte| f32::from(byte as i8))),
             _ => append_floats(part, floats)?,
         }
     }

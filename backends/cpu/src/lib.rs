@@ -8,12 +8,14 @@
 
 mod blocks;
 mod calls;
+mod compressed;
 mod constants;
 mod legalise;
 mod lower;
 mod packed;
 mod quant;
 mod routines;
+mod rows;
 #[cfg(test)]
 mod tests;
 

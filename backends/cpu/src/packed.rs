@@ -4,11 +4,12 @@ use std::any::{Any, TypeId};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use pteron_compute::{Isa, OutOfMemory, Packing, Store, Stored};
+use pteron_compute::{Compressed, Isa, OutOfMemory, Packing, Store, Stored};
 use pteron_graph::{Loading, Weights};
 use pteron_parallel::Pool;
 use pteron_runtime::{Buffer, Bytes, Fill, Parallel, Result, error};
 
+use crate::compressed::Source;
 use crate::constants;
 
 /// Whatever some method still holds, by a description of what it was made from.
@@ -48,9 +49,7 @@ impl<'a> Packer<'a> {
         weights: &Weights,
         pack: impl FnOnce(&[f32], &[usize], Packing) -> Result<T, OutOfMemory>,
     ) -> Result<Arc<Packed<T>>> {
-        let mut key = format!("{} {kind};", self.isa.name()).into_bytes();
-        weights.identify(&mut key);
-        self.shared(key, weights.parts().iter().map(|part| part.storage().clone()).collect(), || {
+        self.layer(kind, weights, |packing| {
             self.cx.charge(weights.shape().iter().product::<usize>().saturating_mul(size_of::<f32>()))?;
             let mut spare = self.cx.spare();
             let (filter, strides) = constants::filter(weights, &mut spare)?;
@@ -58,6 +57,32 @@ impl<'a> Packer<'a> {
             if weights.scale().is_some() || weights.parts().len() > 1 {
                 weights.parts().iter().for_each(|part| part.storage().release());
             }
+            pack(filter, &strides, packing).map_err(|cause| error!(Limit, "{cause}"))
+        })
+    }
+
+    /// The same, for weights that stay compressed.
+    pub fn compressed<T: Any + Send + Sync>(
+        &self,
+        kind: std::fmt::Arguments,
+        source: &Source,
+        pack: impl FnOnce(&Compressed, Packing) -> Result<T, OutOfMemory>,
+    ) -> Result<Arc<Packed<T>>> {
+        self.layer(format_args!("compressed {kind}"), source.weights, |packing| {
+            self.cx.charge(source.packed_bytes())?;
+            source.describe(|weights| pack(weights, packing))?.map_err(|cause| error!(Limit, "{cause}"))
+        })
+    }
+
+    fn layer<T: Any + Send + Sync>(
+        &self,
+        kind: std::fmt::Arguments,
+        weights: &Weights,
+        pack: impl FnOnce(Packing) -> Result<T>,
+    ) -> Result<Arc<Packed<T>>> {
+        let mut key = format!("{} {kind};", self.isa.name()).into_bytes();
+        weights.identify(&mut key);
+        self.shared(key, weights.constants().map(|part| part.storage().clone()).collect(), || {
             let store = |len, fill: &mut dyn FnMut(&mut [u8])| {
                 let fill = &mut |bytes: &mut [u8]| {
                     fill(bytes);
@@ -66,8 +91,7 @@ impl<'a> Packer<'a> {
                 self.fetch(kind, weights, len, fill).ok().map(|bytes| Arc::new(bytes) as Stored)
             };
             let store = self.cx.options.weight_cache.is_some().then_some(&store as Store);
-            pack(filter, &strides, Packing { threads: self.threads(), store })
-                .map_err(|cause| error!(Limit, "{cause}"))
+            pack(Packing { threads: self.threads(), store })
         })
     }
 
@@ -97,8 +121,13 @@ impl<'a> Packer<'a> {
         for constant in weights.constants() {
             let (view, dtype) = (constant.view(), constant.dtype());
             description += &format!(" {dtype} {:?} {:?}", view.shape, view.strides);
-            sources.push(&constant.storage()[view.offset * dtype.size()..view.end() * dtype.size()]);
+            if constant.has_fields() {
+                description +=
+                    &format!(" {} {} {}", constant.bits(), view.offset % 8, constant.is_high_first());
+            }
+            sources.push(constant.reach());
         }
+        description.extend(weights.roles().iter().map(|&role| char::from(b'0' + role)));
         sources.push(description.as_bytes());
         cache.packed(&sources, len, self.threads(), fill)
     }

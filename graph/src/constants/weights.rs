@@ -4,33 +4,41 @@ use std::sync::Arc;
 
 use pteron_runtime::{DType, Result, ensure};
 
-use super::Constant;
+use super::{Coded, Constant};
 
 /// How a layer's weights are stored, and what it does to its input.
 #[derive(Clone, Debug)]
 pub enum Coding {
     /// Floats or signed bytes, on an input as it comes.
     Plain,
+    /// Codes with parameters, on an input as it comes. There is one for each part, whose codes that part is.
+    Blocks(Arc<[Coded]>),
     /// Signed bytes, on an input whose rows or images are first quantised, each by its own range.
     Bytes,
     /// Likewise, with two weights in a byte: the low nibble first, and 8 for zero.
     Nibbles,
-    /// Such nibbles in groups of this size, with a bf16 scale for each; there is a constant for each part.
+    /// Such nibbles in groups of this size, with a float scale for each; there is a constant for each part.
     Groups(usize, Vec<Constant>),
 }
 
 impl Coding {
     /// Whether the layer quantises its input.
     pub fn is_dynamic(&self) -> bool {
-        !matches!(self, Self::Plain)
+        !matches!(self, Self::Plain | Self::Blocks(_))
     }
 
     /// The coding of this layer's outputs followed by another's, if they can be one layer.
     fn join(self, other: &Self) -> Option<Self> {
         match (self, other) {
             (Self::Groups(size, mut scales), Self::Groups(other, more)) => {
+                let is_alike = size == *other && scales.first()?.dtype() == more.first()?.dtype();
                 scales.extend_from_slice(more);
-                (size == *other).then_some(Self::Groups(size, scales))
+                is_alike.then_some(Self::Groups(size, scales))
+            }
+            (Self::Blocks(first), Self::Blocks(more)) => {
+                let kind = |coded: &Coded| (coded.codes.bits(), coded.palettes.is_some(), coded.group());
+                (kind(first.first()?) == kind(more.first()?))
+                    .then(|| Self::Blocks([&*first, more].concat().into()))
             }
             (first, _) => (std::mem::discriminant(&first) == std::mem::discriminant(other)).then_some(first),
         }
@@ -61,6 +69,12 @@ impl Weights {
         let is_usable = filter.is_float() || filter.dtype() == DType::I8;
         ensure!(is_usable, Unsupported, "a layer has {} weights", filter.dtype());
         Self::checked(filter, shape, outputs, Coding::Plain, bias)
+    }
+
+    /// The weights of a layer with an output channel for each row.
+    pub fn of_coded(coded: Coded, bias: Option<&Constant>) -> Result<Self> {
+        let (codes, outputs) = (coded.codes.clone(), coded.shape[0]);
+        Self::checked(codes.clone(), codes.shape().into(), outputs, Coding::Blocks([coded].into()), bias)
     }
 
     /// The weights of a dynamic linear layer, from a matrix of bytes with a row of `inputs` nibbles for each output.
@@ -126,7 +140,12 @@ impl Weights {
 
     /// Every constant that packing reads.
     pub fn constants(&self) -> impl Iterator<Item = &Constant> {
-        self.parts.iter().chain(if let Coding::Groups(_, scales) = &self.coding { &scales[..] } else { &[] })
+        let (scales, coded): (&[Constant], &[Coded]) = match &self.coding {
+            Coding::Groups(_, scales) => (scales, &[]),
+            Coding::Blocks(coded) => (&[], coded),
+            _ => (&[], &[]),
+        };
+        self.parts.iter().chain(scales).chain(coded.iter().flat_map(Coded::parameters))
     }
 
     pub fn bias(&self) -> Option<&[f32]> {
@@ -160,6 +179,7 @@ impl Weights {
     pub fn flattened(&self) -> Option<Self> {
         let [only] = &self.parts[..] else { return None };
         let shape = vec![self.outputs, only.view().count() / self.outputs];
+        // `Blocks` reads its codes in the same order under either shape.
         Some(Self { parts: vec![only.with_view(only.view().reshape(&shape)?)?], shape, ..self.clone() })
     }
 
@@ -188,9 +208,18 @@ impl Weights {
         })
     }
 
+    /// Which parameters each part has, which [`constants`](Self::constants) does not tell.
+    pub fn roles(&self) -> Vec<u8> {
+        let Coding::Blocks(coded) = &self.coding else { return Vec::new() };
+        let each =
+            coded.iter().flat_map(|coded| [&coded.palettes, &coded.scales, &coded.offsets, &coded.terms]);
+        each.map(|parameter| parameter.is_some().into()).collect()
+    }
+
     /// Appends bytes that no different weights would, for as long as these live.
     pub fn identify(&self, key: &mut Vec<u8>) {
         key.extend(self.parts.len().to_le_bytes());
+        key.extend(self.roles());
         self.constants().for_each(|part| part.identify(key));
         for numbers in [&self.scale, &self.bias] {
             let numbers = numbers.as_deref().unwrap_or_default();

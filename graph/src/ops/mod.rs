@@ -36,11 +36,16 @@ pub enum Op {
     Cast(DType),
     /// `round(x / scale) + offset`, limited to a range of an integer type, with operands as for `Dequantize`.
     Quantize(DType, RangeInclusive<i64>),
-    /// `(x - offset) × scale` in f32, of integers `x`, a scale and perhaps an offset.
+    /// `(x - offset) × scale + term` in f32, of operands `x`, a scale, and perhaps an offset and a term. Only a constant
+    /// `x` may be floats, or have a term or a float for its offset.
     ///
     /// A parameter with no axes is for the whole tensor. Otherwise it has the rank of `x`, and cuts each axis into as
     /// many equal blocks as it has entries there. So one form serves tensors, channels and groups.
     Dequantize,
+
+    /// The entries of palettes, in f32, at the positions that a constant of unsigned codes has. The second operand is
+    /// cut into blocks like a scale, and has one more axis, with an entry for each code that there can be.
+    Lookup,
 
     // Movement.
     Copy,
@@ -153,6 +158,7 @@ impl Op {
             Self::Cast(_) => "cast",
             Self::Quantize(..) => "quantize",
             Self::Dequantize => "dequantize",
+            Self::Lookup => "lookup",
             Self::Copy => "copy",
             Self::Reshape(_) => "reshape",
             Self::Permute(_) => "permute",
@@ -172,7 +178,7 @@ impl Op {
             Self::MatMul => "matmul",
             Self::Filter(Filter { form: Form::Linear, .. }) => "linear",
             Self::Linear(linear) => match linear.weights.coding() {
-                Coding::Plain => "linear",
+                Coding::Plain | Coding::Blocks(_) => "linear",
                 Coding::Bytes => "dynamic_int8_linear",
                 Coding::Nibbles | Coding::Groups(..) => "dynamic_int4_linear",
             },
@@ -203,7 +209,7 @@ impl Op {
                 Role::Moves
             }
             Self::Strided(_) | Self::Pad(_) | Self::Concat(_) | Self::Write(_) => Role::Moves,
-            Self::Cast(_) | Self::Quantize(..) | Self::Dequantize => Role::Converts,
+            Self::Cast(_) | Self::Quantize(..) | Self::Dequantize | Self::Lookup => Role::Converts,
             Self::Unary(_) | Self::Binary(..) | Self::Math(_) | Self::Compare(_) | Self::Select => {
                 Role::Computes
             }

@@ -35,7 +35,7 @@ fn settings(op: &Op) -> Option<[&dyn Debug; 2]> {
         Op::Concat(axis) | Op::Take(axis) | Op::Gather(axis) => [axis, &""],
         Op::Scatter { axis, adds } => [axis, adds],
         Op::Reduce(_, axes) => [axes, &""],
-        Op::Math(_) | Op::Select | Op::Cast(_) | Op::Dequantize | Op::Softmax => [&"", &""],
+        Op::Math(_) | Op::Select | Op::Cast(_) | Op::Dequantize | Op::Lookup | Op::Softmax => [&"", &""],
         _ => return None,
     })
 }

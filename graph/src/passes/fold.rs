@@ -25,7 +25,7 @@ pub fn widens_weights(graph: &Graph, node: &Node) -> bool {
         return false;
     };
     match node.op {
-        Op::Dequantize => x.dtype.size() == 1,
+        Op::Dequantize | Op::Lookup => x.dtype.size() == 1,
         Op::Cast(DType::F32) => x.is_narrow() && x.shape.iter().filter(|dim| dim.bound > 1).count() > 1,
         _ => false,
     }
@@ -56,7 +56,9 @@ impl<'a> Folder<'a> {
             .and_then(|first| rearranged(first, &node.op, &graph[*node.outputs.first()?].bounds()))
         {
             Some(result) => vec![result],
-            None if matches!(node.op, Op::Dequantize) => vec![bind::dequantize(graph, &node.inputs).ok()?],
+            None if matches!(node.op, Op::Dequantize) => {
+                vec![bind::dequantize(graph, &node.op, &node.inputs).ok()?]
+            }
             // The time that a heavy operation takes is not bounded by the size of the file.
             None if node.op.is_pure() && node.op.role() < Role::Heavy => {
                 self.cx.charge(size(&node.outputs)).ok()?;

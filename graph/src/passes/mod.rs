@@ -17,6 +17,7 @@ pub mod padding;
 pub mod qkv;
 pub mod rotary;
 pub mod simplify;
+pub mod stored;
 pub mod views;
 
 use crate::{Graph, Loading, Node, Rule, ValueId};

@@ -43,8 +43,13 @@ impl Op {
                 (1..count).try_for_each(|index| join(out, operand(index)?))?;
             }
             Self::Quantize(..) | Self::Dequantize => {
-                count = operands.count().clamp(2, 3);
+                count = operands.count().clamp(2, 4);
                 (1..count).try_for_each(|index| blocks(out, operand(index)?))?;
+            }
+            Self::Lookup => {
+                count = 2;
+                let (_, counts) = operand(1)?.split_last().filter(|(_, counts)| counts.len() == x.len())?;
+                blocks(x, counts)?;
             }
             Self::Write(_) => {
                 count = 2;

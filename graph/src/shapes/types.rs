@@ -28,7 +28,12 @@ impl Op {
             (Self::Quantize(to, _), [F32, rest @ ..]) => {
                 (is_level(to) && are_parameters(rest)).then_some(*to)
             }
-            (Self::Dequantize, [from, rest @ ..]) => (is_level(from) && are_parameters(rest)).then_some(F32),
+            (Self::Dequantize, [from, scale, rest @ ..]) => {
+                let is_number = |dtype: &DType| is_level(dtype) || is_real(dtype);
+                let fits = is_number(from) && scale.is_float();
+                (fits && rest.iter().all(|dtype| is_number(dtype) || *dtype == I64)).then_some(F32)
+            }
+            (Self::Lookup, [U8, entries]) => (is_level(entries) || is_real(entries)).then_some(F32),
 
             (Self::Copy | Self::Reshape(_) | Self::Permute(_) | Self::Broadcast(_), _)
             | (Self::Slice(_) | Self::Strided(_) | Self::Concat(_) | Self::Write(_), _) => alike(operands),
@@ -50,7 +55,7 @@ impl Op {
             (Self::Private(op), _) => op.result_type(operands),
             (Self::Select | Self::Quantize(..) | Self::Dequantize | Self::Pad(_) | Self::Take(_), _)
             | (Self::Gather(_) | Self::Scatter { .. } | Self::ArgMaxPool(_) | Self::Filter(_), _)
-            | (Self::Read(_) | Self::Call(_), _) => None,
+            | (Self::Lookup | Self::Read(_) | Self::Call(_), _) => None,
         }
     }
 }

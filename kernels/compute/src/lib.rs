@@ -45,6 +45,7 @@ pub use elementwise::binary::{binary, binary_in_place};
 pub use elementwise::convert::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
 pub use elementwise::unary::{unary, unary_in_place};
 pub use epilogue::Epilogue;
+pub use gemm::compressed::{Code, Compressed, CompressedRow};
 pub use gemm::linear::Linear;
 pub use gemm::matmul::MatMul;
 pub use gemm::unpacked::matrix_vector;

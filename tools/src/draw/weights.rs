@@ -25,12 +25,9 @@ impl Weight {
 
     pub fn of_constant(constant: &Constant) -> Self {
         let (count, dtype, shape) = (constant.view().count() as u64, constant.dtype(), constant.shape());
-        match constant.has_nibbles() {
-            true => Self { bytes: count.div_ceil(2), label: typed("int4", shape, false) },
-            false => {
-                Self { bytes: count.saturating_mul(dtype.size() as u64), label: typed(dtype, shape, false) }
-            }
-        }
+        let bytes = count.saturating_mul(constant.bits() as u64).div_ceil(8);
+        let name = if constant.has_fields() { format!("int{}", constant.bits()) } else { dtype.to_string() };
+        Self { bytes, label: typed(name, shape, false) }
     }
 }
 

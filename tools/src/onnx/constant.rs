@@ -27,7 +27,7 @@ impl Constant {
     }
 
     pub fn of(source: &pteron_graph::Constant) -> Result<Self> {
-        ensure!(!source.has_nibbles(), "opset 10 has no 4-bit weights");
+        ensure!(!source.has_fields(), "opset 10 has no {}-bit weights", source.bits());
         proto::type_code(source.dtype())?;
         Ok(Self { dtype: source.dtype(), view: source.view().clone(), bytes: source.storage().clone() })
     }

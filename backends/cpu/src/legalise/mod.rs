@@ -4,13 +4,19 @@ mod filters;
 mod widen;
 
 use pteron_graph::passes::{self, bind, fold::Folder, simplify::simplify, views};
-use pteron_graph::{Graph, Loading, Node, Op, Rule};
+use pteron_graph::{Graph, Loading, Node, Op, Rule, ValueId};
 use pteron_runtime::Result;
 
-use crate::{blocks, quant};
+use crate::{blocks, quant, rows};
 
 fn has(graph: &Graph, is_wanted: impl Fn(&Op) -> bool) -> bool {
     graph.nodes.iter().any(|node| is_wanted(&node.op))
+}
+
+/// Whether a value is made of constants, or is one that cannot be read where it lies.
+fn is_narrow_weight(graph: &Graph, value: ValueId) -> bool {
+    graph[value].is_settled
+        && graph[value].constant.as_ref().is_none_or(|constant| !constant.is_addressable())
 }
 
 /// Each walk is skipped where it has nothing to do, since folding legalises a graph for every node that it evaluates.
@@ -20,6 +26,15 @@ pub(crate) fn legalise(graph: &mut Graph, cx: &Loading) -> Result<()> {
     // while their weights are still as the file stores them.
     if has(graph, is_filter) {
         graph.rewrite(&[&bind::filter]);
+    }
+    // So do tables, or they would be widened whole. The plain path has not bound its products either.
+    let is_user = |node: &Node| matches!(node.op, Op::Take(0) | Op::MatMul);
+    if graph.nodes.iter().any(|node| is_user(node) && node.inputs.iter().any(|&x| is_narrow_weight(graph, x)))
+    {
+        let product: Rule = &|graph: &mut Graph, node: &Node| {
+            is_narrow_weight(graph, *node.inputs.get(1)?).then(|| bind::product(graph, node))?
+        };
+        graph.rewrite(&[&rows::take, product]);
     }
     // What is now f32 can join patterns and layers that the passes had to leave alone.
     if widen::arithmetic(graph) | widen::constants(graph)? {

@@ -84,7 +84,7 @@ fn evaluate(graph: &mut Graph, node: &Node) -> Result<ValueId> {
     graph.ensure_allowance(graph[node.outputs[0]].max_bytes())?;
     let stored = graph[node.inputs[0]].constant.as_ref().ok_or_else(|| error!("it is no constant"))?;
     let wide = match node.op {
-        Op::Dequantize => bind::dequantize(graph, &node.inputs)?,
+        Op::Dequantize | Op::Lookup => bind::dequantize(graph, &node.op, &node.inputs)?,
         _ => {
             let mut floats = Vec::new();
             constants::append_floats(stored, &mut floats)?;

@@ -21,7 +21,8 @@ fn kernel(isa: Isa, op: &Op, precision: Precision) -> Option<(Conv, &Weights)> {
         }
         _ => return None,
     };
-    weights.parts().iter().all(|part| part.dtype() == DType::I8).then_some((kernel?, weights))
+    let is_coded = matches!(weights.coding(), Coding::Blocks(_));
+    (!is_coded && weights.parts().iter().all(|part| part.dtype() == DType::I8)).then_some((kernel?, weights))
 }
 
 /// Whether it is a layer that can compute from bytes to bytes.
@@ -121,12 +122,18 @@ pub(crate) fn dynamic(op: &Op, input: &Value, packer: &Packer) -> Result<Body> {
     let kernel = NibbleLinear::new(isa, shape, group, scale.is_some(), bias.is_some());
     let kernel =
         kernel.ok_or_else(|| error!(Unsupported, "a group of 4-bit weights must be a multiple of 32"))?;
+    let is_wide = group_scales.first().is_some_and(|scales| scales.dtype() != DType::BF16);
+    let (kernel, width) = if is_wide { (kernel.with_wide_scales(), 4) } else { (kernel, 2) };
     let packed = packer.integers(format_args!("{kernel:?}"), weights, kernel.packed_len(), |packed| {
-        let all = |parts: &[Constant]| parts.iter().map(dense).collect::<Result<Vec<_>>>();
-        let (nibbles, group_scales) = (all(weights.parts())?, all(group_scales)?);
+        let scales = |part: &Constant| match part.dtype() {
+            DType::F16 => Constant::of_floats(&part.floats()?, part.shape())?.dense(),
+            _ => dense(part),
+        };
+        let nibbles = weights.parts().iter().map(dense).collect::<Result<Vec<_>>>()?;
+        let group_scales = group_scales.iter().map(scales).collect::<Result<Vec<_>>>()?;
         let row = |output: usize| NibbleRow {
             nibbles: row_of(&nibbles, inputs.div_ceil(2), output),
-            group_scales: row_of(&group_scales, group.map_or(0, |group| inputs / group * 2), output),
+            group_scales: row_of(&group_scales, group.map_or(0, |group| inputs / group * width), output),
             scale: scale.map_or(1.0, |scale| scale[output]),
             bias: bias.map_or(0.0, |bias| bias[output]),
         };

@@ -111,7 +111,11 @@ impl Private for Quant {
 pub(crate) fn affine(graph: &Graph, node: &Node) -> Option<Affine> {
     let bytes = &graph[if matches!(node.op, Op::Dequantize) { node.inputs[0] } else { node.outputs[0] }];
     let scale = graph.element(node.inputs[1])?.to_f64() as f32;
-    let offset = node.inputs.get(2).map_or(Some(0), |&offset| Some(graph.element(offset)?.to_i64()))?;
+    let offset = match node.inputs[2..] {
+        [] => 0,
+        [offset] if !graph[offset].dtype.is_float() => graph.element(offset)?.to_i64(),
+        _ => return None,
+    };
     (scale.is_normal() && scale > 0.0).then_some(Affine { scale, zero: unsigned(offset, bytes.dtype)? })
 }
 

@@ -6,6 +6,7 @@ use pteron_compute::{Conv2d, ConvTranspose2d, Epilogue, InvertedResidual, Stride
 use pteron_runtime::{Context, Result};
 
 use super::Body;
+use crate::compressed::Source;
 use crate::packed::{Packed, Packer};
 use pteron_graph::{Conv, Value};
 
@@ -14,6 +15,13 @@ fn strided<'a, const N: usize>(data: &'a [f32], strides: &[usize]) -> Strided<'a
 }
 
 fn pack(layer: &Conv, packer: &Packer) -> Result<Arc<Packed<Conv2d>>> {
+    // The first layer of a network, and a depthwise one, have methods of their own for floats.
+    let is_wide = layer.shape.inputs / layer.shape.groups >= 8;
+    if let Some(source) = Source::of(&layer.weights).filter(|_| is_wide) {
+        return packer.compressed(format_args!("conv {:?}", layer.shape), &source, |filter, packing| {
+            Conv2d::compressed(packer.isa, layer.shape, filter, layer.weights.bias(), packing)
+        });
+    }
     packer.floats(format_args!("conv {:?}", layer.shape), &layer.weights, |data, strides, packing| {
         Conv2d::new(packer.isa, layer.shape, strided(data, strides), layer.weights.bias(), packing)
     })

@@ -15,6 +15,7 @@ use pteron_runtime::{Args, Context, DType, Event, MAX_RANK, Result, Shape, Tenso
 use crate::blocks::{Block, after_residual};
 use crate::packed::Packer;
 use crate::quant::{self, Quant};
+use crate::rows::Rows;
 pub(crate) use movement::{broadcast_to, relabel};
 use pteron_graph::{Conv, Dim, Op, Reduction, Value};
 
@@ -98,7 +99,10 @@ pub(crate) fn prepare(op: Op, operands: &[&Value], packer: &Packer) -> Result<Ac
             (Some(Block::InvertedResidual(layers)), _) => convolution::inverted_residual(layers, x, packer)?,
             (Some(Block::SqueezeExcite(layers)), _) => products::squeeze_excite(layers, x, packer)?,
             (_, Some(op)) => quant::prepare(op, operands, packer)?,
-            _ => bail!(Unsupported, "there is no kernel for this {}", op.name()),
+            _ => match op.private::<Rows>() {
+                Some(rows) => rows.prepare(isa),
+                None => bail!(Unsupported, "there is no kernel for this {}", op.name()),
+            },
         },
     };
     Ok(Action::Routine(Box::new(Checked {

@@ -7,6 +7,7 @@ use pteron_runtime::{Bytes, Parallel, Result, Shape, Tensor};
 
 use super::Body;
 use super::movement::repeating_strides;
+use crate::compressed::Source;
 use crate::constants::unscaled;
 use crate::packed::{Packed, Packer};
 use pteron_graph::{Constant, Linear, Value};
@@ -35,6 +36,12 @@ impl Kernel {
                 weights: bytes,
                 bias: weights.bias().map(Vec::from),
             });
+        }
+        if let Some(source) = Source::of(weights) {
+            let packed = packer.compressed(format_args!("linear"), &source, |filter, packing| {
+                compute::Linear::compressed(packer.isa, filter, [shape[0], shape[1]], weights.bias(), packing)
+            });
+            return packed.map(Self::Packed);
         }
         let packed = packer.floats(format_args!("linear"), weights, |data, strides, packing| {
             let filter = Strided { data, strides: [strides[0], strides[1]] };

@@ -21,7 +21,7 @@ use crate::gemm::Product;
 use crate::gemm::panels::Weights;
 use crate::gemm::tile::Rows;
 use crate::shape::volume;
-use crate::{ConvShape, Epilogue, Isa, OutOfMemory, Strided};
+use crate::{Compressed, ConvShape, Epilogue, Isa, OutOfMemory, Strided};
 
 /// A convolution, with its weights packed.
 #[derive(Debug)]
@@ -117,6 +117,26 @@ impl Conv2d {
         Ok(Self { shape, algorithm })
     }
 
+    /// As [`new`](Self::new), for weights that stay compressed. It is slow for a depthwise convolution.
+    ///
+    /// # Errors
+    /// If there is no memory for the packed weights.
+    ///
+    /// # Panics
+    /// If the shape is not valid or has no inputs, or the groups, the palettes or `bias` do not match it.
+    pub fn compressed<'a>(
+        isa: Isa,
+        shape: ConvShape,
+        filter: &Compressed<'_>,
+        bias: Option<&[f32]>,
+        packing: impl Into<crate::Packing<'a>>,
+    ) -> Result<Self, OutOfMemory> {
+        let [outputs, window @ ..] = shape.filter_shape();
+        let sizes = [shape.groups, outputs / shape.groups, volume(&window)];
+        let weights = Weights::compressed(isa, filter, sizes, bias, packing.into())?;
+        Ok(Self { shape, algorithm: Algorithm::Dense(weights) })
+    }
+
     /// What it was made with.
     pub fn shape(&self) -> &ConvShape {
         &self.shape
@@ -141,7 +161,7 @@ impl Conv2d {
         match &self.algorithm {
             Algorithm::Dense(weights) => implicit::scratch_len(&self.shape, size, threads)
                 .max(tall::scratch_len(&self.shape, &weights.panels, threads))
-                .max(winograd::scratch_len(&self.shape, &weights.panels, batch, size, threads)),
+                .max(winograd::scratch_len(&self.shape, weights, batch, size, threads)),
             Algorithm::Depthwise(depthwise) => depthwise.scratch_len([height, width], threads),
         }
     }
@@ -213,7 +233,9 @@ impl Conv2d {
                         (_, Some(side)) if images.strides[3] == 1 => {
                             winograd::run(&conv, side, scratch, threads)
                         }
-                        _ if tall::pays(shape, &weights.panels, size) => tall::run(&conv, scratch, threads),
+                        _ if !weights.is_compressed() && tall::pays(shape, &weights.panels, size) => {
+                            tall::run(&conv, scratch, threads)
+                        }
                         _ => conv.run_direct(scratch, threads),
                     }
                 }

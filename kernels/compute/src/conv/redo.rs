@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use super::Dense;
 use crate::gemm::panels::Panel;
-use crate::simd::{Vector, dispatch};
+use crate::simd::{MAX_LANES, Vector, dispatch};
 
 /// Gathers whether any of some results is not finite.
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl Dense<'_> {
         let [down, across] = [0, 1].map(|axis| shape.window.slide(axis));
         // A panel has at most four vectors. Spare sums repeat its last one, and are not stored.
         let columns = [0, 1, 2, 3].map(|vector: usize| vector.min(panel.vectors - 1) * V::LANES);
-        let mut sums = [V::zero(); 4];
+        let (mut sums, mut room) = ([V::zero(); 4], [0.0; 4 * MAX_LANES]);
         // SAFETY: the taps lie on the image, and the panel has a padded row for each of their inputs.
         unsafe {
             for (sum, column) in sums.iter_mut().zip(columns) {
@@ -63,8 +63,7 @@ impl Dense<'_> {
                     let first = (tap_y * across.kernel + tap_x) * shape.inputs;
                     for input in 0..shape.inputs {
                         let value = V::splat(*pixel.add(input * images.strides[3]));
-                        let row =
-                            weights.data(0).add(panel.first * weights.depth + (first + input) * panel.width);
+                        let row = weights.floats(panel, first + input..first + input + 1, room.as_mut_ptr());
                         for (sum, column) in sums.iter_mut().zip(columns) {
                             *sum = V::load(row.add(column)).mul_add(value, *sum);
                         }

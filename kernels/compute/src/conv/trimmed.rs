@@ -10,7 +10,7 @@ use pteron_parallel::Parallel;
 use super::Dense;
 use crate::epilogue::Finish;
 use crate::gemm::DEPTH;
-use crate::gemm::panels::Panel;
+use crate::gemm::compressed::{ROOM, Room};
 use crate::gemm::tile::{Rows, Strip};
 use crate::simd::dispatch;
 use crate::tasks::{self, Shared};
@@ -80,10 +80,9 @@ impl Dense<'_> {
             self.target.at(image * height * width, panel.first),
             [0, 1].map(|axis| self.shape.window.slide(axis)),
         );
-        let filter = |panel: Panel, (tap, channel): (usize, usize)| {
-            weights.data(0).wrapping_add(panel.first * weights.depth + (tap * inputs + channel) * panel.width)
-        };
-        let run = inputs.div_ceil(inputs.div_ceil(DEPTH));
+        let (room, deepest) =
+            (&mut Room::new(), if weights.is_compressed() { ROOM / panel.width } else { DEPTH });
+        let run = inputs.div_ceil(inputs.div_ceil(deepest));
         // The epilogue is applied as a pass stores its sums, so the last pass must be one that reaches every output.
         let order = self.taps().filter(|&tap| tap != last).chain([last]);
         let mut passes =
@@ -97,10 +96,16 @@ impl Dense<'_> {
             // SAFETY: the pixel is in the target, and the bias holds the panel's columns.
             unsafe { target.at(pixel, 0).output.copy_from_nonoverlapping(bias, panel.columns) };
         }
-        while let Some(pass @ (tap, channel)) = passes.next() {
+        while let Some((tap, channel)) = passes.next() {
             let ([rows, columns], len, finishes) =
                 (self.reach(tap), run.min(inputs - channel), passes.peek().is_none());
-            let upcoming = passes.peek().map_or(filter(next, (0, 0)), |&pass| filter(panel, pass));
+            let (upcoming, density) = match passes.peek() {
+                Some((tap, channel)) => weights.locate(panel, tap * inputs + channel),
+                None => weights.locate(next, 0),
+            };
+            let start = tap * inputs + channel;
+            // SAFETY: a run is part of one tap, and fits the room.
+            let filter = unsafe { weights.floats(panel, start..start + len, room.start()) };
             // Whole rows of the output follow one another.
             let (strips, count) =
                 if columns.len() == width { (1, rows.len() * width) } else { (rows.len(), columns.len()) };
@@ -118,7 +123,7 @@ impl Dense<'_> {
                         ..Rows::matrix(corner.wrapping_add(channel), count, len, 0)
                     },
                     panel,
-                    weights: filter(panel, pass),
+                    weights: filter,
                     initial: part.output,
                     initial_stride: part.stride,
                     output: part.output,
@@ -126,8 +131,8 @@ impl Dense<'_> {
                     far_output: false,
                     residual: if finishes { part.residual } else { null() },
                     finish: if finishes { part.finish } else { Finish::Nothing },
-                    upcoming: upcoming.wrapping_add(strip * len * panel.width / strips),
-                    upcoming_width: panel.width.div_ceil(strips),
+                    upcoming: upcoming.wrapping_add(strip * len * density / strips),
+                    upcoming_width: density.div_ceil(strips),
                 };
                 // SAFETY: the tap lies on the input for all these outputs.
                 dispatch!(weights.panels.isa, V => unsafe { strip.run::<V>() });

@@ -48,7 +48,7 @@ const REBIAS: u32 = (127 - 15) << 23;
 const HALF: f32 = 0.5;
 
 #[inline(always)]
-fn widen_f16(bits: u16) -> u32 {
+pub(crate) fn widen_f16(bits: u16) -> u32 {
     let (sign, magnitude) = (u32::from(bits & 0x8000) << 16, u32::from(bits & 0x7fff));
     let denormal = (f32::from_bits(HALF.to_bits() | magnitude) - HALF).to_bits();
     let normal = (magnitude << 13) + if magnitude >= 0x7c00 { 2 * REBIAS } else { REBIAS };

@@ -7,7 +7,7 @@ use super::panels::Weights;
 use super::tile::Rows;
 use crate::epilogue::Target;
 use crate::shape::extent;
-use crate::{Epilogue, Isa, OutOfMemory, Strided};
+use crate::{Compressed, Epilogue, Isa, OutOfMemory, Strided};
 
 /// A fully connected layer, with its weights packed. It needs no scratch.
 #[derive(Debug)]
@@ -32,6 +32,23 @@ impl Linear {
         let filter =
             Strided { data: weights.data, strides: [0, weights.strides[0], 0, 0, weights.strides[1]] };
         Weights::new(isa, filter, [1, outputs, 1, 1, inputs], bias, packing.into()).map(Self)
+    }
+
+    /// As [`new`](Self::new), for weights that stay compressed.
+    ///
+    /// # Errors
+    /// If there is no memory for the packed weights.
+    ///
+    /// # Panics
+    /// If there are no inputs, or the groups, the palettes or `bias` do not match.
+    pub fn compressed<'a>(
+        isa: Isa,
+        weights: &Compressed<'_>,
+        [outputs, inputs]: [usize; 2],
+        bias: Option<&[f32]>,
+        packing: impl Into<crate::Packing<'a>>,
+    ) -> Result<Self, OutOfMemory> {
+        Weights::compressed(isa, weights, [1, outputs, inputs], bias, packing.into()).map(Self)
     }
 
     /// The length of an input row.

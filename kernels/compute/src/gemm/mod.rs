@@ -1,6 +1,7 @@
 //! Matrix products: blocking for the caches, and the cut into tasks.
 #![allow(unsafe_code)]
 
+pub(crate) mod compressed;
 pub(crate) mod linear;
 pub(crate) mod matmul;
 pub(crate) mod panels;
@@ -14,6 +15,7 @@ use core::ptr::null;
 
 use pteron_parallel::Parallel;
 
+use self::compressed::{ROOM, Stored};
 use self::panels::{Panels, Weights};
 use self::tile::{Rows, Strip, ZEROS};
 use crate::epilogue::{Finish, Target};
@@ -39,6 +41,8 @@ pub(crate) struct Product {
     pub pass_stride: usize,
     pub panels: Panels,
     pub weights: *const f32,
+    /// What stands for `weights`, if those are not floats.
+    pub stored: Option<Stored>,
     /// The rows of a panel; the product may use fewer.
     pub panel_depth: usize,
     /// The rows of a panel before those that are used.
@@ -62,6 +66,7 @@ impl Product {
             pass_stride: 0,
             panels,
             weights,
+            stored: None,
             panel_depth,
             skip: 0,
             bias: null(),
@@ -72,7 +77,12 @@ impl Product {
 
     pub(crate) fn with_weights(rows: Rows, weights: &Weights, group: usize, target: Target) -> Self {
         let product = Self::new(rows, weights.panels, weights.data(group), target);
-        Self { bias: weights.bias(group), panel_depth: weights.depth, ..product }
+        Self {
+            bias: weights.bias(group),
+            stored: weights.stored(group),
+            panel_depth: weights.depth,
+            ..product
+        }
     }
 
     /// Computes everything, on several threads if it is large.
@@ -118,14 +128,20 @@ impl Product {
     pub(crate) unsafe fn run(&self, rows: Range<usize>, panels: Range<usize>) {
         if self.is_single_row() && !rows.is_empty() {
             // SAFETY: the caller's contract.
-            return unsafe { self.run_single_row(panels) };
+            return unsafe {
+                match &self.stored {
+                    Some(stored) => (stored.layout.single_row)(self, stored, panels),
+                    None => self.run_single_row(panels),
+                }
+            };
         }
         let Rows { segments, len, .. } = self.rows;
         // A pass takes part of one long segment, or several short ones.
         let run = len.div_ceil(len.div_ceil(DEPTH).max(1)).max(1);
         // Equal passes leave no short last one, and multiples of 16 floats keep each a whole number of cache lines.
         let run = if run < len { run.next_multiple_of(16) } else { run };
-        let together = if run < len { 1 } else { (DEPTH / run).min(segments) };
+        let deepest = if self.stored.is_some() { ROOM / self.panels.get(0).width / 16 * 16 } else { DEPTH };
+        let together = if run < len { 1 } else { (deepest / run).min(segments).max(1) };
         let depth = self.passes * segments * len;
         let most = if depth * self.panels.columns <= SMALL_WEIGHTS {
             2 * ROW_UNIT
@@ -146,7 +162,15 @@ impl Product {
                         };
                         let end = done + segments * len;
                         // SAFETY: the caller's contract.
-                        unsafe { self.sweep(part, first, panels.clone(), done..end, end == depth) };
+                        unsafe {
+                            let (panels, last) = (panels.clone(), end == depth);
+                            match &self.stored {
+                                Some(stored) => {
+                                    (stored.layout.sweep)(self, stored, part, first, panels, done..end, last)
+                                }
+                                None => self.sweep(part, first, panels, done..end, last),
+                            }
+                        }
                         done = end;
                     }
                 }

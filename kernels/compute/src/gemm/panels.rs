@@ -5,6 +5,7 @@
 
 use core::ops::Range;
 
+use super::compressed::{Layout, Stored};
 use crate::buffer::{Buffer, OutOfMemory, whole_lines};
 use crate::permute::Plane;
 use crate::shape::volume;
@@ -149,9 +150,11 @@ impl Panel {
 pub(crate) struct Weights {
     pub panels: Panels,
     pub depth: usize,
-    buffer: Buffer,
-    bias_len: usize,
-    group_len: usize,
+    pub(super) buffer: Buffer,
+    pub(super) bias_len: usize,
+    pub(super) group_len: usize,
+    /// For weights that are not floats: their layout, and where in the buffer their palettes are.
+    pub(super) layout: Option<(Layout, usize)>,
 }
 
 impl Weights {
@@ -203,7 +206,7 @@ impl Weights {
                 }
             });
         })?;
-        Ok(Self { panels, depth, buffer, bias_len, group_len })
+        Ok(Self { panels, depth, buffer, bias_len, group_len, layout: None })
     }
 
     pub(crate) fn bias(&self, group: usize) -> *const f32 {
@@ -212,6 +215,41 @@ impl Weights {
 
     pub(crate) fn data(&self, group: usize) -> *const f32 {
         self.bias(group).wrapping_add(self.bias_len)
+    }
+
+    /// `None` if [`data`](Self::data) are floats.
+    pub(crate) fn stored(&self, group: usize) -> Option<Stored> {
+        let (layout, palettes) = self.layout?;
+        Some(Stored {
+            layout,
+            panels: self.data(group),
+            palettes: self.buffer.start().wrapping_add(palettes),
+        })
+    }
+
+    pub(crate) fn is_compressed(&self) -> bool {
+        self.layout.is_some()
+    }
+
+    /// Where a panel of the first group has a depth, and how many words it takes for each. They are for prefetching.
+    #[inline]
+    pub(crate) fn locate(&self, panel: Panel, depth: usize) -> (*const f32, usize) {
+        match self.stored(0) {
+            Some(stored) => (stored.address(panel, depth), stored.density(panel)),
+            None => (self.data(0).wrapping_add(panel.first * self.depth + depth * panel.width), panel.width),
+        }
+    }
+
+    /// Some depths of such a panel as floats: where they lie, or else widened into `room`.
+    ///
+    /// # Safety
+    /// The depths must exist, and if the weights are compressed, `room` must hold them.
+    #[inline]
+    pub(crate) unsafe fn floats(&self, panel: Panel, depths: Range<usize>, room: *mut f32) -> *const f32 {
+        let Some(stored) = self.stored(0) else { return self.locate(panel, depths.start).0 };
+        // SAFETY: the caller's contract.
+        unsafe { stored.widen(panel, depths, room) };
+        room
     }
 
     pub(crate) fn bytes(&self) -> usize {

@@ -19,6 +19,7 @@ impl Product {
             && rows.offsets.is_null()
             && rows.taps.is_null()
             && !self.accumulate
+            && self.stored.is_none_or(|stored| stored.layout.has_depth(rows.len))
     }
 
     /// Gives the same bits as the tiles would.

@@ -59,8 +59,9 @@ macro_rules! array_vector {
                 fn at_most(self, bound: Self) -> Self = bound.if_less(self, bound, self);
                 fn sqrt(self) -> Self = lanewise!(i => libm::sqrtf(self.0[i]));
                 fn floor(self) -> Self = lanewise!(i => libm::floorf(self.0[i]));
-                fn shift_left_23(self) -> Self = lanewise!(i => f32::from_bits(self.0[i].to_bits() << 23));
-                fn shift_right_23(self) -> Self = lanewise!(i => f32::from_bits(self.0[i].to_bits() >> 23));
+                fn shift_left(self, count: u32) -> Self = lanewise!(i => f32::from_bits(self.0[i].to_bits() << count));
+                fn shift_right(self, count: u32) -> Self = lanewise!(i => f32::from_bits(self.0[i].to_bits() >> count));
+                fn top_bits(self, count: u32) -> Self = lanewise!(i => (self.0[i].to_bits() as i32 >> (32 - count)) as f32);
                 fn if_less(self, other: Self, yes: Self, no: Self) -> Self =
                     lanewise!(i => if self.0[i] < other.0[i] { yes.0[i] } else { no.0[i] });
                 fn if_equal(self, other: Self, yes: Self, no: Self) -> Self =

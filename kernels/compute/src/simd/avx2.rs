@@ -37,10 +37,12 @@ impl Vector for Avx2 {
         fn at_most(self, bound: Self) -> Self = Self(_mm256_min_ps(bound.0, self.0));
         fn sqrt(self) -> Self = Self(_mm256_sqrt_ps(self.0));
         fn floor(self) -> Self = Self(_mm256_floor_ps(self.0));
-        fn shift_left_23(self) -> Self =
-            Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0))));
-        fn shift_right_23(self) -> Self =
-            Self(_mm256_castsi256_ps(_mm256_srli_epi32::<23>(_mm256_castps_si256(self.0))));
+        fn shift_left(self, count: u32) -> Self =
+            Self(_mm256_castsi256_ps(_mm256_sll_epi32(_mm256_castps_si256(self.0), _mm_cvtsi32_si128(count as i32))));
+        fn shift_right(self, count: u32) -> Self =
+            Self(_mm256_castsi256_ps(_mm256_srl_epi32(_mm256_castps_si256(self.0), _mm_cvtsi32_si128(count as i32))));
+        fn top_bits(self, count: u32) -> Self =
+            Self(_mm256_cvtepi32_ps(_mm256_sra_epi32(_mm256_castps_si256(self.0), _mm_cvtsi32_si128(32 - count as i32))));
         fn if_less(self, other: Self, yes: Self, no: Self) -> Self =
             Self(_mm256_blendv_ps(no.0, yes.0, _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0)));
         fn if_equal(self, other: Self, yes: Self, no: Self) -> Self =
@@ -74,6 +76,28 @@ impl Vector for Avx2 {
     unsafe fn store_first(self, to: *mut f32, count: usize) {
         // SAFETY: masked lanes are not accessed.
         unsafe { if count == 8 { self.store(to) } else { _mm256_maskstore_ps(to, first(count), self.0) } }
+    }
+
+    #[inline(always)]
+    unsafe fn load_halves(from: *const u16) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { Self(_mm256_cvtph_ps(_mm_loadu_si128(from.cast()))) }
+    }
+
+    #[inline(always)]
+    unsafe fn pick(self, table: *const f32) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { Self(_mm256_i32gather_ps::<4>(table, _mm256_castps_si256(self.0))) }
+    }
+
+    #[inline(always)]
+    unsafe fn pick_of_16(self, table: *const f32) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), _mm256_castps_si256(self.0));
+            let high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table.add(8)), _mm256_castps_si256(self.0));
+            Self(_mm256_blendv_ps(low, high, self.shift_left(28).0))
+        }
     }
 
     #[inline(always)]

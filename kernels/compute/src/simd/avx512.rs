@@ -40,10 +40,12 @@ impl Vector for Avx512 {
         fn sqrt(self) -> Self = Self(_mm512_sqrt_ps(self.0));
         fn floor(self) -> Self =
             Self(_mm512_roundscale_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(self.0));
-        fn shift_left_23(self) -> Self =
-            Self(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0))));
-        fn shift_right_23(self) -> Self =
-            Self(_mm512_castsi512_ps(_mm512_srli_epi32::<23>(_mm512_castps_si512(self.0))));
+        fn shift_left(self, count: u32) -> Self =
+            Self(_mm512_castsi512_ps(_mm512_sll_epi32(_mm512_castps_si512(self.0), _mm_cvtsi32_si128(count as i32))));
+        fn shift_right(self, count: u32) -> Self =
+            Self(_mm512_castsi512_ps(_mm512_srl_epi32(_mm512_castps_si512(self.0), _mm_cvtsi32_si128(count as i32))));
+        fn top_bits(self, count: u32) -> Self =
+            Self(_mm512_cvtepi32_ps(_mm512_sra_epi32(_mm512_castps_si512(self.0), _mm_cvtsi32_si128(32 - count as i32))));
         fn if_less(self, other: Self, yes: Self, no: Self) -> Self =
             Self(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0), no.0, yes.0));
         fn if_equal(self, other: Self, yes: Self, no: Self) -> Self =
@@ -77,6 +79,24 @@ impl Vector for Avx512 {
     unsafe fn store_first(self, to: *mut f32, count: usize) {
         // SAFETY: masked lanes are not accessed.
         unsafe { _mm512_mask_storeu_ps(to, first(count), self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_halves(from: *const u16) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { Self(_mm512_cvtph_ps(_mm256_loadu_si256(from.cast()))) }
+    }
+
+    #[inline(always)]
+    unsafe fn pick(self, table: *const f32) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { Self(_mm512_i32gather_ps::<4>(_mm512_castps_si512(self.0), table)) }
+    }
+
+    #[inline(always)]
+    unsafe fn pick_of_16(self, table: *const f32) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { Self(_mm512_permutexvar_ps(_mm512_castps_si512(self.0), _mm512_loadu_ps(table))) }
     }
 
     #[inline(always)]

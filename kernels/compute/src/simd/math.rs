@@ -44,7 +44,7 @@ pub(crate) fn exp<V: Vector>(x: V) -> V {
     // 2^n in two factors reaches the denormals and infinity.
     let half = (rounded - V::splat(ROUNDER)).mul_add(V::splat(0.5), V::splat(ROUNDER));
     let other_half = rounded - half + V::splat(ROUNDER);
-    (p + V::splat(1.0)) * half.shift_left_23() * other_half.shift_left_23()
+    (p + V::splat(1.0)) * half.shift_left(23) * other_half.shift_left(23)
 }
 
 /// 2^24 × e^x for x ≤ 0. The factor makes normal numbers of what would be denormals.
@@ -53,7 +53,7 @@ pub(crate) fn exp<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub(crate) fn raised_exp_of_negative<V: Vector>(x: V) -> V {
     let (rounded, p) = split_exp(x.at_least(V::splat(-104.6)), 24.0);
-    let scale = rounded.shift_left_23();
+    let scale = rounded.shift_left(23);
     p.mul_add(scale, scale)
 }
 
@@ -65,7 +65,7 @@ pub(crate) fn exp2_of_negative<V: Vector>(x: V) -> V {
     let rounded = x + V::splat(ROUNDER);
     let r = x - (rounded - V::splat(ROUNDER));
     let p = polynomial(r, [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0]);
-    p * rounded.shift_left_23()
+    p * rounded.shift_left(23)
 }
 
 #[inline(always)]
@@ -75,7 +75,7 @@ pub(crate) fn log<V: Vector>(x: V) -> V {
     // A denormal has no exponent to read, so it is scaled by 2²³ first, and 23 more are taken off below.
     let normal = x * x.if_less(tiny, two_23, one);
     // An integer in the low bits of 2²³ adds itself to it, which converts it to a float.
-    let exponent = (normal.shift_right_23() | two_23) - two_23;
+    let exponent = (normal.shift_right(23) | two_23) - two_23;
     let exponent = exponent - x.if_less(tiny, V::splat(150.0), V::splat(127.0));
     let mantissa = (normal & V::from_bits(0x007f_ffff)) | one;
     // A mantissa between 1/√2 and √2 keeps the exponent 0 on both sides of 1, where the two terms would cancel.
@@ -94,7 +94,7 @@ pub(crate) fn log<V: Vector>(x: V) -> V {
 pub(crate) fn sigmoid<V: Vector>(x: V) -> V {
     // As in PyTorch, the result is zero only once e^-x overflows. Half of that always has an exponent that fits.
     let (rounded, p) = split_exp(x.negate().at_least(V::splat(-30.0)).at_most(V::splat(89.0)), -1.0);
-    let (scale, one) = (rounded.shift_left_23(), V::splat(1.0));
+    let (scale, one) = (rounded.shift_left(23), V::splat(1.0));
     one / p.mul_add(scale, scale).mul_add(V::splat(2.0), one)
 }
 
@@ -151,7 +151,7 @@ pub(crate) fn hard_sigmoid<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub(crate) fn elu<V: Vector>(x: V, alpha: V) -> V {
     let (rounded, p) = split_exp(x.at_least(V::splat(-30.0)).at_most(V::zero()), 0.0);
-    let scale = rounded.shift_left_23();
+    let scale = rounded.shift_left(23);
     x.if_less(V::zero(), alpha * p.mul_add(scale, scale - V::splat(1.0)), x)
 }
 
@@ -171,7 +171,7 @@ pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
     let sin = (polynomial(square, [-1.951_565_8e-4, 0.008_332_167, -0.166_666_55]) * square).mul_add(r, r);
     let cos = polynomial(square, [2.443_661_1e-5, -0.001_388_735_3, 0.041_666_646, -0.5, 1.0]);
     // The low bits of this count quadrants. Shifted, bit 0 is the lowest of the exponent, and bit 1 the next.
-    let quadrant = (n + V::splat(if COSINE { 12_582_913.0 } else { 12_582_912.0 })).shift_left_23();
+    let quadrant = (n + V::splat(if COSINE { 12_582_913.0 } else { 12_582_912.0 })).shift_left(23);
     let y = (quadrant & V::from_bits(1 << 23)).if_equal(V::zero(), sin, cos);
     let y = (quadrant & V::from_bits(1 << 24)).if_equal(V::zero(), y, y.negate());
     let y = if COSINE { y } else { y ^ (x & V::splat(-0.0)) };

@@ -92,10 +92,11 @@ pub(crate) trait Vector:
     fn at_most(self, bound: Self) -> Self;
     fn sqrt(self) -> Self;
     fn floor(self) -> Self;
-    /// Moves the low bits of each lane into the exponent field.
-    fn shift_left_23(self) -> Self;
-    /// Moves the sign and exponent fields into the low bits.
-    fn shift_right_23(self) -> Self;
+    /// Shifts the bits of each lane by `count < 32`, bringing in zeros.
+    fn shift_left(self, count: u32) -> Self;
+    fn shift_right(self, count: u32) -> Self;
+    /// The number that the top `count` bits of each lane are, in two's complement.
+    fn top_bits(self, count: u32) -> Self;
     /// `if self < other { yes } else { no }`.
     fn if_less(self, other: Self, yes: Self, no: Self) -> Self;
     /// `if self == other { yes } else { no }`.
@@ -131,6 +132,43 @@ pub(crate) trait Vector:
     unsafe fn load(from: *const f32) -> Self {
         // SAFETY: a vector is `LANES` floats.
         unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    /// # Safety
+    /// `LANES` numbers of IEEE half precision must be readable.
+    #[inline(always)]
+    unsafe fn load_halves(from: *const u16) -> Self {
+        let mut lanes = [0.0; MAX_LANES];
+        for (index, lane) in lanes[..Self::LANES].iter_mut().enumerate() {
+            // SAFETY: the caller's contract.
+            *lane = f32::from_bits(crate::elementwise::convert::widen_f16(unsafe { *from.add(index) }));
+        }
+        Self::read(&lanes)
+    }
+
+    /// The entries of a table at the positions that the bits of the lanes are.
+    ///
+    /// # Safety
+    /// Those entries must be readable.
+    #[inline(always)]
+    unsafe fn pick(self, table: *const f32) -> Self {
+        let mut lanes = [0.0; MAX_LANES];
+        self.write(&mut lanes);
+        for lane in &mut lanes[..Self::LANES] {
+            // SAFETY: the caller's contract.
+            *lane = unsafe { *table.add(lane.to_bits() as usize) };
+        }
+        Self::read(&lanes)
+    }
+
+    /// The same, by the four lowest bits alone.
+    ///
+    /// # Safety
+    /// Sixteen entries must be readable.
+    #[inline(always)]
+    unsafe fn pick_of_16(self, table: *const f32) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { (self & Self::from_bits(15)).pick(table) }
     }
 
     /// A load that stays where it is written. Arm's compiler would join it to the next, and so make it late.

@@ -45,8 +45,10 @@ impl Vector for Neon {
         fn minimum(self, other: Self) -> Self = Self(vminq_f32(self.0, other.0));
         fn sqrt(self) -> Self = Self(vsqrtq_f32(self.0));
         fn floor(self) -> Self = Self(vrndmq_f32(self.0));
-        fn shift_left_23(self) -> Self = Self(floats(vshlq_n_u32::<23>(bits(self.0))));
-        fn shift_right_23(self) -> Self = Self(floats(vshrq_n_u32::<23>(bits(self.0))));
+        fn shift_left(self, count: u32) -> Self = Self(floats(vshlq_u32(bits(self.0), vdupq_n_s32(count as i32))));
+        fn shift_right(self, count: u32) -> Self = Self(floats(vshlq_u32(bits(self.0), vdupq_n_s32(-(count as i32)))));
+        fn top_bits(self, count: u32) -> Self =
+            Self(vcvtq_f32_s32(vshlq_s32(vreinterpretq_s32_f32(self.0), vdupq_n_s32(count as i32 - 32))));
         fn if_less(self, other: Self, yes: Self, no: Self) -> Self =
             Self(vbslq_f32(vcltq_f32(self.0, other.0), yes.0, no.0));
         fn if_equal(self, other: Self, yes: Self, no: Self) -> Self =
@@ -111,6 +113,28 @@ impl Vector for Neon {
             if count % 2 == 1 {
                 to.add(count - 1).write_unaligned(vget_lane_f32::<0>(rest));
             }
+        }
+    }
+
+    // The intrinsic needs a newer Rust than the oldest that is supported.
+    #[inline(always)]
+    unsafe fn load_halves(from: *const u16) -> Self {
+        // SAFETY: the caller's contract; the instruction touches only registers.
+        unsafe {
+            let wide;
+            core::arch::asm!("fcvtl {:v}.4s, {:v}.4h", lateout(vreg) wide, in(vreg) vld1_u16(from), options(pure, nomem, nostack, preserves_flags));
+            Self(wide)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn pick_of_16(self, table: *const f32) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe {
+            // Each lane names the four bytes of its entry.
+            let bytes =
+                vmlaq_n_u32(vdupq_n_u32(0x0302_0100), vandq_u32(bits(self.0), vdupq_n_u32(15)), 0x0404_0404);
+            Self(vreinterpretq_f32_u8(vqtbl4q_u8(vld1q_u8_x4(table.cast()), vreinterpretq_u8_u32(bytes))))
         }
     }
 

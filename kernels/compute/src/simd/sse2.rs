@@ -41,8 +41,12 @@ impl Vector for Sse2 {
             let floor = self.if_less(truncated, truncated - Self::splat(1.0), truncated);
             self.abs().if_less(Self::splat(8_388_608.0), floor, self)
         };
-        fn shift_left_23(self) -> Self = Self(_mm_castsi128_ps(_mm_slli_epi32::<23>(_mm_castps_si128(self.0))));
-        fn shift_right_23(self) -> Self = Self(_mm_castsi128_ps(_mm_srli_epi32::<23>(_mm_castps_si128(self.0))));
+        fn shift_left(self, count: u32) -> Self =
+            Self(_mm_castsi128_ps(_mm_sll_epi32(_mm_castps_si128(self.0), _mm_cvtsi32_si128(count as i32))));
+        fn shift_right(self, count: u32) -> Self =
+            Self(_mm_castsi128_ps(_mm_srl_epi32(_mm_castps_si128(self.0), _mm_cvtsi32_si128(count as i32))));
+        fn top_bits(self, count: u32) -> Self =
+            Self(_mm_cvtepi32_ps(_mm_sra_epi32(_mm_castps_si128(self.0), _mm_cvtsi32_si128(32 - count as i32))));
         fn if_less(self, other: Self, yes: Self, no: Self) -> Self = Self::select(_mm_cmplt_ps(self.0, other.0), yes, no);
         fn if_equal(self, other: Self, yes: Self, no: Self) -> Self = Self::select(_mm_cmpeq_ps(self.0, other.0), yes, no);
     }

@@ -38,8 +38,9 @@ impl Vector for Simd128 {
         fn at_most(self, bound: Self) -> Self = Self(f32x4_pmin(self.0, bound.0));
         fn sqrt(self) -> Self = Self(f32x4_sqrt(self.0));
         fn floor(self) -> Self = Self(f32x4_floor(self.0));
-        fn shift_left_23(self) -> Self = Self(u32x4_shl(self.0, 23));
-        fn shift_right_23(self) -> Self = Self(u32x4_shr(self.0, 23));
+        fn shift_left(self, count: u32) -> Self = Self(u32x4_shl(self.0, count));
+        fn shift_right(self, count: u32) -> Self = Self(u32x4_shr(self.0, count));
+        fn top_bits(self, count: u32) -> Self = Self(f32x4_convert_i32x4(i32x4_shr(self.0, 32 - count)));
         fn if_less(self, other: Self, yes: Self, no: Self) -> Self =
             Self(v128_bitselect(yes.0, no.0, f32x4_lt(self.0, other.0)));
         fn if_equal(self, other: Self, yes: Self, no: Self) -> Self =

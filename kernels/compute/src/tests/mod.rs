@@ -1,6 +1,7 @@
 //! Every kernel against a naive reference, on each instruction set and on the emulated wide one.
 
 mod attention;
+mod compressed;
 mod conv;
 mod decode;
 mod elementwise;

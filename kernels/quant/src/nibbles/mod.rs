@@ -2,7 +2,8 @@
 //!
 //! The weights lie in *panels* of two registers of outputs, which are read strictly in order. A panel starts
 //! with a float for each output: the sum of its weights, then its scale and its bias if it has any. Each group
-//! follows: one register with the bf16 scales of both halves, then two registers for every eight inputs.
+//! follows: one register with the bf16 scales of both halves, or one for each with f32 scales, then two registers for
+//! every eight inputs.
 #![allow(unsafe_code)]
 
 mod pack;
@@ -31,7 +32,7 @@ const ROW_BYTES: usize = 256 << 10;
 const STREAM_TASK_BYTES: usize = 4 << 20;
 
 /// A fully connected layer with 4-bit weights, without the weights.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct NibbleLinear {
     isa: Isa,
     inputs: usize,
@@ -43,6 +44,21 @@ pub struct NibbleLinear {
     scaled: bool,
     biased: bool,
     lanes: usize,
+    /// The registers that a group's scales take.
+    scale_registers: usize,
+}
+
+/// Weight caches know a layer by this text, so it must not change while the layout does not.
+impl core::fmt::Debug for NibbleLinear {
+    fn fmt(&self, f: &mut core::fmt::Formatter) -> core::fmt::Result {
+        let Self { isa, inputs, outputs, group, groups, grouped, scaled, biased, lanes, .. } = self;
+        write!(
+            f,
+            "NibbleLinear {{ isa: {isa:?}, inputs: {inputs}, outputs: {outputs}, group: {group}, groups: {groups}, \
+             grouped: {grouped}, scaled: {scaled}, biased: {biased}, lanes: {lanes} }}{}",
+            if self.scale_registers == 2 { " with f32 scales" } else { "" }
+        )
+    }
 }
 
 impl NibbleLinear {
@@ -69,7 +85,13 @@ impl NibbleLinear {
             scaled,
             biased,
             lanes,
+            scale_registers: 1,
         })
+    }
+
+    /// The same layer, with its groups' scales in f32 rather than bf16.
+    pub fn with_wide_scales(self) -> Self {
+        Self { scale_registers: 2, ..self }
     }
 
     /// `[outputs, inputs]`.
@@ -83,7 +105,7 @@ impl NibbleLinear {
 
     /// The bytes of a panel's groups, with weights of `bits`; saturates.
     fn groups_len(&self, bits: usize) -> usize {
-        volume(&[self.groups, 1 + self.group / 16 * bits, 4 * self.lanes])
+        volume(&[self.groups, self.scale_registers + self.group / 16 * bits, 4 * self.lanes])
     }
 
     fn panel_len(&self) -> usize {

@@ -14,7 +14,7 @@ use crate::simd::{Register, dispatch};
 pub struct NibbleRow<'a> {
     /// Two weights to a byte, the first in the low half, each with 8 added.
     pub nibbles: &'a [u8],
-    /// A little-endian bf16 scale for each group. Ignored unless the layer has groups.
+    /// A little-endian scale for each group: bf16, or f32 if the layer has wide scales. Ignored unless the layer has groups.
     pub group_scales: &'a [u8],
     /// A further factor. Ignored unless the layer is scaled.
     pub scale: f32,
@@ -24,7 +24,8 @@ pub struct NibbleRow<'a> {
 
 /// Two weights of 0.
 const ZEROS: u8 = 0x88;
-const BF16_ONE: [u8; 2] = [0x80, 0x3f];
+/// Its top half is a bf16.
+const ONE: [u8; 4] = 1f32.to_le_bytes();
 
 impl NibbleLinear {
     /// Writes all [`packed_len`](Self::packed_len) bytes of `packed`, asking `row` for each output's weights.
@@ -62,7 +63,7 @@ impl NibbleLinear {
             to[self.inputs / 2] = to[self.inputs / 2] & 0x0f | ZEROS & 0xf0;
         }
         let (header, groups) = panel.split_at_mut(self.header_len());
-        let scales = row.filter(|_| self.grouped).map(|row| row.group_scales.as_chunks::<2>().0);
+        let scales = row.filter(|_| self.grouped).map(|row| row.group_scales);
         let [scale, bias] = row.map_or([0.0; 2], |row| [row.scale, row.bias]);
         let numbers = [self.scaled.then_some(scale), self.biased.then_some(bias)];
         for (line, number) in
@@ -70,9 +71,14 @@ impl NibbleLinear {
         {
             line[4 * column..][..4].copy_from_slice(&number.to_ne_bytes());
         }
-        let place = column % self.lanes * 4 + column / self.lanes * 2;
+        let width = 2 * self.scale_registers;
+        let place = if width == 4 { 4 * column } else { column % self.lanes * 4 + column / self.lanes * 2 };
         for (index, group) in groups.chunks_exact_mut(self.groups_len(4) / self.groups).enumerate() {
-            group[place..place + 2].copy_from_slice(scales.map_or(&BF16_ONE, |scales| &scales[index]));
+            let scale = scales.map_or(&ONE[4 - width..], |scales| &scales[index * width..]);
+            match width {
+                2 => group[place..place + 2].copy_from_slice(&scale[..2]),
+                _ => group[place..place + 4].copy_from_slice(&scale[..4]),
+            }
         }
     }
 
@@ -81,9 +87,9 @@ impl NibbleLinear {
     fn finish_panel<V: Register>(&self, turned: &[u8], panel: &mut [u8]) {
         let (header, groups) = panel.split_at_mut(self.header_len());
         let (ones, len) = (V::bytes(1 + V::INPUT_SHIFT as u8).inputs(), turned.len() / self.groups);
-        let mut totals = [V::splat(0); 2];
-        for (from, group) in turned.chunks_exact(len).zip(groups.chunks_exact_mut(V::BYTES + len)) {
-            let (scales, nibbles) = group.split_at_mut(V::BYTES);
+        let (mut totals, scales_len) = ([V::splat(0); 2], self.scale_registers * V::BYTES);
+        for (from, group) in turned.chunks_exact(len).zip(groups.chunks_exact_mut(scales_len + len)) {
+            let (scales, nibbles) = group.split_at_mut(scales_len);
             for (to, from) in nibbles.as_chunks_mut().0.iter_mut().zip(from.as_chunks().0) {
                 *to = rearrange(u32::from_le_bytes(*from)).to_le_bytes();
             }
@@ -99,7 +105,7 @@ impl NibbleLinear {
                     V::read(register).arrange_nibbles().write(register);
                 }
             }
-            let scales = super::tile::split_scales(V::read(scales));
+            let scales = self.split_scales([V::read(scales), V::read(&scales[scales_len - V::BYTES..])]);
             for half in 0..2 {
                 // Each group has its own scale, so the total that the zero point multiplies is of the scaled weights.
                 totals[half] = sums[half].to_float().mul_add(scales[half], totals[half]);

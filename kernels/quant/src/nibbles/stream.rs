@@ -6,7 +6,7 @@
 use pteron_compute::prefetch;
 
 use super::BLOCK;
-use super::tile::{Panel, split_scales, unpacked};
+use super::tile::{Panel, unpacked};
 use crate::simd::{Register, unroll};
 
 pub(super) const STREAMS: usize = 4;
@@ -26,7 +26,7 @@ pub(super) unsafe fn multiply<V: Register>(panels: &[Panel<'_>; STREAMS], row: u
     unsafe {
         for _ in 0..layer.groups {
             let scales = offset;
-            offset += V::BYTES;
+            offset += layer.scale_registers * V::BYTES;
             for _ in 0..layer.group / BLOCK {
                 unroll!(stream < STREAMS => {
                     let (from, mut sums) = (panels[stream].start.add(offset), [[V::splat(0); 2]]);
@@ -36,7 +36,7 @@ pub(super) unsafe fn multiply<V: Register>(panels: &[Panel<'_>; STREAMS], row: u
                     unroll!(step < BLOCK / 8 => {
                         V::nibble_step(&mut sums, &input, at + 8 * step, unpacked(from.add(2 * step * V::BYTES)));
                     });
-                    let (scales, totals) = (split_scales(V::load(panels[stream].start.add(scales))), &mut totals[stream]);
+                    let (scales, totals) = (layer.load_scales::<V>(panels[stream].start.add(scales)), &mut totals[stream]);
                     unroll!(half < 2 => {
                         totals[half] = sums[0][half].nibble_total().to_float().mul_add(scales[half], totals[half]).settled();
                     });

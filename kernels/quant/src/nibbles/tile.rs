@@ -21,11 +21,24 @@ pub(super) struct Panel<'a> {
     pub output: *mut f32,
 }
 
-/// The floats that the low and the high bf16 of each lane stand for.
-/// A bf16 is the top half of an f32, so one load and two bit operations give the scales of a whole panel.
-#[inline(always)]
-pub(super) fn split_scales<V: Register>(scales: V) -> [V; 2] {
-    [scales.shift_left(16), scales.and(V::splat(-1 << 16))]
+impl NibbleLinear {
+    /// The scales of a panel's halves, from the first and the last register that a group has for them.
+    /// A bf16 is the top half of an f32, so two bit operations serve both kinds, with no branch.
+    #[inline(always)]
+    pub(super) fn split_scales<V: Register>(&self, [first, last]: [V; 2]) -> [V; 2] {
+        let spare = 32 - 16 * self.scale_registers as i32;
+        [first.shift_left(spare), last.and(V::splat(-1 << spare))]
+    }
+
+    /// # Safety
+    /// `group` must be the start of one.
+    #[inline(always)]
+    pub(super) unsafe fn load_scales<V: Register>(&self, group: *const u8) -> [V; 2] {
+        // SAFETY: the caller's contract.
+        self.split_scales(unsafe {
+            [V::load(group), V::load(group.add((self.scale_registers - 1) * V::BYTES))]
+        })
+    }
 }
 
 impl Panel<'_> {
@@ -59,8 +72,10 @@ impl Panel<'_> {
         // SAFETY: the caller vouches for both.
         unsafe {
             for _ in 0..self.layer.groups {
+                let last = (self.layer.scale_registers - 1) * V::BYTES;
                 V::load(from).store(to);
-                (from, to) = (from.add(V::BYTES), to.add(V::BYTES));
+                V::load(from.add(last)).store(to.add(last));
+                (from, to) = (from.add(last + V::BYTES), to.add(last + V::BYTES));
                 for _ in 0..self.layer.group / 8 {
                     to.cast::<[[V; 2]; 2]>().write_unaligned(unpacked::<V>(from));
                     (from, to) = (from.add(2 * V::BYTES), to.add(4 * V::BYTES));
@@ -107,7 +122,7 @@ impl Panel<'_> {
         unsafe {
             for _ in 0..self.layer.groups {
                 let (scales, mut left) = (from, group);
-                from = from.add(V::BYTES);
+                from = from.add(self.layer.scale_registers * V::BYTES);
                 while left > 0 {
                     // A long group is summed in parts, as some instruction sets add these products in 16 bits.
                     let (mut sums, depth) = ([[V::splat(0); 2]; R], left.min(V::NIBBLE_DEPTH));
@@ -128,7 +143,7 @@ impl Panel<'_> {
                         (at, ahead) = (at + BLOCK, ahead.wrapping_add(pace));
                     }
                     V::regroup(&mut sums);
-                    let scales = split_scales(V::load(scales));
+                    let scales = self.layer.load_scales::<V>(scales);
                     unroll!(row < R => { unroll!(half < 2 => {
                         totals[row][half] = sums[row][half].nibble_total().to_float().mul_add(scales[half], totals[row][half]);
                     })});

@@ -14,11 +14,12 @@ fn check(random: &mut Random, rows: usize, [outputs, inputs]: [usize; 2], group:
     nibbles[..row_len].fill(0);
     input[..inputs].fill(1.0);
     let mut scales = random.floats(outputs * groups, -0.1, 0.1);
-    if group.is_some() {
+    let width = if group.is_some() && rows.is_multiple_of(2) == outputs.is_multiple_of(2) { 4 } else { 2 };
+    if group.is_some() && width == 2 {
         scales.iter_mut().for_each(|scale| *scale = f32::from_bits(scale.to_bits() & 0xffff_0000));
     }
     let halves: Vec<u8> =
-        scales.iter().flat_map(|scale| ((scale.to_bits() >> 16) as u16).to_le_bytes()).collect();
+        scales.iter().flat_map(|scale| scale.to_le_bytes().into_iter().skip(4 - width)).collect();
     let (bias, residual) = (random.floats(outputs, -1.0, 1.0), random.floats(rows * outputs, -1.0, 1.0));
     let (biased, residual) = (random.pick(0..=1) == 0, (random.pick(0..=1) == 0).then_some(&residual[..]));
 
@@ -39,12 +40,13 @@ fn check(random: &mut Random, rows: usize, [outputs, inputs]: [usize; 2], group:
 
     let row = |output: usize| NibbleRow {
         nibbles: &nibbles[output * row_len..],
-        group_scales: &halves[2 * output * groups..],
+        group_scales: &halves[width * output * groups..],
         scale: scales[output],
         bias: bias[output],
     };
     let run = |isa, threads: &dyn Parallel| {
         let layer = NibbleLinear::new(isa, [outputs, inputs], group, group.is_none(), biased).unwrap();
+        let layer = if width == 4 { layer.with_wide_scales() } else { layer };
         let (mut packed, mut output) = (vec![0xa5; layer.packed_len()], vec![f32::NAN; rows * outputs]);
         layer.pack(&row, &mut packed, threads);
         let mut scratch = vec![0xa5; layer.scratch_len(rows, threads.threads())];

@@ -31,6 +31,8 @@ pub(super) struct Block<'a> {
     pub products: *mut f32,
     /// `[position][DEPTH][panel width]`: one or two rows of positions at a time, unless it `keeps_filters`.
     pub filters: *mut f32,
+    /// `[tap][DEPTH][panel width]`, if the filter is compressed.
+    pub taps: *mut f32,
     pub keeps_filters: bool,
     /// Whether an earlier block has left them.
     pub has_filters: bool,
@@ -104,11 +106,6 @@ impl Block<'_> {
         let (weights, channels) = (self.conv.weights, self.conv.shape.inputs);
         let (panel, next) =
             (weights.panels.get(index), weights.panels.get((index + 1) % weights.panels.count));
-        let filter = |panel: Panel, tap: usize, channel: usize| {
-            weights
-                .data(0)
-                .wrapping_add(panel.first * weights.depth + (tap * channels + channel) * panel.width)
-        };
         let filter_len = DEPTH * panel.width + MAX_LANES;
         // SAFETY: the caller vouches for the block, whose buffers have the layouts that their fields describe.
         unsafe {
@@ -118,9 +115,19 @@ impl Block<'_> {
                     if channel + depth < channels { (panel, channel + depth) } else { (next, 0) };
                 // Each strip fetches an equal part of one of the next pass's nine taps.
                 let parts = N * N / 9;
+                let (mut from, mut tap_stride) = (weights.locate(panel, channel).0, channels * panel.width);
+                if weights.is_compressed() && !self.has_filters {
+                    (from, tap_stride) = (self.taps, filter_len);
+                    for (tap, start) in (0..9).map(|tap| (tap, tap * channels + channel)) {
+                        weights.floats(panel, start..start + depth, self.taps.add(tap * filter_len));
+                    }
+                }
+                let mut upcoming = [(from, 0); 9];
+                for (tap, upcoming) in upcoming.iter_mut().enumerate() {
+                    *upcoming = weights.locate(ahead, tap * channels + ahead_channel);
+                }
                 for i in 0..N {
-                    let (from, tap_stride, len) =
-                        (filter(panel, 0, channel), channels * panel.width, depth * panel.width);
+                    let len = depth * panel.width;
                     // The rows of opposite points are made together.
                     let second = i > 0 && i.is_multiple_of(2);
                     let filters = self
@@ -133,14 +140,14 @@ impl Block<'_> {
                         let inputs =
                             self.inputs.add((channel / DEPTH * N * N + position) * self.matrix_len(DEPTH));
                         let output = self.products.add(position * self.matrix_len(panel.width));
-                        let upcoming = filter(ahead, (position / parts).min(8), ahead_channel);
+                        let (upcoming, density) = upcoming[(position / parts).min(8)];
                         let (rows, whole) = (
                             Rows::matrix(inputs, self.tiles, depth, DEPTH),
                             Panel { columns: panel.width, ..panel },
                         );
                         let strip = Strip {
-                            upcoming: upcoming.wrapping_add(position % parts * len / parts),
-                            upcoming_width: panel.width / parts,
+                            upcoming: upcoming.wrapping_add(position % parts * depth * density / parts),
+                            upcoming_width: density.div_ceil(parts),
                             ..Strip::new(
                                 rows,
                                 whole,

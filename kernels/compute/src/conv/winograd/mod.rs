@@ -13,7 +13,7 @@ use pteron_parallel::Parallel;
 use self::block::Block;
 use super::{ConvShape, Dense};
 use crate::buffer::Scratch;
-use crate::gemm::panels::Panels;
+use crate::gemm::panels::{Panels, Weights};
 use crate::shape::volume;
 use crate::simd::MAX_LANES;
 use crate::tasks::{self, Shared, for_ranges, share, task_count};
@@ -59,10 +59,13 @@ struct Sizes {
     inputs: usize,
     products: usize,
     filters: usize,
+    /// One pass of a compressed filter, as floats.
+    taps: usize,
 }
 
 impl Sizes {
-    fn new(shape: &ConvShape, panels: &Panels, tiles: usize) -> Self {
+    fn new(shape: &ConvShape, weights: &Weights, tiles: usize) -> Self {
+        let panels = &weights.panels;
         // CPUs with narrower vectors have smaller caches, and make a filter in the first-level one.
         let small = shape.inputs <= DEPTH && panels.count == 1;
         let keeps = small && panels.isa.lanes() == MAX_LANES;
@@ -75,23 +78,24 @@ impl Sizes {
             inputs: 36 * shape.inputs.div_ceil(DEPTH) * lead,
             products: if panels.count > 1 { 36 * (tiles * width + MAX_LANES) } else { 0 },
             filters: if keeps { 36 } else { 12 } * (DEPTH * width + MAX_LANES),
+            taps: if weights.is_compressed() { 9 * (DEPTH * width + MAX_LANES) } else { 0 },
         }
     }
 
     fn total(&self) -> usize {
-        self.lead + self.inputs + self.products + self.filters
+        self.lead + self.inputs + self.products + self.filters + self.taps
     }
 }
 
 pub(super) fn scratch_len(
     shape: &ConvShape,
-    panels: &Panels,
+    weights: &Weights,
     batch: usize,
     size: [usize; 2],
     threads: usize,
 ) -> usize {
     let tiles = volume(&[batch, size[0].div_ceil(2), size[1].div_ceil(2)]);
-    if applies(shape) { Scratch::len(0, Sizes::new(shape, panels, tiles).total(), threads) } else { 0 }
+    if applies(shape) { Scratch::len(0, Sizes::new(shape, weights, tiles).total(), threads) } else { 0 }
 }
 
 /// # Safety
@@ -99,7 +103,7 @@ pub(super) fn scratch_len(
 pub(super) unsafe fn run(conv: &Dense<'_>, side: usize, scratch: &mut [f32], threads: &dyn Parallel) {
     let (grid, panels) = (conv.size.map(|size| size.div_ceil(side - 2)), conv.weights.panels);
     let tiles = conv.images.batch * grid[0] * grid[1];
-    let sizes = Sizes::new(conv.shape, &panels, tiles);
+    let sizes = Sizes::new(conv.shape, conv.weights, tiles);
     let (scratch, conv) = (Scratch::new(scratch, 0, sizes.total(), threads.threads()), Shared::new(conv));
     let block = |blocks: usize, index: usize, owner: usize, worker: usize| {
         let tiles = share(tiles, blocks, index);
@@ -115,6 +119,7 @@ pub(super) unsafe fn run(conv: &Dense<'_>, side: usize, scratch: &mut [f32], thr
             inputs,
             products,
             filters,
+            taps: filters.wrapping_add(sizes.filters),
             keeps_filters: sizes.keeps,
             has_filters: false,
         }

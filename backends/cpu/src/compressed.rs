@@ -1,0 +1,160 @@
+//! Hands weights that are narrower than f32 to the kernels that keep them so.
+
+use pteron_compute::{Code, Compressed, CompressedRow};
+use pteron_graph::{Block, Coded, Coding, Constant, Weights};
+use pteron_runtime::{DType, Result};
+
+/// Fewer weights than this stay in the cache as floats anyway.
+const FEW_WEIGHTS: usize = 8 << 10;
+/// With fewer inputs, the scales would take back what the codes save.
+const SHORT_ROW: usize = 16;
+
+/// A layer's weights, and how they are to be kept.
+pub(crate) struct Source<'a> {
+    pub weights: &'a Weights,
+    parts: Vec<Coded>,
+    code: Code,
+    group: usize,
+}
+
+impl<'a> Source<'a> {
+    /// `None` if they are f32, or if widening them at load is better.
+    pub fn of(weights: &'a Weights) -> Option<Self> {
+        let count = weights.shape().iter().product::<usize>();
+        let depth =
+            Some(count / weights.outputs()).filter(|&depth| depth >= SHORT_ROW && count >= FEW_WEIGHTS)?;
+        let parts: Vec<Coded> = match weights.coding() {
+            Coding::Plain => weights
+                .parts()
+                .iter()
+                .map(|part| Coded::plain(part.clone(), [part.shape()[0], depth]))
+                .collect(),
+            Coding::Blocks(parts) => parts.to_vec(),
+            _ => return None,
+        };
+        let kind = |part: &Coded| Some((code_of(part)?, part.group()));
+        let (code, group) = kind(parts.first()?)?;
+        let source = Self { weights, parts, code, group };
+        let is_whole = group == depth || group.is_multiple_of(code.per_word());
+        let is_alike = source.parts.iter().all(|part| kind(part) == Some((code, group)));
+        (is_whole && is_alike && source.packed_bytes() / 3 < count).then_some(source)
+    }
+
+    fn palettes_len(&self) -> usize {
+        self.parts
+            .iter()
+            .map(palette_count)
+            .fold(0, usize::saturating_add)
+            .saturating_mul(self.code.entries())
+    }
+
+    /// About what the packed weights take.
+    pub fn packed_bytes(&self) -> usize {
+        let count = self.weights.shape().iter().product::<usize>();
+        let header = 1 + usize::from(self.has_terms()) + usize::from(self.code.entries() > 0);
+        let words =
+            (count / self.code.per_word()).saturating_add((count / self.group).saturating_mul(header));
+        words.saturating_add(self.palettes_len().saturating_mul(2)).saturating_mul(4)
+    }
+
+    fn has_terms(&self) -> bool {
+        self.parts.iter().any(|part| {
+            let offset = part.offsets.as_ref().map_or(Some(0.0), |all| Some(all.uniform_element()?.to_f64()));
+            part.terms.is_some() || offset != Some(part.centre().into())
+        })
+    }
+
+    /// Calls `pack` with the kernels' description of the weights.
+    pub fn describe<T>(&self, pack: impl FnOnce(&Compressed) -> T) -> Result<T> {
+        let (mut palettes, mut palette_outputs, mut first) = (Vec::new(), 0, 0);
+        palettes.try_reserve_exact(self.palettes_len())?;
+        for part in &self.parts {
+            if let Some(own) = &part.palettes {
+                for palette in own.floats()?.chunks_exact(own.shape()[2]) {
+                    palettes.extend(
+                        palette.iter().copied().chain(std::iter::repeat(0.0)).take(self.code.entries()),
+                    );
+                }
+                // Only a power of two matters, since that is what a vector's lanes are.
+                let run = if own.shape()[0] > 1 { part.shape[0] / own.shape()[0] } else { 0 };
+                palette_outputs |= run | first;
+            }
+            first += part.shape[0];
+        }
+        let palette_outputs = palette_outputs & palette_outputs.wrapping_neg();
+        let (code, group, row) =
+            (self.code, self.group, &|output, row: CompressedRow| self.fill(output, row));
+        Ok(pack(&Compressed {
+            code,
+            group,
+            has_terms: self.has_terms(),
+            palettes: &palettes,
+            palette_outputs,
+            row,
+        }))
+    }
+
+    fn fill(&self, output: usize, to: CompressedRow) {
+        let (mut row, mut earlier_palettes) = (output, 0);
+        for part in &self.parts {
+            if row >= part.shape[0] {
+                (row, earlier_palettes) = (row - part.shape[0], earlier_palettes + palette_count(part));
+                continue;
+            }
+            let (factor, centre) = (self.weights.scale().map_or(1.0, |scale| scale[output]), part.centre());
+            for index in 0..to.scales.len() {
+                let Block { palette, scale, offset, term } = part.block([row, index * self.group]);
+                to.scales[index] = scale * factor;
+                to.terms[index] = ((f32::from(centre) - offset) * scale + term) * factor;
+                to.palettes[index] = (earlier_palettes + palette) as u32;
+            }
+            return write_codes(&part.codes, row, centre, self.code.bits(), to.codes);
+        }
+    }
+}
+
+fn palette_count(part: &Coded) -> usize {
+    part.palettes.as_ref().map_or(0, |palettes| palettes.shape()[0] * palettes.shape()[1])
+}
+
+/// Codes of other widths take the next that there is a kernel for.
+fn code_of(part: &Coded) -> Option<Code> {
+    Some(match (part.codes.dtype(), part.palettes.is_some(), part.codes.bits() <= 4) {
+        _ if part.codes.shape()[0] != part.shape[0] => return None,
+        (DType::F16, ..) => Code::F16,
+        (DType::BF16, ..) => Code::BF16,
+        (DType::U8, true, true) => Code::Index4,
+        (DType::U8, true, false) => Code::Index8,
+        (DType::U8 | DType::I8, false, true) => Code::Signed4,
+        (DType::U8 | DType::I8, false, false) => Code::Signed8,
+        _ => return None,
+    })
+}
+
+/// Writes one row of codes, less `centre`, as a stream of fields of `bits`.
+fn write_codes(codes: &Constant, row: usize, centre: u8, bits: usize, to: &mut [u8]) {
+    let (view, bytes) = (codes.view().slice(0, row, 1, 1), &codes.storage()[..]);
+    let (start, len) = (view.offset as u64 * bits as u64, view.count() as u64 * bits as u64);
+    if view.is_contiguous() && codes.bits() == bits && (start | len).is_multiple_of(8) {
+        // Taking away half the range only flips each field's top bit.
+        let (flip, turn) =
+            (if bits == 4 { centre * 0x11 } else { centre }, 4 * u32::from(codes.is_high_first()));
+        let from = &bytes[(start / 8) as usize..][..(len / 8) as usize];
+        return to.iter_mut().zip(from).for_each(|(to, byte)| *to = byte.rotate_left(turn) ^ flip);
+    }
+    let mut next = 0;
+    view.for_each_run(&mut |start, len, stride| {
+        let each = (next..next + len).zip((0..len).map(|index| start + index * stride));
+        match bits {
+            16 => {
+                let (to, from) = (to.as_chunks_mut::<2>().0, bytes.as_chunks().0);
+                each.for_each(|(index, at)| to[index] = from[at]);
+            }
+            8 => each.for_each(|(index, at)| to[index] = codes.byte_at(at).wrapping_sub(centre)),
+            _ => each.for_each(|(index, at)| {
+                to[index / 2] |= (codes.byte_at(at).wrapping_sub(centre) & 15) << (index % 2 * 4);
+            }),
+        }
+        next += len;
+    });
+}
