@@ -16,6 +16,7 @@
 //! A [`Program`] is shared between threads. Each [`Method`] has its own memory and state. To add a [`Backend`]
 //! or a [`kernel!`], extend [`standard_registry`] and pass it in the [`Options`].
 
+mod backends;
 mod engine;
 mod file;
 #[doc(hidden)]
@@ -34,7 +35,13 @@ mod threads;
 pub mod units;
 mod weight_cache;
 
-pub use engine::XnnpackBackend;
+#[cfg(feature = "coreml")]
+pub use backends::CoreMLBackend;
+#[cfg(feature = "mlx")]
+pub use backends::MlxBackend;
+#[cfg(feature = "vulkan")]
+pub use backends::VulkanBackend;
+pub use backends::XnnpackBackend;
 pub use options::Options;
 pub use program::Program;
 pub use pteron_partition as partition;

@@ -1,9 +1,8 @@
 //! What a method needs from outside its file, looking inside its delegates too.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
-
-use pteron_import::xnnpack::{BACKEND, Payload};
 
 use crate::{DelegateInfo, Limits, MethodMeta, Program};
 
@@ -12,8 +11,8 @@ use crate::{DelegateInfo, Limits, MethodMeta, Program};
 pub struct Lowered {
     pub delegates: usize,
     pub payload_bytes: usize,
-    /// For XNNPACK, the number of nodes of each kind.
-    pub nodes: BTreeMap<&'static str, usize>,
+    /// The number of nodes of each kind, if pteron reads its payloads.
+    pub nodes: BTreeMap<String, usize>,
 }
 
 #[derive(Default)]
@@ -29,8 +28,8 @@ pub struct Needs {
 type Place = (usize, usize);
 
 enum Contents {
-    Xnnpack {
-        nodes: BTreeMap<&'static str, usize>,
+    Imported {
+        nodes: BTreeMap<String, usize>,
         keys: BTreeSet<String>,
     },
     Nested {
@@ -43,17 +42,18 @@ enum Contents {
 
 /// Finds the needs of a program's methods. They may share a payload, which is opened once so that the work stays
 /// linear in the file.
-pub struct Survey {
+pub struct Survey<'p> {
+    program: &'p Program,
     own_keys: HashSet<String>,
     opened: HashMap<Place, Rc<Contents>>,
     /// The payloads that the present method has counted.
     seen: HashSet<Place>,
 }
 
-impl Survey {
+impl<'p> Survey<'p> {
     /// `program` must have no data files added, or their keys would not count as external.
-    pub fn new(program: &Program) -> Self {
-        Self { own_keys: keys_in(program), opened: HashMap::new(), seen: HashSet::new() }
+    pub fn new(program: &'p Program) -> Self {
+        Self { program, own_keys: keys_in(program), opened: HashMap::new(), seen: HashSet::new() }
     }
 
     pub fn needs(&mut self, method: &MethodMeta) -> Needs {
@@ -78,9 +78,13 @@ impl Survey {
                 continue;
             }
             lowered.payload_bytes += delegate.processed.len();
-            match &*Rc::clone(self.opened.entry(place).or_insert_with(|| Rc::new(open(delegate)))) {
-                Contents::Xnnpack { nodes, keys } => {
-                    nodes.iter().for_each(|(kind, count)| *lowered.nodes.entry(kind).or_default() += count);
+            match &*Rc::clone(
+                self.opened.entry(place).or_insert_with(|| Rc::new(open(delegate, self.program))),
+            ) {
+                Contents::Imported { nodes, keys } => {
+                    nodes
+                        .iter()
+                        .for_each(|(kind, count)| *lowered.nodes.entry(kind.clone()).or_default() += count);
                     wanted.extend(keys.iter().cloned());
                 }
                 Contents::Nested { forward, own_keys } if depth < Limits::default().max_nesting => {
@@ -98,13 +102,18 @@ fn keys_in(program: &Program) -> HashSet<String> {
     program.data_keys().map(String::from).collect()
 }
 
-fn open(DelegateInfo { backend, processed, .. }: &DelegateInfo) -> Contents {
-    if backend == BACKEND
-        && let Ok(payload) = Payload::parse(processed.clone())
-    {
+fn open(DelegateInfo { backend, processed, specs, .. }: &DelegateInfo, program: &Program) -> Contents {
+    let keys = RefCell::new(BTreeSet::new());
+    let find = |key: &str| {
+        keys.borrow_mut().insert(key.to_owned());
+        Ok(program.data(key))
+    };
+    if let Some(opened) = pteron_import::open(backend, processed.clone(), specs, &find) {
         let mut nodes = BTreeMap::new();
-        payload.node_names().for_each(|name| *nodes.entry(name).or_default() += 1);
-        Contents::Xnnpack { nodes, keys: payload.data_keys().map(String::from).collect() }
+        for name in opened.iter().flat_map(|payload| payload.node_names()) {
+            *nodes.entry(name.to_owned()).or_default() += 1;
+        }
+        Contents::Imported { nodes, keys: keys.into_inner() }
     } else if backend == "ExecutorBackend"
         && let Ok(nested) = Program::from_bytes(processed.clone())
         && let Ok(forward) = nested.meta("forward")

@@ -98,6 +98,10 @@ impl Program {
         self.inner.data_keys()
     }
 
+    pub(crate) fn data(&self, key: &str) -> Option<crate::Bytes> {
+        self.inner.data(key)
+    }
+
     /// The positions that every KV cache of the method has room for, if it has a cache. It is for `pteron-models`.
     #[doc(hidden)]
     pub fn cache_length(&self, method: &str) -> Result<Option<usize>> {

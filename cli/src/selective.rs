@@ -8,8 +8,11 @@ use pteron::standard_registry;
 use crate::text::note;
 
 /// The backends that come with pteron, by their ids.
-const BACKENDS: [(&str, &str); 4] = [
+const BACKENDS: [(&str, &str); 7] = [
     ("XnnpackBackend", "pteron::XnnpackBackend"),
+    ("VulkanBackend", "pteron::VulkanBackend"),
+    ("CoreMLBackend", "pteron::CoreMLBackend"),
+    ("MLXBackend", "pteron::MlxBackend"),
     ("backend_demo", "pteron_demo::AddBackend"),
     ("BackendWithCompilerDemo", "pteron_demo::CompilerBackend"),
     ("ExecutorBackend", "pteron_demo::ExecutorBackend"),
@@ -24,7 +27,12 @@ pub fn registry_source(operators: &BTreeSet<String>, backends: &BTreeSet<String>
 
     // Writing to a string cannot fail. Names from the file are escaped, so they cannot end a comment.
     let mut body = String::new();
-    if !llm.is_empty() {
+    // Which kernels these backends' payloads call is only known once they are loaded.
+    let needs_all = BACKENDS[1..4].iter().any(|(id, _)| backends.contains(*id));
+    if needs_all {
+        body += "    registry.add_kernels(pteron_aten::kernels());\n";
+    }
+    if needs_all || !llm.is_empty() {
         body += "    registry.add_kernels(pteron_llm::kernels());\n";
     }
     let mut leave_to_user = Vec::from_iter(unknown.iter().map(|name| format!("a kernel for {name:?}")));

@@ -69,6 +69,13 @@ pub struct CompileSpec {
     pub value: Bytes,
 }
 
+impl CompileSpec {
+    /// A setting, for a backend's own tests or for a tool.
+    pub fn new(key: impl Into<String>, value: Bytes) -> Self {
+        Self { key: key.into(), value }
+    }
+}
+
 /// What a backend can use while it prepares a delegate.
 pub struct InitContext<'a> {
     pub(crate) program: &'a Program,

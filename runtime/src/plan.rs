@@ -18,6 +18,12 @@ use crate::{
 
 /// Rewrites methods as they are loaded.
 pub trait Optimizer: Send + Sync {
+    /// Adds what the plan needs before its state is looked for.
+    fn prepare(&self, plan: &mut Plan) -> Result<()> {
+        let _ = plan;
+        Ok(())
+    }
+
     /// Replaces steps by ones that give the same outputs and state. It is called whatever
     /// [`Options::optimize`] says, and must obey it.
     fn optimize(&self, plan: &mut Plan, options: &Options) -> Result<()>;

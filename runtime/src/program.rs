@@ -185,6 +185,12 @@ impl Program {
         self.file.bytes().slice(self.file.locate(bytes.unwrap_or_default().bytes())).unwrap_or_default()
     }
 
+    /// The bytes stored under a key, in the program or one of its data files.
+    #[doc(hidden)]
+    pub fn data(&self, key: &str) -> Option<Bytes> {
+        self.data.get(key).map(|entry| entry.bytes.clone())
+    }
+
     pub(crate) fn data_entry(&self, key: &str) -> Result<&NamedEntry> {
         match (self.data.get(key), &self.outer) {
             (Some(entry), _) => Ok(entry),

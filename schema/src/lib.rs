@@ -16,6 +16,7 @@ mod flatbuffer;
 mod foreign;
 mod payload;
 mod program_file;
+mod table;
 mod verifier;
 mod verify;
 
@@ -38,6 +39,7 @@ pub use flatbuffers;
 pub use generated::{bundle::bpte, data::ptd, program::pte, xnnpack::xnn};
 pub use payload::XnnpackPayload;
 pub use program_file::ProgramFile;
+pub use table::{Number, Table};
 
 /// The key of named data of pteron's own: a little-endian `u64` that picks one of the seed's random sequences.
 /// Programs that are run side by side, as the stages of a split are, have different ones. Without it, it is 0.

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use pteron_import::Subgraph;
-use pteron_import::xnnpack::Payload;
+use pteron::CompileSpec;
+use pteron_import::{Find, Subgraph};
 
 use crate::model::{Delegate, Program};
 
-pub const XNNPACK: &str = pteron_import::xnnpack::BACKEND;
 pub const EXECUTOR: &str = "ExecutorBackend";
 pub const DEMO: &str = "backend_demo";
 
@@ -16,9 +15,11 @@ pub fn identity(delegate: &Delegate) -> (usize, usize) {
     delegate.processed.as_ref().map_or((0, 0), |bytes| (bytes.as_ptr().addr(), bytes.len()))
 }
 
-/// The payload of an `XnnpackBackend` delegate.
-pub fn imported(delegate: &Delegate) -> Option<pteron::Result<Payload>> {
-    delegate.processed.clone().filter(|_| delegate.backend == XNNPACK).map(Payload::parse)
+/// A delegate's payload, if there is an importer for it.
+pub fn imported(delegate: &Delegate, find: Find) -> Option<pteron::Result<Box<dyn Subgraph>>> {
+    let spec = |(key, value): &(String, pteron::Bytes)| CompileSpec::new(key, value.clone());
+    let specs = Vec::from_iter(delegate.specs.iter().flatten().map(spec));
+    pteron_import::open(&delegate.backend, delegate.processed.clone().unwrap_or_default(), &specs, find)
 }
 
 pub fn nested(delegate: &Delegate) -> Option<Program> {
@@ -31,7 +32,7 @@ pub fn input_counts(delegates: &[Delegate]) -> Vec<Option<usize>> {
     let count = |delegate: &Delegate| match &*delegate.backend {
         DEMO => Some(2),
         EXECUTOR => Some(nested(delegate)?.method("forward").ok()?.inputs.len()),
-        _ => Some(imported(delegate)?.ok()?.input_count()),
+        _ => Some(imported(delegate, &|_| Ok(None))?.ok()?.input_count()),
     };
     delegates.iter().map(|d| *known.entry((identity(d), &d.backend)).or_insert_with(|| count(d))).collect()
 }

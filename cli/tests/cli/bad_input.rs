@@ -58,7 +58,9 @@ fn a_wrong_count_dtype_rank_or_axis_is_explained() {
 
 #[test]
 fn everything_that_is_missing_is_reported_together() {
-    for backend in ["CoreMLBackend", "VulkanBackend", "QnnBackend"] {
+    for backend in
+        ["QnnBackend", "EthosUBackend", "OpenvinoBackend", "TOSABackend", "VgfBackend", "CpuBackend"]
+    {
         let (shell, m) = (Shell::new(), MethodBuilder::new("forward"));
         let x = m.input(Spec::f32([1]));
         let x = m.call("mine::first.out", args![x], x.spec());

@@ -42,9 +42,13 @@ pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given, in_group: boo
     let mut plan = Plan { name: name.into(), ..Plan::default() };
     decode(cx, source, &meta, resolve::kernels, resolve::delegates, &mut plan)?;
 
+    let optimizer = options.optimizer().filter(|_| HOSTED);
+    if let Some(optimizer) = optimizer {
+        optimizer.prepare(&mut plan).map_err(|error| program.damaged(error))?;
+    }
     let found = IfHosted::new(|| search::of_plan(&plan, &meta, in_group));
     plan.state = found.get().map(|found| found.places.clone());
-    if let Some(optimizer) = options.optimizer().filter(|_| HOSTED) {
+    if let Some(optimizer) = optimizer {
         plan.is_in_group = in_group;
         optimizer.optimize(&mut plan, options).map_err(|error| program.damaged(error))?;
     }

@@ -10,9 +10,25 @@ use crate::{
     Delegate, DelegateInfo, Error, ErrorKind, InitContext, Kernel, MethodMeta, Registry, Result, error, table,
 };
 
-/// Parts of the ids of backends that need particular hardware.
-const ACCELERATORS: [&str; 12] =
-    ["CoreML", "Vulkan", "Qnn", "MPS", "Metal", "MLX", "Cuda", "Neuro", "Neutron", "Ethos", "Vgf", "Enn"];
+/// Parts of the ids of backends whose payloads only their vendors' software reads.
+const ACCELERATORS: [&str; 13] = [
+    "Qnn",
+    "MPS",
+    "Metal",
+    "Cuda",
+    "Neuro",
+    "Neutron",
+    "Ethos",
+    "Vgf",
+    "Enn",
+    "Openvino",
+    "TOSA",
+    "CpuBackend",
+    "Aoti",
+];
+/// The backends that come with pteron unless a build leaves out their features.
+const OPTIONAL: [(&str, &str); 3] =
+    [("VulkanBackend", "vulkan"), ("CoreMLBackend", "coreml"), ("MLXBackend", "mlx")];
 
 /// The kernel for each of the method's operators. One error names every missing operator and backend.
 #[inline(never)]
@@ -50,8 +66,10 @@ fn missing(meta: &MethodMeta, registry: &Registry) -> Error {
         message += "; add a kernel for each with `Registry::add_kernel`, or from a plugin";
     }
     if backends.iter().any(|id| ACCELERATORS.iter().any(|part| id.contains(part))) {
-        message += "; the file was exported for an accelerator: to run it on the CPU, export it again with \
+        message += "; only its vendor's software reads such a payload: export the model again with \
                     `to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])`";
+    } else if let Some((_, feature)) = OPTIONAL.iter().find(|(id, _)| backends.contains(id)) {
+        _ = write!(message, "; build pteron with its feature `{feature}`, and use the standard registry");
     } else if !backends.is_empty() {
         message += "; add each backend with `Registry::add_backend`, or from a plugin";
     }

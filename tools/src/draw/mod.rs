@@ -69,7 +69,7 @@ impl Drawing {
         let (rows, numbered, arenas, weights) = Default::default();
         let (title, instruction_count) = (method.name.clone(), method.instructions.len());
         let mut drawing = Self { title, instruction_count, rows, numbered, arenas, weights, run: None };
-        drawing.add_top_level(method)?;
+        drawing.add_top_level(program, method)?;
         Ok(drawing)
     }
 

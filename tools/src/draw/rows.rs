@@ -8,8 +8,8 @@ use super::payloads::Payloads;
 use super::weights::Weight;
 use super::{Drawing, Row, list, memory, tidy, typed};
 use crate::flow::{Flow, Origin};
-use crate::model::{Delegate, Dynamism, Instruction, Method};
-use crate::payload::{self, EXECUTOR, XNNPACK};
+use crate::model::{Delegate, Dynamism, Instruction, Method, Program};
+use crate::payload::{self, EXECUTOR};
 
 const MAX_ROWS: usize = 1 << 20;
 
@@ -43,7 +43,7 @@ pub(super) struct Call<'a> {
 }
 
 impl Drawing {
-    pub(super) fn add_top_level(&mut self, method: &Method) -> Result<()> {
+    pub(super) fn add_top_level(&mut self, program: &Program, method: &Method) -> Result<()> {
         let flow = &Flow::of(method)?;
         let end = |side: &str, position: usize, value: usize, source: Option<usize>| {
             let (name, results) = (format!("{side} {position}"), describe(method, value));
@@ -52,7 +52,7 @@ impl Drawing {
         let inputs =
             method.inputs.iter().zip(0..).map(|(&value, at)| Some(self.push(end("input", at, value, None))));
         let inputs = Vec::from_iter(inputs);
-        let makers = self.add_method(method, flow, Scope::default(), &inputs, &mut Payloads::default())?;
+        let makers = self.add_method(method, flow, Scope::default(), &inputs, &mut Payloads::new(program))?;
         for (position, (source, &value)) in outputs(flow, &makers).zip(&method.outputs).enumerate() {
             self.push(end("output", position, value, source));
         }
@@ -119,7 +119,6 @@ impl Drawing {
         ensure!(call.scope.path.len() <= Limits::default().max_nesting, Limit, "it is nested too deeply");
         payloads.spend(1)?;
         match &*call.delegate.backend {
-            XNNPACK => self.add_xnnpack(&call, payloads),
             EXECUTOR => {
                 let Some(nested) = payload::nested(call.delegate) else {
                     bail!(InvalidFile, "its payload is no program");
@@ -130,7 +129,7 @@ impl Drawing {
                 let makers = self.add_method(forward, &flow, call.scope, &call.sources, payloads)?;
                 Ok(outputs(&flow, &makers).collect())
             }
-            _ => bail!(Unsupported, "only its backend can read its payload"),
+            _ => self.add_imported(&call, payloads),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use pteron_graph::Constant;
-use pteron_import::xnnpack::Payload;
+use pteron_import::Subgraph;
 
 use super::typed;
 use crate::model::{Data, Method, Tensor, Value};
@@ -53,7 +53,7 @@ impl Total {
     }
 
     /// For a payload that has not been added before.
-    pub fn add_payload(&mut self, payload: &Payload) {
+    pub fn add_payload(&mut self, payload: &dyn Subgraph) {
         for (key, bytes) in payload.constant_sizes() {
             let is_new = key.is_none_or(|key| self.keys.insert(key.into()));
             self.add_if(is_new, bytes);

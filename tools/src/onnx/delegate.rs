@@ -2,7 +2,6 @@
 
 use pteron::{ErrorKind, Limits, Result, bail, ensure, error};
 use pteron_import::regions::whole::Opaque;
-use pteron_import::xnnpack;
 
 use super::graph::Wire;
 use super::method::Translator;
@@ -13,7 +12,7 @@ use crate::payload;
 /// What a delegate turns out to be.
 pub enum Contents {
     /// The kind of each of its nodes, which the graph will hold.
-    Xnnpack(Vec<&'static str>),
+    Imported(Vec<String>),
     Nested(Program),
     /// The demo backend's sum of two tensors.
     Sum,
@@ -46,18 +45,23 @@ pub fn open(delegate: &Delegate, named: &Named) -> Result<(Contents, Option<Box<
 fn read(delegate: &Delegate, named: &Named) -> Result<(Contents, Box<dyn pteron::Delegate>)> {
     let bytes = delegate.processed.clone().unwrap_or_default();
     Ok(match &*delegate.backend {
-        xnnpack::BACKEND => {
-            let mut payload = xnnpack::Payload::parse(bytes)?;
-            payload.find_data(&|key| named.get(key))?;
-            (Contents::Xnnpack(payload.node_names().collect()), pteron_import::delegate(payload))
-        }
         payload::EXECUTOR => {
             let nested = Program::read_named(bytes, "its payload")?;
             let input_count = nested.method("forward").map_err(|error| error!("{error}"))?.inputs.len();
             (Contents::Nested(nested), Box::new(Opaque { input_count }))
         }
         payload::DEMO => (Contents::Sum, Box::new(Opaque { input_count: 2 })),
-        _ => bail!("its payload cannot be read; export the model without that backend"),
+        _ => {
+            let Some(payload) = payload::imported(delegate, &|key| named.get(key).map(Some)).transpose()?
+            else {
+                bail!("its payload cannot be read; export the model without that backend");
+            };
+            ensure!(payload.states()?.is_empty(), "it uses state, which lasts from run to run");
+            (
+                Contents::Imported(payload.node_names().into_iter().map(String::from).collect()),
+                pteron_import::delegate(payload),
+            )
+        }
     })
 }
 

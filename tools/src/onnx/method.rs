@@ -64,8 +64,12 @@ impl<'g> Translator<'g> {
         let opened = method.delegates.iter().map(|delegate| delegate::open(delegate, named));
         let (delegates, opened) = opened.collect::<Result<_>>()?;
         let mut plan = decode(method, opened, named, &self.registry)?;
-        let Whole { graph: source, outputs, obstacles } =
-            whole::import(&mut plan, pteron_graph::Graph::with_allowance(MAX_COPIED), MAX_TENSORS)?;
+        let Whole { graph: source, outputs, obstacles } = whole::import(
+            &mut plan,
+            &self.registry,
+            pteron_graph::Graph::with_allowance(MAX_COPIED),
+            MAX_TENSORS,
+        )?;
         self.charge(source.value_count())?;
 
         let (held, scalars) = (vec![None; source.value_count()], HashMap::new());
@@ -172,7 +176,7 @@ impl<'g> Translator<'g> {
 
     fn call(&mut self, frame: &mut Frame<'g, '_>, node: &Node, call: &pteron_graph::Call) -> Result<()> {
         let results = match frame.method.instructions.get(node.origin.instruction) {
-            Some(Instruction::Delegate { delegate, .. }) => {
+            Some(Instruction::Delegate { delegate, .. }) if call.name() == whole::DELEGATE.name() => {
                 let contents = frame.delegates.get(*delegate).ok_or_else(|| error!("it does not exist"))?;
                 let inputs = call.args.iter().take_while(|argument| !is_result(argument));
                 let inputs = inputs.map(|argument| self.argument(frame, argument, &node.inputs));
@@ -273,16 +277,14 @@ impl<'g> Frame<'g, '_> {
         let name = match self.method.instructions.get(origin.instruction) {
             Some(Instruction::Kernel { operator, .. }) => operator,
             Some(Instruction::Delegate { delegate, .. }) => {
-                match (self.delegates.get(*delegate), origin.node) {
-                    (Some(Contents::Xnnpack(kinds)), Some(node)) => {
-                        return format!("XNNPACK's {}", kinds[node]);
-                    }
-                    _ => self
-                        .method
-                        .delegates
-                        .get(*delegate)
-                        .map_or("a delegate", |delegate| &delegate.backend),
+                let backend =
+                    self.method.delegates.get(*delegate).map_or("a delegate", |delegate| &delegate.backend);
+                if let (Some(Contents::Imported(kinds)), Some(node)) =
+                    (self.delegates.get(*delegate), origin.node)
+                {
+                    return format!("{backend}'s {:.200}", kinds[node]);
                 }
+                backend
             }
             Some(_) => "control flow",
             None => "an output",

@@ -1,6 +1,7 @@
 //! Builds the stages.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pteron::{Bytes, Result};
@@ -160,14 +161,17 @@ impl Cutter<'_> {
 
     /// The named data that a stage's delegates ask for. What an unknown payload asks for cannot be told.
     fn named_data(&self, stage: &Method) -> Vec<(String, Bytes)> {
-        let (mut keys, mut seen) = (HashSet::new(), HashSet::new());
+        let (positions, mut seen) = (RefCell::new(BTreeSet::new()), HashSet::new());
+        let find = |key: &str| {
+            let position = self.named.get(key).copied();
+            positions.borrow_mut().extend(position);
+            Ok(position.map(|position| self.program.named_data[position].1.clone()))
+        };
         for delegate in stage.delegates.iter().filter(|delegate| seen.insert(payload::identity(delegate))) {
-            let Some(Ok(payload)) = payload::imported(delegate) else {
+            if !matches!(payload::imported(delegate, &find), Some(Ok(_))) {
                 return self.program.named_data.clone();
-            };
-            keys.extend(payload.data_keys().map(String::from));
+            }
         }
-        let positions = BTreeSet::from_iter(keys.iter().filter_map(|key| self.named.get(&**key)));
-        positions.into_iter().map(|&position| self.program.named_data[position].clone()).collect()
+        positions.into_inner().into_iter().map(|position| self.program.named_data[position].clone()).collect()
     }
 }

@@ -75,7 +75,7 @@ impl Instruction<'_> {
 }
 
 /// One of `count` positions, which may be counted from the end.
-fn position(index: i64, count: usize) -> Option<usize> {
+pub(crate) fn position(index: i64, count: usize) -> Option<usize> {
     let count = i64::try_from(count).ok()?;
     (-count..count).contains(&index).then(|| index.rem_euclid(count) as usize)
 }

@@ -10,6 +10,7 @@ use pteron_runtime::{DimOrder, Kernel, Result, Scalar, bail, ensure, error};
 use super::flow::{StepFlow, read_slots, written_slots};
 use crate::aten::{Instruction, planned_sizes};
 use crate::payload::subgraph_of;
+use crate::{Input, Output, Scope, Site};
 
 /// What a tensor from outside is known by: its place, type, size and, if it is dynamic, slot. So static views of one
 /// tensor are one input, and passes can see what they share.
@@ -18,6 +19,7 @@ type Key = (Place, u8, usize, Option<usize>);
 pub(super) struct Importer<'a> {
     plan: &'a Plan,
     variable: &'a [bool],
+    scope: &'a Scope<'a>,
     pub graph: Graph,
     /// The slots behind the graph's inputs and outputs.
     inputs: Vec<usize>,
@@ -29,9 +31,10 @@ pub(super) struct Importer<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(plan: &'a Plan, variable: &'a [bool], graph: Graph) -> Self {
+    pub fn new(plan: &'a Plan, variable: &'a [bool], scope: &'a Scope, graph: Graph) -> Self {
+        scope.resume(plan);
         let (inputs, outputs, live_in, states, defined) = Default::default();
-        Self { plan, variable, graph, inputs, outputs, live_in, states, defined }
+        Self { plan, variable, scope, graph, inputs, outputs, live_in, states, defined }
     }
 
     /// Says, before any step is added, that one of them updates this slot in place.
@@ -159,29 +162,45 @@ impl<'a> Importer<'a> {
     ) -> Result<Vec<ValueId>> {
         let subgraph =
             subgraph_of(&*self.plan.delegates[index].1).ok_or_else(|| error!("it has no graph"))?;
-        // Where axes of size 1 make both orders the same bytes, the exporter takes the logical one.
         let plan = self.plan;
-        let is_logical = |slot: usize| plan.slots[slot].order().is_row_major(plan.slots[slot].bounds());
+        // Where axes of size 1 make both orders the same bytes, XNNPACK's exporter takes the logical one.
+        let is_logical = |slot: usize| {
+            !subgraph.sees_memory_order() || plan.slots[slot].order().is_row_major(plan.slots[slot].bounds())
+        };
         let as_exported = |&read: &(usize, ValueId)| {
             if is_logical(read.0) { self.in_logical_order(read) } else { Ok(read.1) }
         };
-        let (mut inputs, mut values) =
-            (Vec::new(), reads.iter().map(as_exported).collect::<Result<Vec<_>>>()?.into_iter());
+        let mut values = reads.iter().map(as_exported).collect::<Result<Vec<_>>>()?.into_iter();
+        let tensors = args.iter().flat_map(|arg| arg.operand.slots()).map(|slot| &plan.slots[slot]);
+        let longest_axis =
+            tensors.filter(|slot| slot.is_dynamic()).flat_map(Slot::bounds).fold(1, |a, &b| b.max(a));
+        let (inputs, outputs, states) = Default::default();
+        let mut site = Site { scope: self.scope, inputs, outputs, states, longest_axis };
         for arg in args {
             match (&arg.operand, arg.access) {
-                (Operand::Tensor(_), Access::Read) => inputs.push(values.next()),
-                (Operand::Tensor(_), _) => {}
-                (Operand::Scalar(_) | Operand::None, Access::Read) => inputs.push(None),
-                _ => bail!(InvalidFile, "its arguments must be tensors, or numbers among the inputs"),
+                (Operand::Tensor(_), Access::Read) => site.inputs.extend(values.next().map(Input::Tensor)),
+                (Operand::Tensor(_), Access::Update) => site.states.extend(values.next()),
+                (&Operand::Tensor(slot), _) => site.outputs.push(Output::Tensor(plan.slots[slot].dtype())),
+                (&Operand::Scalar(scalar), Access::Read) => {
+                    site.inputs.push(self.number(scalar).map_or(Input::Variable(scalar), Input::Number));
+                }
+                (&Operand::Scalar(scalar), _) => site.outputs.push(Output::Variable(scalar)),
+                (Operand::None, Access::Read) => site.inputs.push(Input::None),
+                _ => bail!(InvalidFile, "its arguments must be tensors or numbers"),
             }
         }
-        let dtypes: Vec<_> = slots.iter().map(|&slot| self.plan.slots[slot].dtype()).collect();
         let origin = self.graph.origin;
         self.graph.may_widen = true;
-        let results = subgraph.build(&mut self.graph, &inputs, &dtypes)?;
+        let results = subgraph.build(&mut self.graph, &site)?;
         self.graph.origin = origin;
         let result = |(&slot, mut value): (&usize, ValueId)| {
-            if is_logical(slot) && self.graph[value].bounds() == plan.slots[slot].bounds() {
+            let (found, bounds) = (&self.graph[value], plan.slots[slot].bounds());
+            let has_axes = if subgraph.sees_memory_order() {
+                found.bounds() == bounds
+            } else {
+                found.rank() == bounds.len()
+            };
+            if is_logical(slot) && has_axes {
                 value = self.in_memory_order(slot, value)?;
             }
             self.fit(value, slot)

@@ -2,6 +2,7 @@
 
 mod flow;
 mod import;
+mod payloads;
 mod state;
 mod tags;
 pub mod whole;
@@ -15,6 +16,7 @@ use self::flow::Flow;
 use self::import::Importer;
 pub use self::state::{FirstValues, movable_state};
 use self::tags::Tag;
+use crate::Scope;
 
 /// What makes steps of the graphs.
 pub trait Compiler {
@@ -35,6 +37,12 @@ struct Run {
     live: Vec<usize>,
 }
 
+/// What [`Optimizer::prepare`](pteron_runtime::plan::Optimizer::prepare) must do for [`rewrite`].
+pub fn prepare(plan: &mut Plan) -> Result<()> {
+    payloads::ensure_supported(plan)?;
+    payloads::declare_state(plan)
+}
+
 /// Rewrites a plan's steps. With [`optimize`](pteron_runtime::Options::optimize) off, it only opens each payload.
 pub fn rewrite(plan: &mut Plan, cx: &Loading, compiler: &dyn Compiler) -> Result<()> {
     pteron_runtime::ensure_room(plan.steps.len().saturating_mul(BYTES_PER_NODE))?;
@@ -43,10 +51,12 @@ pub fn rewrite(plan: &mut Plan, cx: &Loading, compiler: &dyn Compiler) -> Result
         Some(flow) => split(plan, flow)?,
         None => vec![Run { tag: Tag::Interpreter(0), len: plan.steps.len(), live: Vec::new() }],
     };
+    let variable = plan.variable_scalars();
     let mut rewriter = Rewriter {
         cx,
         compiler,
-        variable: plan.variable_scalars(),
+        scope: Scope::of_plan(&cx.options.registry, plan, &variable),
+        variable,
         movable: compiler.movable_state(plan, &Vec::from_iter(runs.iter().map(|run| run.len))),
         workspace: plan.add_region(Region::Arena(0)),
         steps: Vec::with_capacity(plan.steps.len()),
@@ -90,6 +100,7 @@ fn split(plan: &Plan, flow: &Flow) -> Result<Vec<Run>> {
 struct Rewriter<'a> {
     cx: &'a Loading<'a>,
     compiler: &'a dyn Compiler,
+    scope: Scope<'a>,
     /// Which of the file's scalars change while the method runs.
     variable: Vec<bool>,
     movable: FirstValues,
@@ -111,7 +122,7 @@ impl Rewriter<'_> {
         live: &[usize],
     ) -> Result<()> {
         self.cx.keep_room_for(steps.len())?;
-        let mut importer = Importer::new(plan, &self.variable, self.cx.graph());
+        let mut importer = Importer::new(plan, &self.variable, &self.scope, self.cx.graph());
         for slot in steps.iter().flat_map(flow::updated_slots) {
             importer.declare_state(slot, self.movable.get(&slot).cloned());
         }
@@ -130,6 +141,7 @@ impl Rewriter<'_> {
             }
         }
         let part = importer.finish(self.workspace);
+        self.scope.settle(plan);
         self.cx.keep_room_for(part.graph.value_count())?;
         let compiled = self.compiler.region(part, plan, self.cx)?;
         if let Some((first, last)) = steps.first().zip(steps.last()) {
@@ -158,9 +170,14 @@ impl Rewriter<'_> {
 
     /// The steps of one payload, node by node. They are the oracle for the others, and what is left if those fail.
     fn payload(&mut self, plan: &mut Plan, step: &Step) -> Result<Vec<Step>> {
-        let mut importer = Importer::new(plan, &self.variable, self.cx.graph());
+        let mut importer = Importer::new(plan, &self.variable, &self.scope, self.cx.graph());
+        flow::updated_slots(step).for_each(|slot| importer.declare_state(slot, None));
         importer.step(step, None)?;
-        (0..flow::written_slots(step).count()).try_for_each(|result| importer.export(result))?;
-        importer.finish(self.workspace).run_on(self.cx.host, plan, self.cx)
+        // What it updates comes last, and is already in place.
+        let results = flow::written_slots(step).count() - flow::updated_slots(step).count();
+        (0..results).try_for_each(|result| importer.export(result))?;
+        let part = importer.finish(self.workspace);
+        self.scope.settle(plan);
+        part.run_on(self.cx.host, plan, self.cx)
     }
 }

@@ -38,7 +38,11 @@ pub(super) fn assign(plan: &Plan, flow: &Flow) -> Vec<Tag> {
         };
         let tag =
             match (is_payload(step, plan) || (settled[position] && is_claimable(step, plan)), tags.last()) {
-                (true, Some(&Tag::Graph(start))) if !uses.starts_block && joins(start) => Tag::Graph(start),
+                (true, Some(&Tag::Graph(start)))
+                    if settled[position] && !uses.starts_block && joins(start) =>
+                {
+                    Tag::Graph(start)
+                }
                 (true, _) => Tag::Graph(position),
                 (false, Some(&Tag::Interpreter(start))) if !uses.starts_block => Tag::Interpreter(start),
                 (false, _) => Tag::Interpreter(position),

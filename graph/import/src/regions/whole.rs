@@ -16,6 +16,7 @@ use pteron_runtime::{
 use super::flow::{self, StepFlow, read_slots, written_slots};
 use super::import::Importer;
 use super::tags::{is_payload, single_assignments};
+use crate::Scope;
 
 /// What an [`Op::Call`] calls where the file calls a delegate that is no [`Subgraph`](crate::Subgraph). The node's
 /// origin tells which. Nothing is known of what it does, so like a random kernel's its calls are never dropped.
@@ -53,12 +54,13 @@ pub struct Whole {
 }
 
 /// Imports a plan that no optimiser has touched, into a graph that may grow to `max_values`. It uses up the steps.
-pub fn import(plan: &mut Plan, graph: Graph, max_values: usize) -> Result<Whole> {
+pub fn import(plan: &mut Plan, registry: &Registry, graph: Graph, max_values: usize) -> Result<Whole> {
     let mut obstacles = straighten(plan);
     let flow =
         flow::analyse(plan).ok_or_else(|| error!(Limit, "the memory plan is too tangled to follow"))?;
     let (plan, variable) = (&*plan, plan.variable_scalars());
-    let mut import = Import::new(plan, Importer::new(plan, &variable, graph));
+    let scope = Scope::of_plan(registry, plan, &variable);
+    let mut import = Import::new(plan, Importer::new(plan, &variable, &scope, graph));
     for (definition, input) in flow.definitions.iter().enumerate().filter(|(_, made)| made.step.is_none()) {
         let value = import.stand_in(definition, input.slot)?;
         import.importer.graph.inputs.push(value);

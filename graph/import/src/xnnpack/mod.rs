@@ -7,8 +7,7 @@ mod payload;
 mod quant;
 mod values;
 
-pub use outline::{Outline, Sketch, Source};
-pub use payload::Payload;
+pub use payload::open;
 
 /// The id that the exporter writes for these payloads.
 pub const BACKEND: &str = "XnnpackBackend";

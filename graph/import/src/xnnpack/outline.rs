@@ -1,45 +1,16 @@
-//! A payload's nodes as the file lists them, for drawings.
-//!
-//! The graph alone would not do: a node that changes nothing leaves no trace there, and permutations merge.
+//! Tells what each node of a payload reads and makes.
 
 use foldhash::HashMap;
-use pteron_graph::{Constant, Graph, Value, ValueId};
+use pteron_graph::{Graph, ValueId};
 use pteron_runtime::{DType, Result};
 
+use super::nodes;
+use super::payload::Payload;
 use super::values::Values;
-use super::{Payload, nodes};
-use crate::Subgraph;
-
-/// Where a value comes from.
-#[derive(Clone, Copy)]
-pub enum Source {
-    /// This argument of the call.
-    Argument(usize),
-    /// The node at this position.
-    Node(usize),
-}
-
-/// What the translation of one node read and made.
-pub struct Sketch {
-    pub name: &'static str,
-    /// The least and the greatest result, if it has either.
-    pub clamp: Option<[f32; 2]>,
-    pub sources: Vec<Source>,
-    /// With their elements as they are stored.
-    pub weights: Vec<Constant>,
-    /// A quantised one has the type of its integers.
-    pub results: Vec<Value>,
-}
-
-pub struct Outline {
-    pub nodes: Vec<Sketch>,
-    /// One for each of the call's results. A constant has none.
-    pub outputs: Vec<Option<Source>>,
-}
+use crate::{Outline, Sketch, Source, Subgraph};
 
 impl Payload {
-    /// Translates a call as [`Subgraph::build`] does, and tells what it met.
-    pub fn outline(
+    pub(super) fn sketch(
         &self,
         graph: &mut Graph,
         inputs: &[Option<ValueId>],
@@ -67,13 +38,7 @@ impl Payload {
             };
             let results = values.written.iter().map(result).collect::<Result<_>>()?;
             makers.extend(values.written.iter().map(|&(id, _)| (id, sketches.len())));
-            sketches.push(Sketch {
-                name: nodes::name(node),
-                clamp: nodes::clamp(node),
-                sources,
-                weights,
-                results,
-            });
+            sketches.push(Sketch { clamp: nodes::clamp(node), sources, weights, results });
             Ok(())
         })?;
         let ids = (0..outputs.len()).map(|position| values.output_id(self.input_count(), position));

@@ -6,9 +6,9 @@ use pteron_schema::{FormatError, XnnpackPayload, xnn};
 
 use super::nodes;
 use super::values::{INPUT, Values, dense};
-use crate::Subgraph;
+use crate::{Find, Input, Outline, Output, Site, Subgraph};
 
-pub struct Payload {
+pub(super) struct Payload {
     source: XnnpackPayload<Bytes>,
     /// `None` for one that is stored under a key, and has not been given.
     constants: Vec<Option<Bytes>>,
@@ -34,9 +34,22 @@ fn ensure_room_for(graph: xnn::Graph, earlier: usize) -> Result<()> {
     pteron_runtime::ensure_room(entry_count(graph).saturating_add(earlier).saturating_mul(BYTES_PER_NODE))
 }
 
+pub fn open(bytes: Bytes, _: &[pteron_runtime::CompileSpec], find: Find) -> Result<Box<dyn Subgraph>> {
+    Ok(Box::new(Payload::parse(bytes, find)?))
+}
+
+/// A call's tensors, and the types of its results.
+fn arguments(site: &Site) -> Result<(Vec<Option<ValueId>>, Vec<DType>)> {
+    let input = |input: &Input| if let Input::Tensor(value) = *input { Some(value) } else { None };
+    let output = |output: &Output| match *output {
+        Output::Tensor(dtype) => Ok(dtype),
+        Output::Variable(_) => Err(error!(InvalidFile, "its results must be tensors")),
+    };
+    Ok((site.inputs.iter().map(input).collect(), site.outputs.iter().map(output).collect::<Result<_>>()?))
+}
+
 impl Payload {
-    /// Checks a payload. Until [`find_data`](Self::find_data), zeros stand for the weights that are stored outside it.
-    pub fn parse(bytes: Bytes) -> Result<Self> {
+    fn parse(bytes: Bytes, named: Find) -> Result<Self> {
         let source = XnnpackPayload::parse(bytes.clone()).map_err(|cause| match cause {
             FormatError::NoRoom => error!(Limit, "its payload {cause}"),
             _ => error!(InvalidFile, "its payload cannot be read: {cause}"),
@@ -45,7 +58,7 @@ impl Payload {
         ensure_room_for(graph, 0)?;
         let outside = || error!(InvalidFile, "a constant lies outside its payload");
         let find = |constant: xnn::ConstantRef| match key_of(constant) {
-            Some(_) => Ok(None),
+            Some(key) => named(key),
             None => {
                 let range =
                     usize::try_from(constant.offset()).ok().zip(usize::try_from(constant.size()).ok());
@@ -76,40 +89,6 @@ impl Payload {
         Ok(Self { source, constants, input_count })
     }
 
-    /// The keys of the weights that are stored outside it.
-    pub fn data_keys(&self) -> impl Iterator<Item = &str> {
-        self.source.graph().constants().unwrap_or_default().iter().filter_map(key_of)
-    }
-
-    /// Looks up those weights.
-    pub fn find_data(&mut self, find: &dyn Fn(&str) -> Result<Bytes>) -> Result<()> {
-        let named = self.source.graph().constants().unwrap_or_default().iter().map(key_of);
-        for (bytes, key) in self.constants.iter_mut().zip(named).filter(|(bytes, _)| bytes.is_none()) {
-            *bytes = key.map(find).transpose()?;
-        }
-        Ok(())
-    }
-
-    /// The kind of each node, as the format names it.
-    pub fn node_names(&self) -> impl Iterator<Item = &'static str> {
-        self.source.graph().nodes().unwrap_or_default().iter().map(nodes::name)
-    }
-
-    /// How many nodes, values and constants it lists. Translating it takes time in proportion.
-    pub fn entry_count(&self) -> usize {
-        entry_count(self.source.graph())
-    }
-
-    /// The size of each constant, with its key if it is stored outside.
-    pub fn constant_sizes(&self) -> impl Iterator<Item = (Option<&str>, u64)> {
-        let mut listed = self.source.graph().constants().unwrap_or_default().iter();
-        self.constants.iter().map(move |bytes| {
-            let entry = listed.next();
-            let declared = entry.map_or(0, |entry| entry.size());
-            (entry.and_then(key_of), bytes.as_ref().map_or(declared, |bytes| bytes.len() as u64))
-        })
-    }
-
     /// Adds every node to the graph, and calls `after` each.
     pub(super) fn translate<'a>(
         &'a self,
@@ -137,12 +116,35 @@ impl Subgraph for Payload {
         self.input_count
     }
 
-    fn build(
-        &self,
-        graph: &mut Graph,
-        inputs: &[Option<ValueId>],
-        outputs: &[DType],
-    ) -> Result<Vec<ValueId>> {
-        self.translate(graph, inputs, &mut |_, _| Ok(()))?.outputs(self.input_count, outputs)
+    fn sees_memory_order(&self) -> bool {
+        true
+    }
+
+    fn outline(&self, graph: &mut Graph, site: &Site) -> Result<Outline> {
+        let (inputs, outputs) = arguments(site)?;
+        self.sketch(graph, &inputs, &outputs)
+    }
+
+    fn node_names(&self) -> Vec<&str> {
+        self.source.graph().nodes().unwrap_or_default().iter().map(nodes::name).collect()
+    }
+
+    fn entry_count(&self) -> usize {
+        entry_count(self.source.graph())
+    }
+
+    fn constant_sizes(&self) -> Vec<(Option<&str>, u64)> {
+        let mut listed = self.source.graph().constants().unwrap_or_default().iter();
+        let each = self.constants.iter().map(|bytes| {
+            let entry = listed.next();
+            let declared = entry.map_or(0, |entry| entry.size());
+            (entry.and_then(key_of), bytes.as_ref().map_or(declared, |bytes| bytes.len() as u64))
+        });
+        each.collect()
+    }
+
+    fn build(&self, graph: &mut Graph, site: &Site) -> Result<Vec<ValueId>> {
+        let (inputs, outputs) = arguments(site)?;
+        self.translate(graph, &inputs, &mut |_, _| Ok(()))?.outputs(self.input_count, &outputs)
     }
 }

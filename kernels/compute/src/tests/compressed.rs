@@ -26,13 +26,14 @@ impl Sample {
             Code::BF16 => bf16::from_f32(number).to_bits().into(),
             _ => ((number + 1.0) * (1 << (code.bits() - 1)) as f32) as usize,
         };
-        let blocks = outputs * depth / group;
+        let (blocks, largest) = (outputs * depth / group, if code == Code::Signed8 { 128.0 } else { 1.0 });
         Self {
             code,
             depth,
             group,
             codes: random.floats(outputs * depth).into_iter().map(encode).collect(),
-            scales: random.floats(blocks),
+            // Weights are at most about 1, whatever their codes.
+            scales: random.floats(blocks).into_iter().map(|scale| scale / largest).collect(),
             terms: (random.below(2) == 0).then(|| random.floats(blocks)),
             palettes: random.floats(3 * code.entries()),
             palette_outputs: random.pick(&[0, 1, 8, 16]),

@@ -73,17 +73,17 @@ impl Streams {
                 let (head, mut sums, mut palettes) =
                     (offset, [V::zero(); MOST_STREAMS], [Palettes::none(); MOST_STREAMS]);
                 offset += header * width;
-                unroll!(stream < streams::<V>() => {
+                for stream in 0..streams::<V>() {
                     palettes[stream] = Palettes::of::<WAY>(stored, starts[stream].add(offset), width);
                     prefetch(starts[stream].wrapping_add(head + AHEAD));
-                });
+                }
                 for k in (0..input.len()).step_by(fields) {
                     let x = if k + fields <= input.len() { input.as_ptr().add(k) } else { tail.as_ptr() };
                     let mut words = [V::zero(); MOST_STREAMS];
-                    unroll!(stream < streams::<V>() => {
+                    for stream in 0..streams::<V>() {
                         prefetch(starts[stream].wrapping_add(offset + AHEAD));
                         words[stream] = V::load(starts[stream].add(offset));
-                    });
+                    }
                     unroll!(field < fields => {
                         let x = V::splat(*x.add(field));
                         for stream in 0..streams::<V>() {
@@ -93,9 +93,9 @@ impl Streams {
                     });
                     offset += width;
                 }
-                unroll!(stream < streams::<V>() => {
+                for stream in 0..streams::<V>() {
                     totals[stream] = sums[stream].mul_add(V::load(starts[stream].add(head)), totals[stream]);
-                });
+                }
                 if has_terms {
                     let mut sum = V::zero();
                     for part in input.chunks(V::LANES) {
