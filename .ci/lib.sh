@@ -116,7 +116,7 @@ corpus_cases() {
     check_corpus none --list-needs "$@" | sed -n '1s/.* cases in //p' | grep .
 }
 
-# Runs the checker on the cases that optimisers get wrong, and those that stopped real models.
+# Runs the checker on what optimisers get wrong, what stopped real models, and the other delegates' payloads.
 check_hard_cases() {
-    check_corpus "$@" --corpus "$CORPUS/extended" '^(optimiser|field)/'
+    check_corpus "$@" --corpus "$CORPUS/extended"
 }

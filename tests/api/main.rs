@@ -6,6 +6,7 @@ mod bad_input;
 mod changed_files;
 mod common;
 mod control_flow;
+mod delegates;
 mod failed_runs;
 mod firmware;
 mod limits;

@@ -53,6 +53,14 @@ fn networks() {
 }
 
 #[test]
+fn other_delegates_payloads() {
+    let sums = crate::delegates::FLOWS.map(|(flow, _)| format!("sum.{flow}"));
+    for name in crate::delegates::networks().map(|(name, _)| name).chain(sums) {
+        search(&name, &bytes(&name), Program::from_bytes);
+    }
+}
+
+#[test]
 fn quantised_payloads() {
     for datatype in &FILTERS[1..3] {
         search("a static layer", &static_layer(*datatype, 0.01, 3), Program::from_bytes);

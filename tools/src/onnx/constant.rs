@@ -40,6 +40,13 @@ impl Constant {
         self.view.count() * self.dtype.size()
     }
 
+    /// Whether it is one element, with no bit set.
+    pub fn is_zero(&self) -> bool {
+        let width = self.dtype.size();
+        self.view.count() == 1
+            && self.bytes[self.view.offset * width..][..width].iter().all(|&byte| byte == 0)
+    }
+
     /// Axis `i` of the result is axis `order[i]`. `None` unless that is a permutation of all the axes.
     pub fn transposed(&self, order: &[usize]) -> Option<Self> {
         let is_valid =

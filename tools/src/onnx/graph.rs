@@ -193,7 +193,11 @@ impl<'g> Wire<'g> {
     }
 
     pub fn binary(self, op: &str, other: Self) -> Self {
-        self.op(op, &[other], Vec::new())
+        // Adding zero clears the sign of a zero, but ONNX Runtime drops it as an `Add`.
+        let is_zero =
+            |wire: Self| self.graph.parts.borrow().constants.get(&wire.id).is_some_and(Constant::is_zero);
+        let clears = op == "Add" && self.dtype == DType::F32 && (is_zero(self) || is_zero(other));
+        self.op(if clears { "Sum" } else { op }, &[other], Vec::new())
     }
 
     pub fn cast(self, dtype: DType) -> Self {

@@ -159,6 +159,13 @@ impl<'g> Translator<'g> {
         ensure!(takes_empties || !node.inputs.iter().any(is_empty), "it takes an empty tensor");
         match (&node.op, &node.outputs[..]) {
             (Op::Call(call), _) => self.call(frame, node, call),
+            (_, &[output]) if is_compressed(source, node) => {
+                self.charge(source[output].count() / 256)?;
+                let floats = pteron_graph::passes::bind::evaluated(source, output);
+                let floats = floats.ok_or_else(|| error!("opset 10 has no such quantisation"))?;
+                frame.set(output, self.graph.intern(Constant::of(&floats)?));
+                Ok(())
+            }
             (_, &[output]) => {
                 let input = |&id: &ValueId| Ok(Input { held: self.read(frame, id)?, value: &source[id], id });
                 let inputs =
@@ -291,6 +298,20 @@ impl<'g> Frame<'g, '_> {
         };
         format!("{name:.200}")
     }
+}
+
+/// Whether it decodes weights in a way that opset 10 cannot. They are then written as floats.
+fn is_compressed(source: &pteron_graph::Graph, node: &Node) -> bool {
+    let (Op::Dequantize, [codes, parameters @ ..]) = (&node.op, &node.inputs[..]) else {
+        return matches!(node.op, Op::Lookup);
+    };
+    let (codes, parameters) = (&source[*codes], Vec::from_iter(parameters.iter().map(|&id| &source[id])));
+    let mut counts = parameters.iter().flat_map(|parameter| parameter.shape.iter().zip(&codes.shape));
+    let has_fields =
+        |value: &pteron_graph::Value| value.constant.as_ref().is_some_and(|constant| constant.has_fields());
+    counts.any(|(count, size)| count.bound != 1 && count.bound != size.bound)
+        || parameters.len() > 2
+        || parameters.iter().skip(1).chain([&codes]).any(|value| value.dtype.is_float() || has_fields(value))
 }
 
 fn is_result(argument: &Argument) -> bool {

@@ -30,7 +30,12 @@ impl<'b> Array<'b> {
         if indices.rank() == 1 || (axis, self.rank()) == (0, 2) {
             return self.b.op(Op::Take(axis), &[self, indices]);
         }
-        let taken = self.b.op(Op::Take(axis), &[self, indices.reshape(&[(-1i64).into()])?])?;
+        let flat = if indices.is_dynamic() {
+            indices.reshape(&[(-1i64).into()])
+        } else {
+            indices.reshape_to(&[indices.count()])
+        };
+        let taken = self.b.op(Op::Take(axis), &[self, flat?])?;
         if indices.rank() == 0 {
             return taken.squeeze(&[axis]);
         }

@@ -3,7 +3,7 @@
 //! They are kept as sums of scalars, so that `(position + 1) - position` is known to be 1. Decoding one token then has
 //! static shapes, wherever in the cache it is.
 
-use pteron_graph::{Argument, Binary, Call, Dim, Extent, Op, Size};
+use pteron_graph::{Argument, Binary, Call, Compare, Dim, Extent, Op, Size};
 use pteron_runtime::plan::{Arg, Operand};
 use pteron_runtime::{DType, Result, Scalar, ensure, error};
 
@@ -301,17 +301,22 @@ impl Array<'_> {
     /// The elements, from those of its maker's operands.
     fn follow(self, depth: usize) -> Result<Option<Vec<Int>>> {
         let Some((op, inputs)) = self.maker() else { return Ok(None) };
-        let is_plain = |x: &Self| x.dtype() == DType::I64 && x.count() <= MAX_ELEMENTS && !x.is_dynamic();
+        let is_plain = |x: &Self| {
+            matches!(x.dtype(), DType::I64 | DType::Bool) && x.count() <= MAX_ELEMENTS && !x.is_dynamic()
+        };
         let is_vector = inputs.first().is_some_and(|x| x.rank() == 1);
         let can_follow = match op {
             Op::Reshape(_) | Op::Concat(0) | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, None) => {
                 true
             }
-            Op::Slice(_) => is_vector,
+            Op::Slice(_) | Op::Select | Op::Compare(Compare::Eq) => is_vector,
             Op::Take(0) => is_vector && inputs[1].source().is_some(),
             _ => false,
         };
-        if !can_follow || !inputs.iter().all(is_plain) {
+        if !can_follow
+            || self.dtype() == DType::Bool && matches!(op, Op::Binary(..))
+            || !inputs.iter().all(is_plain)
+        {
             return Ok(None);
         }
         let operands = inputs.iter().map(|input| input.elements(depth)).collect::<Result<Vec<_>>>()?;
@@ -332,7 +337,22 @@ impl Array<'_> {
                 });
                 Some(each.collect::<Result<_>>()?)
             }
-            (Op::Binary(..), _) => None,
+            // An expansion's sizes are compared with -1, which their ranges decide.
+            (Op::Compare(_), [a, b]) if self.rank() == 1 => {
+                let is_equal = |(a, b): (&Int, &Int)| match self.b.range(&a.sub(b).ok()?) {
+                    [0, 0] => Some(1i64.into()),
+                    [least, most] if least > 0 || most < 0 => Some(0i64.into()),
+                    _ => None,
+                };
+                a.iter().zip(b.iter().cycle()).map(is_equal).collect()
+            }
+            (Op::Select, [holds, yes, no]) if self.rank() == 1 => {
+                let choices = holds.iter().zip(yes.iter().cycle().zip(no.iter().cycle()));
+                choices
+                    .map(|(holds, (yes, no))| Some(if holds.fixed()? == 0 { no } else { yes }.clone()))
+                    .collect()
+            }
+            (Op::Binary(..) | Op::Compare(_) | Op::Select, _) => None,
             _ => Some(operands.concat()),
         })
     }

@@ -1,6 +1,6 @@
 //! The operations that make tensors, or only rearrange their elements.
 
-use pteron_graph::Dim;
+use pteron_graph::{Dim, Math, Op, Unary};
 use pteron_runtime::{DType, Result, Scalar, bail, ensure};
 
 use super::node::Node;
@@ -54,10 +54,21 @@ pub(super) fn find(name: &str) -> Option<Rule> {
         }),
         "transpose" => One(|n| n.x()?.permute(&n.x()?.axes(&n.wholes("perm")?)?)),
         "reverse" => One(|n| n.x()?.flip(&n.x()?.reduced_axes(&n.wholes("axes")?)?)),
-        "tile" => One(|n| n.x()?.tile(&n.ints("reps")?)),
+        "tile" => One(|n| match n.tensor("reps")?.maker() {
+            // The converter writes an expansion as the sizes that are wanted, divided by the operand's.
+            Some((Op::Math(Math::TruncDiv), sizes))
+                if sizes[0].bounds() == sizes[1].bounds() && sizes[1].ints()? == n.x()?.sizes()? =>
+            {
+                n.x()?.broadcast(&sizes[0].ints()?)
+            }
+            _ => n.x()?.tile(&n.ints("reps")?),
+        }),
         "stack" => One(|n| Array::stack(&n.tensors("values")?, n.whole("axis", 0)?)),
         "concat" => One(|n| {
-            let (parts, (first, axis)) = (n.tensors("values")?, n.along("values", 0)?);
+            let parts =
+                n.tensors("values")?.into_iter().map(|part| part.with_rank(1)).collect::<Result<Vec<_>>>()?;
+            let first = n.tensor("values")?.with_rank(1)?;
+            let axis = first.axis(n.whole("axis", 0)?)?;
             if !n.flag("interleave")? {
                 return Array::concat(&parts, axis as i64);
             }
@@ -157,7 +168,7 @@ fn range<'b>(n: &Node<'b, '_>) -> Result<Array<'b>> {
     }
     let len = match n.declared()?.sizes()?[..] {
         [Some(len)] => len.into(),
-        _ => end.sub(start)?.div(step)?.unary(pteron_graph::Unary::Ceil)?.item()?,
+        _ => end.sub(start)?.div(step)?.unary(Unary::Ceil)?.item()?,
     };
     n.b.arange(&0i64.into(), &len, &1i64.into())?.float()?.affine(Some(step), Some(start))
 }

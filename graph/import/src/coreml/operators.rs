@@ -111,7 +111,13 @@ pub(super) fn find(name: &str) -> Option<Rule> {
         "add" => binary(Binary::Add),
         "sub" => binary(Binary::Sub),
         "mul" => binary(Binary::Mul),
-        "real_div" => binary(Binary::Div),
+        "real_div" => One(|n| {
+            let is_whole = n.x()?.dtype() == DType::I64 && !n.declared()?.element()?.0.is_float();
+            n.x()?.with(
+                if is_whole { Op::Math(Math::TruncDiv) } else { Op::Binary(Binary::Div, None) },
+                n.tensor("y")?,
+            )
+        }),
         "maximum" => binary(Binary::Max),
         "minimum" => binary(Binary::Min),
         "floor_div" => pairs(Math::FloorDiv),

@@ -19,6 +19,7 @@ kernels! {
     "aten::cosh.out" => unary!(|x| f64 | Complex => x.cosh()),
     "aten::erf.out" => unary!(Unary::Erf, |x| f64 => libm::erf(x)),
     "aten::exp.out" => unary!(Unary::Exp, |x| f64 | Complex => x.exp()),
+    "aten::exp2.out" => unary!(|x| f32 | f64 => x.exp2(), Complex => (x * core::f64::consts::LN_2).exp()),
     "aten::expm1.out" => unary!(|x| f64 => x.exp_m1(), Complex => x.exp() - 1.0),
     "aten::floor.out" => unary!(Unary::Floor, |x| f64 => x.floor(), i64 => x),
     "aten::log.out" => unary!(Unary::Log, |x| f64 | Complex => x.ln()),

@@ -76,6 +76,7 @@ fn functions_agree_with_the_standard_library() {
         ("aten::ceil.out", f64::ceil),
         ("aten::cos.out", f64::cos),
         ("aten::exp.out", f64::exp),
+        ("aten::exp2.out", f64::exp2),
         ("aten::expm1.out", f64::exp_m1),
         ("aten::log.out", f64::ln),
         ("aten::log1p.out", f64::ln_1p),

@@ -16,12 +16,6 @@ impl<'g> Native<'g, '_> {
         Ok(lead.with(match (&self.node.op, &operands[..]) {
             (Op::Cast(_), &[x]) => x,
             (Op::Unary(function), &[x]) => x.widen().apply(*function)?,
-            // This clears the sign of a zero, but ONNX Runtime drops it as an `Add`.
-            (Op::Binary(Binary::Add, None), &[x, y])
-                if self.out.dtype == DType::F32 && self.source.number(self.inputs[1].id) == Some(0.0) =>
-            {
-                x.binary("Sum", y)
-            }
             (Op::Binary(function, None), &[x, y]) => x.widen().combine(*function, y.widen()),
             (Op::Math(Math::Pow), &[x, y]) => x.widen().power(y.widen(), self.number(1))?,
             (Op::Math(function), &[x, ref rest @ ..]) => x.math(*function, rest.first().copied())?,
