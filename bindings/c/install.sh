@@ -4,7 +4,8 @@
 #     bindings/c/install.sh PREFIX [TARGET]
 #
 # With a TARGET, such as aarch64-apple-ios, it builds only the static library, which takes no linker for that system.
-# PTERON_PROFILE=release builds sooner, and gives a larger library.
+# PTERON_PROFILE=release builds sooner, and gives a larger library. PTERON_FEATURES names which of the importers
+# `vulkan`, `coreml` and `mlx` it has; by default that is all.
 set -eu
 case ${1:--} in -*)
     echo "usage: $0 PREFIX [TARGET], such as $0 ~/.local" >&2
@@ -12,6 +13,7 @@ case ${1:--} in -*)
 esac
 prefix=$1 target=${2:-} here=$(dirname "$0")
 manifest=$here/Cargo.toml profile=${PTERON_PROFILE:-compact}
+set -- --profile "$profile" --manifest-path "$manifest" --no-default-features --features "${PTERON_FEATURES-default}"
 
 # Prints those of the codegen options with which a program builds and runs here, since LLVM's are not stable, and
 # linkers and C libraries differ.
@@ -26,18 +28,17 @@ usable() {
 }
 
 if [ -n "$target" ]; then
-    cargo rustc --profile "$profile" --manifest-path "$manifest" --crate-type staticlib --target "$target"
+    cargo rustc "$@" --crate-type staticlib --target "$target"
 elif [ "$profile $(uname -sm)" = "compact Linux x86_64" ]; then
     # Frame pointers shorten the unwinding tables. The kernels force the inlining and unrolling that they depend on, so
     # LLVM may do less of both, above all in the link, where it optimises the whole program once more.
-    everywhere='["-Cforce-frame-pointers=yes", "-Cllvm-args=-inline-threshold=50"]'
+    everywhere='["-Cforce-frame-pointers=yes", "-Cllvm-args=-inline-threshold=50", "--cfg=pteron_compact"]'
     in_link=$(usable llvm-args=-inline-threshold=25 llvm-args=-inlinehint-threshold=25 llvm-args=-unroll-max-count=2 \
         link-arg=-Wl,--icf=all link-arg=-Wl,-z,pack-relative-relocs)
     # shellcheck disable=SC2086
-    cargo rustc --profile compact --manifest-path "$manifest" --lib \
-        --config "target.'cfg(unix)'.rustflags = $everywhere" -- $in_link
+    cargo rustc "$@" --lib --config "target.'cfg(unix)'.rustflags = $everywhere" -- $in_link
 else
-    cargo build --profile "$profile" --manifest-path "$manifest"
+    cargo build "$@"
 fi
 built=$(cargo metadata --no-deps --format-version 1 --manifest-path "$manifest" |
     sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/$target/$profile

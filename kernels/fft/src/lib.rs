@@ -37,9 +37,13 @@ planned!(f32, f64);
 /// `FftPlanner` would also link rustfft's scalar planner, 0.4 MB that only CPUs without AVX and FMA run.
 #[cfg(target_arch = "x86_64")]
 fn plan<T: FftNum>(len: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
+    // Models seldom transform f64, so the compact C library does without 0.3 MB of code for it.
+    if const { cfg!(pteron_compact) && size_of::<T>() == 8 } {
+        return plain::plan::<T, false>(len, direction);
+    }
     match rustfft::FftPlannerAvx::new() {
         Ok(mut planner) => planner.plan_fft(len, direction),
-        Err(()) => plain::plan(len, direction),
+        Err(()) => plain::plan::<T, true>(len, direction),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Plans any length from a few of rustfft's scalar algorithms, for x86-64 CPUs without AVX.
+//! Plans any length from a few of rustfft's scalar algorithms, on x86-64, where its AVX planner cannot be used.
 
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use rustfft::{Fft, FftDirection, FftNum};
 /// The largest prime that has a butterfly.
 const LARGEST_BUTTERFLY: usize = 31;
 
-pub(crate) fn plan<T: FftNum>(len: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
+/// Without `PRIMES`, the large butterflies are not linked.
+pub(crate) fn plan<T: FftNum, const PRIMES: bool>(len: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
     match len {
         0 | 1 => Arc::new(Dft::new(len, direction)),
         2 => Arc::new(Butterfly2::new(direction)),
@@ -22,16 +23,17 @@ pub(crate) fn plan<T: FftNum>(len: usize, direction: FftDirection) -> Arc<dyn Ff
         11 => Arc::new(Butterfly11::new(direction)),
         13 => Arc::new(Butterfly13::new(direction)),
         16 => Arc::new(Butterfly16::new(direction)),
-        17 => Arc::new(Butterfly17::new(direction)),
-        19 => Arc::new(Butterfly19::new(direction)),
-        23 => Arc::new(Butterfly23::new(direction)),
-        29 => Arc::new(Butterfly29::new(direction)),
-        LARGEST_BUTTERFLY => Arc::new(Butterfly31::new(direction)),
-        _ => compose(len, direction),
+        17 if PRIMES => Arc::new(Butterfly17::new(direction)),
+        19 if PRIMES => Arc::new(Butterfly19::new(direction)),
+        23 if PRIMES => Arc::new(Butterfly23::new(direction)),
+        29 if PRIMES => Arc::new(Butterfly29::new(direction)),
+        LARGEST_BUTTERFLY if PRIMES => Arc::new(Butterfly31::new(direction)),
+        _ => compose::<T, PRIMES>(len, direction),
     }
 }
 
-fn compose<T: FftNum>(len: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
+fn compose<T: FftNum, const PRIMES: bool>(len: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
+    let plan = plan::<T, PRIMES>;
     // A power of two keeps a butterfly of 8 or 16, and any other length one of more than 1.
     if let (fours @ 1.., base) = divide(len, 4, if len.is_power_of_two() { 8 } else { 2 }) {
         return Arc::new(Radix4::new_with_base(fours, plan(base, direction)));
@@ -71,7 +73,9 @@ mod tests {
     #[test]
     fn every_kind_of_length_matches_the_definition() {
         for len in (1..=130).chain([256, 400, 441, 37 * 41]) {
-            for direction in [FftDirection::Forward, FftDirection::Inverse] {
+            let planners = [plan::<f64, true>, plan::<f64, false>];
+            let directions = [FftDirection::Forward, FftDirection::Inverse];
+            for (plan, direction) in planners.into_iter().flat_map(|plan| directions.map(|way| (plan, way))) {
                 let signal = (0..len).map(|i| Complex64::new((i * i % 17) as f64 - 8.0, (i * 7 % 5) as f64));
                 let (mut ours, mut expected) = (Vec::from_iter(signal.clone()), Vec::from_iter(signal));
                 plan(len, direction).process(&mut ours);

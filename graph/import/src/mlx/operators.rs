@@ -2,7 +2,7 @@
 //!
 //! A rule names fields by their ids, and the first number of a row is the id of the result.
 
-use pteron_graph::{Binary, Compare, Math, Op, Reduction, Unary};
+use pteron_graph::{Binary, Compare, Constant, Math, Op, Reduction, Unary};
 use pteron_runtime::{DType, Result, Scalar, ensure};
 use pteron_schema::Table;
 
@@ -238,6 +238,12 @@ fn median<'b>(n: &Node<'b, '_>) -> Result<Array<'b>> {
 /// The number in field 2, as an array with no axes.
 fn fill<'b>(n: &Node<'b, '_>, dtype: DType) -> Result<Array<'b>> {
     match n.inner(2)?.either(Scalar::Double)? {
+        // One that its type cannot hold is rounded, as in PyTorch.
+        crate::array::Item::Number(number)
+            if dtype.is_float() && Constant::encode(number, dtype).is_none() =>
+        {
+            n.b.number(number, DType::F32)?.convert(dtype)
+        }
         crate::array::Item::Number(number) => n.b.number(number, crate::array::working(dtype)),
         variable => n.b.tensor(&variable)?.cast(dtype),
     }

@@ -191,6 +191,18 @@ fn small_images_with_many_channels() {
 }
 
 #[test]
+fn dilations_that_reach_far_into_the_padding() {
+    let random = &mut Random(18);
+    // Some taps never meet the image, and the last image is cut into bands.
+    for (dilation, stride, size) in
+        [(6, 1, [2, 11, 13]), (14, 1, [1, 12, 20]), (12, 2, [1, 21, 25]), (15, 1, [1, 29, 23])]
+    {
+        let window = Window { dilation: [dilation; 2], ..square(3, stride, dilation) };
+        Layer::new(random, window, 1, 65, 19).check(random, size);
+    }
+}
+
+#[test]
 fn depthwise_convolutions_of_every_block_width() {
     let random = &mut Random(11);
     for [kernel, stride, width] in indices([3, 2, 34]) {
