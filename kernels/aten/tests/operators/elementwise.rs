@@ -71,7 +71,7 @@ fn casts_and_layout_changes_keep_the_values() {
 #[test]
 fn functions_agree_with_the_standard_library() {
     type Case = (&'static str, fn(f64) -> f64);
-    let cases: [Case; 12] = [
+    let cases: [Case; 13] = [
         ("aten::asinh.out", f64::asinh),
         ("aten::ceil.out", f64::ceil),
         ("aten::cos.out", f64::cos),
