@@ -36,6 +36,9 @@ use crate::{Scope, Sketch};
 /// A vector of up to this many elements is converted at once, so that every rule sees it as a constant.
 const SHORT_VECTOR: usize = 1 << 16;
 
+/// What some integers are known to be: a small array's elements, or with an axis, its size there.
+type Subject = (ValueId, Option<usize>);
+
 pub(crate) struct Builder<'s> {
     graph: RefCell<Graph>,
     scope: &'s Scope<'s>,
@@ -46,8 +49,7 @@ pub(crate) struct Builder<'s> {
     room: Cell<usize>,
     /// The scalar that holds each integer which a kernel has needed.
     scalars: RefCell<HashMap<Int, usize>>,
-    /// The integers that are known to be a small array's elements, or with an axis, its size there.
-    known: RefCell<HashMap<(ValueId, Option<usize>), Vec<Int>>>,
+    known: RefCell<HashMap<Subject, Vec<Int>>>,
     /// How some arrays were made, where a later operation can do better by knowing.
     notes: RefCell<HashMap<ValueId, Note>>,
     sketches: Option<RefCell<Vec<Sketch>>>,

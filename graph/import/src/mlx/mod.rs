@@ -31,6 +31,9 @@ enum Slot {
     Int(usize),
 }
 
+/// A type and a shape.
+type Declared = (DType, Vec<usize>);
+
 struct Program {
     flatbuffer: Bytes,
     /// The chain that runs once, if there is one, and then the one for each call.
@@ -39,7 +42,7 @@ struct Program {
     inputs: Vec<(Slot, Vec<Option<usize>>)>,
     outputs: Vec<Slot>,
     /// The type and shape of each of the first tensors, and of each entry of the inventory's data.
-    constants: Vec<(DType, Vec<usize>)>,
+    constants: Vec<Declared>,
     /// The numbers of the tensors that are state.
     states: std::ops::Range<usize>,
 }
@@ -111,12 +114,7 @@ fn tensor_meta(table: Table) -> Result<(DType, Vec<Option<usize>>)> {
 }
 
 /// A constant's name is its key in the program's named data. The names of other tensors stand for nothing.
-fn find_constants(
-    root: Table,
-    constants: &[(DType, Vec<usize>)],
-    len: usize,
-    find: Find,
-) -> Result<Vec<Data>> {
+fn find_constants(root: Table, constants: &[Declared], len: usize, find: Find) -> Result<Vec<Data>> {
     let (mut keys, mut bytes_left) = (vec![None; constants.len()], 16 * len);
     for named in root.tables(13).map_err(damaged)? {
         let slot = named.table(1).map_err(damaged)?.map(slot).transpose()?;
@@ -127,7 +125,7 @@ fn find_constants(
             bytes_left = bytes_left.checked_sub(name.len()).ok_or_else(shared_too_often)?;
         }
     }
-    let data = |(id, (key, (dtype, shape))): (usize, (Option<String>, &(DType, Vec<usize>)))| {
+    let data = |(id, (key, (dtype, shape))): (usize, (Option<String>, &Declared))| {
         let key = key.ok_or_else(|| error!(InvalidFile, "constant {id} has no name"))?;
         let size = shape.iter().fold(dtype.size() as u64, |size, &axis| size.saturating_mul(axis as u64));
         Ok(Data { bytes: find(&key)?, key: Some(key), size })

@@ -50,6 +50,7 @@ impl Function {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "no rule is stored")]
 pub(super) enum Rule {
     Tensor(usize, for<'b> fn(&Node<'b, '_>) -> Result<Array<'b>>),
     /// Its fields are the operand and the result.

@@ -78,7 +78,7 @@ impl<'b> Packed<'b> {
         let last = shape.last_mut().ok_or_else(|| error!(InvalidFile, "its weights have no axes"))?;
         let bits = (*last as u64).saturating_mul(8 * words.dtype().size() as u64);
         ensure!(
-            (1..=8).contains(&self.bits) && bits % self.bits as u64 == 0,
+            (1..=8).contains(&self.bits) && bits.is_multiple_of(self.bits as u64),
             InvalidFile,
             "its weights cannot have {} bits",
             self.bits
@@ -112,7 +112,8 @@ impl<'b> Packed<'b> {
             };
         }
         // The codes and their scales are both small floats.
-        let (code, scale): (fn(u8) -> f32, fn(u8) -> f32) = match (&*self.mode, self.bits) {
+        type Decoder = fn(u8) -> f32;
+        let (code, scale): (Decoder, Decoder) = match (&*self.mode, self.bits) {
             ("nvfp4", 4) => (e2m1, e4m3),
             ("mxfp4", 4) => (e2m1, e8m0),
             ("mxfp8", 8) => (e4m3, e8m0),
