@@ -17,7 +17,10 @@ pub fn exercise(program: Result<Program>) {
 /// The same, but a program that no longer calls this backend is dropped, so that the search stays on its payloads.
 pub fn exercise_backend(bytes: &[u8], backend: &str) -> Corpus {
     let Ok(program) = Program::from_bytes(bytes.to_vec()) else { return Corpus::Reject };
-    if !program.meta("forward").is_ok_and(|meta| meta.delegates().iter().any(|found| found.backend == backend)) {
+    if !program
+        .meta("forward")
+        .is_ok_and(|meta| meta.delegates().iter().any(|found| found.backend == backend))
+    {
         return Corpus::Reject;
     }
     exercise(Ok(program));
