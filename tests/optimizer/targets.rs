@@ -56,7 +56,8 @@ fn a_stretch_that_does_not_pay_goes_back_to_the_cpu() {
 /// Adds its input's share of a softmax to a total, which is read before that part of the graph and written after it.
 fn total<'m>(m: &'m MethodBuilder, x: Var<'m>) -> Var<'m> {
     let state = m.state(&[10.0f32, 20.0], [2]);
-    let shares = (state * 0.0 + x).softmax(0);
+    #[allow(clippy::eq_op, reason = "the target cannot multiply by a number")]
+    let shares = (state - state + x).softmax(0);
     state.assign(state + shares * x);
     state.copy()
 }

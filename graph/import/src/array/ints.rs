@@ -3,7 +3,7 @@
 //! They are kept as sums of scalars, so that `(position + 1) - position` is known to be 1. Decoding one token then has
 //! static shapes, wherever in the cache it is.
 
-use pteron_graph::{Argument, Binary, Call, Compare, Dim, Extent, Op, Size};
+use pteron_graph::{Argument, Binary, Call, Compare, Dim, Extent, Math, Op, Reduction, Size};
 use pteron_runtime::plan::{Arg, Operand};
 use pteron_runtime::{DType, Result, Scalar, ensure, error};
 
@@ -183,6 +183,25 @@ impl<'b> Builder<'b> {
         }
     }
 
+    pub fn product(&self, factors: &[Int]) -> Result<Int> {
+        factors.iter().try_fold(1i64.into(), |all, factor| self.multiply(&all, factor))
+    }
+
+    /// What an element-wise operation makes of two integers.
+    fn combine(&self, op: &Op, a: &Int, b: &Int) -> Result<Int> {
+        match (op, a.fixed().zip(b.fixed())) {
+            (Op::Binary(Binary::Add, _), _) => a.add(b),
+            (Op::Binary(Binary::Sub, _), _) => a.sub(b),
+            (Op::Binary(Binary::Mul, _), _) => self.multiply(a, b),
+            (Op::Binary(Binary::Min, _), Some((a, b))) => Ok(a.min(b).into()),
+            (Op::Binary(Binary::Max, _), Some((a, b))) => Ok(a.max(b).into()),
+            (Op::Binary(Binary::Min, _), None) => self.prim("sym_min.Scalar", &[a, b]),
+            (Op::Binary(Binary::Max, _), None) => self.prim("sym_max.Scalar", &[a, b]),
+            (Op::Math(Math::FloorDiv), _) => self.floor_divide(a, b),
+            _ => self.remainder(a, b),
+        }
+    }
+
     /// Rounds down, as Python does.
     pub fn floor_divide(&self, a: &Int, b: &Int) -> Result<Int> {
         match (a.fixed(), b.fixed()) {
@@ -306,15 +325,16 @@ impl Array<'_> {
         };
         let is_vector = inputs.first().is_some_and(|x| x.rank() == 1);
         let can_follow = match op {
-            Op::Reshape(_) | Op::Concat(0) | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, None) => {
-                true
+            Op::Reshape(_) | Op::Concat(0) | Op::Math(Math::FloorDiv | Math::Remainder) => true,
+            Op::Binary(function, None) => !matches!(function, Binary::Div | Binary::Prelu),
+            Op::Slice(_) | Op::Select | Op::Compare(Compare::Eq) | Op::Reduce(Reduction::Product, _) => {
+                is_vector
             }
-            Op::Slice(_) | Op::Select | Op::Compare(Compare::Eq) => is_vector,
             Op::Take(0) => is_vector && inputs[1].source().is_some(),
             _ => false,
         };
         if !can_follow
-            || self.dtype() == DType::Bool && matches!(op, Op::Binary(..))
+            || self.dtype() == DType::Bool && matches!(op, Op::Binary(..) | Op::Math(_))
             || !inputs.iter().all(is_plain)
         {
             return Ok(None);
@@ -328,15 +348,11 @@ impl Array<'_> {
             (Op::Take(_), [all, indices]) => {
                 indices.iter().map(|index| all.get(usize::try_from(index.fixed()?).ok()?).cloned()).collect()
             }
-            (Op::Binary(function, _), [a, b]) if self.rank() <= 1 => {
+            (op @ (Op::Binary(..) | Op::Math(_)), [a, b]) if self.rank() <= 1 => {
                 let pairs = a.iter().cycle().zip(b.iter().cycle()).take(self.count());
-                let each = pairs.map(|(a, b)| match function {
-                    Binary::Add => a.add(b),
-                    Binary::Sub => a.sub(b),
-                    _ => self.b.multiply(a, b),
-                });
-                Some(each.collect::<Result<_>>()?)
+                Some(pairs.map(|(a, b)| self.b.combine(&op, a, b)).collect::<Result<_>>()?)
             }
+            (Op::Reduce(..), [all]) => Some(vec![self.b.product(all)?]),
             // An expansion's sizes are compared with -1, which their ranges decide.
             (Op::Compare(_), [a, b]) if self.rank() == 1 => {
                 let is_equal = |(a, b): (&Int, &Int)| match self.b.range(&a.sub(b).ok()?) {
@@ -352,7 +368,7 @@ impl Array<'_> {
                     .map(|(holds, (yes, no))| Some(if holds.fixed()? == 0 { no } else { yes }.clone()))
                     .collect()
             }
-            (Op::Binary(..) | Op::Compare(_) | Op::Select, _) => None,
+            (Op::Binary(..) | Op::Math(_) | Op::Compare(_) | Op::Select, _) => None,
             _ => Some(operands.concat()),
         })
     }

@@ -83,7 +83,7 @@ pub(super) fn find(name: &str) -> Option<Rule> {
             let [batch, channels, image @ ..] = &sizes[..] else {
                 bail!(InvalidFile, "it needs images, not {:?}", x.dims())
             };
-            let pixels = image.iter().try_fold(Int::from(1i64), |all, size| n.b.multiply(&all, size))?;
+            let pixels = n.b.product(image)?;
             let operands = items![
                 x,
                 n.optional("gamma")?,

@@ -41,8 +41,7 @@ pub(super) fn find(name: &str) -> Option<Rule> {
         "flatten2d" => One(|n| {
             let (x, axis) = (n.x()?, n.whole("axis", 1)?);
             let axis = if axis == x.rank() as i64 { x.rank() } else { x.axis(axis)? };
-            let rows =
-                x.sizes()?[..axis].iter().try_fold(Int::from(1i64), |all, size| n.b.multiply(&all, size))?;
+            let rows = n.b.product(&x.sizes()?[..axis])?;
             x.reshape(&[rows, (-1i64).into()])
         }),
         "expand_dims" => One(|n| n.x()?.unsqueeze(&n.wholes("axes")?)),

@@ -9,7 +9,7 @@ use super::node::Node;
 use super::{constants, indexing, layers, movement, recurrent, resampling};
 use crate::array::{Array, items, natural};
 
-#[expect(clippy::large_enum_variant, reason = "no rule is stored")]
+#[allow(clippy::large_enum_variant, reason = "no rule is stored")]
 pub(super) enum Rule {
     /// A function of `x`.
     Unary(Unary),

@@ -50,7 +50,7 @@ impl Function {
     }
 }
 
-#[expect(clippy::large_enum_variant, reason = "no rule is stored")]
+#[allow(clippy::large_enum_variant, reason = "no rule is stored")]
 pub(super) enum Rule {
     Tensor(usize, for<'b> fn(&Node<'b, '_>) -> Result<Array<'b>>),
     /// Its fields are the operand and the result.
@@ -269,7 +269,7 @@ fn random_bits<'b>(n: &Node<'b, '_>) -> Result<Array<'b>> {
     let hash = |x: Array<'b>| {
         stir((0..2).try_fold(low(x, 32)?, |x, _| low(stir(x)?.mul(whole(0x045d_9f3b)?)?, 32))?)
     };
-    let count = sizes.iter().try_fold(Int::from(1i64), |all, size| b.multiply(&all, size))?;
+    let count = b.product(&sizes)?;
     let positions = b.arange(&0i64.into(), &count, &1i64.into())?;
     low(hash(hash(positions)?.add(hash(b.int(&seed.int()?.plus(1)?)?)?)?)?, 8 * width)?.reshape(&sizes)
 }
