@@ -16,7 +16,7 @@ export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64
 # These symbols say which kernel a function holds, for kernels/arm_loops.py.
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUSTFLAGS="-C symbol-mangling-version=v0"
 
-cargo build --locked --release --target $ARM -p pteron-cli --no-default-features
+cargo build --locked --release --target $ARM -p pteron-cli --no-default-features --features vulkan,coreml,mlx
 
 # Runs the corpus's checker on the given CPU.
 check_corpus_on() {

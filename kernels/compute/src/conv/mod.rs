@@ -166,7 +166,7 @@ impl Conv2d {
         }
     }
 
-    /// Convolves NHWC images of `size = [batch, height, width]` into NHWC images of [`Window::output_size`].
+    /// Convolves NHWC images of `size = [batch, height, width]` into NHWC images of the window's output size.
     ///
     /// # Panics
     /// If the window does not fit, a length does not match, or the scratch is too short.
