@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pteron_cpu::Cpu;
 use pteron_graph::{Loading, Part, Target, passes, place};
-use pteron_import::regions::{self, Compiler, FirstValues};
+use pteron_import::regions::{self, Compiler};
 use pteron_runtime::plan::{Optimizer, Plan, Step};
 
 use crate::Result;
@@ -45,10 +45,6 @@ impl Optimizer for OnTargets {
 }
 
 impl Compiler for OnTargets {
-    fn movable_state(&self, plan: &Plan, runs: &[usize]) -> FirstValues {
-        regions::movable_state(plan, runs)
-    }
-
     fn region(&self, mut part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
         passes::optimize(&mut part.graph, cx);
         place(part, &self.0, plan, cx)

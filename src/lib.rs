@@ -48,8 +48,8 @@ pub use pteron_partition as partition;
 pub use pteron_runtime::{
     Args, Backend, Bytes, Canceller, CompileSpec, Context, DType, Delegate, DelegateInfo, DimOrder, Element,
     Error, ErrorKind, Event, FileSizes, Ignored, InPlace, InitContext, Kernel, Limits, MAX_RANK, Method,
-    MethodGroup, MethodMeta, OptionalTensorList, Origin, Parallel, Param, ParamKind, Parameter, Registry,
-    Result, Scalar, ScalarOut, Scratch, Shape, Sizes, Snapshot, Source, Tensor, TensorInfo, TensorList,
-    TensorListMut, TensorMut, Tracer, Value, ValueInfo, bail, bf16, ensure, error, f16, kernel,
+    MethodGroup, MethodMeta, OptionalTensorList, Origin, Parallel, Param, ParamKind, Parameter, Precision,
+    Registry, Result, Scalar, ScalarOut, Scratch, Shape, Sizes, Snapshot, Source, Tensor, TensorInfo,
+    TensorList, TensorListMut, TensorMut, Tracer, Value, ValueInfo, bail, bf16, ensure, error, f16, kernel,
 };
 pub use registry::standard_registry;

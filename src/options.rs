@@ -10,7 +10,7 @@ use pteron_runtime::plan::Optimizer;
 
 use crate::engine::OnTargets;
 use crate::weight_cache::Cache;
-use crate::{Limits, Registry, Result, ensure, standard_registry};
+use crate::{Limits, Precision, Registry, Result, ensure, standard_registry};
 
 /// In a browser `std` has no clock, files or threads. Testing for it also keeps their code out of the module.
 pub(crate) const IS_BARE_WASM: bool = cfg!(all(target_family = "wasm", target_os = "unknown"));
@@ -25,6 +25,7 @@ pub struct Options {
     registry: Option<Arc<Registry>>,
     threads: Option<usize>,
     optimize: bool,
+    precision: Precision,
     seed: u64,
     limits: Limits,
     backend_options: Vec<[String; 3]>,
@@ -48,6 +49,7 @@ impl Options {
             registry: None,
             threads: None,
             optimize: true,
+            precision: Precision::File,
             seed: 0,
             limits: Limits::default(),
             backend_options: Vec::new(),
@@ -71,6 +73,11 @@ impl Options {
     /// Whether to fuse and reorder the method's work at load. Without it, each instruction runs as written.
     pub fn optimize(self, optimize: bool) -> Self {
         Self { optimize, ..self }
+    }
+
+    /// Lets layers multiply in a narrower type than the file's, for speed. Without [`optimize`](Self::optimize) they do not.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     /// Where random operators start. The same seed gives the same numbers.
@@ -140,6 +147,7 @@ impl Options {
         });
         let mut options = pteron_runtime::Options::new(Arc::clone(registry));
         (options.optimize, options.seed, options.limits) = (self.optimize, self.seed, self.limits);
+        options.precision = self.precision;
         for [backend, key, _] in &self.backend_options {
             ensure!(
                 registry.backend(backend).is_some(),

@@ -43,6 +43,9 @@ pub struct MethodArgs {
     /// Run each instruction as written, without fusing or reordering at load
     #[arg(long)]
     pub no_optimize: bool,
+    /// What the layers of an f32 model multiply in
+    #[arg(long, value_enum, default_value_t = Precision::File, conflicts_with = "no_optimize")]
+    precision: Precision,
     /// Keep packed weights in this file, and map them from there at later starts
     #[arg(long, value_name = "FILE")]
     weight_cache: Option<PathBuf>,
@@ -54,6 +57,14 @@ pub struct MethodArgs {
     /// An option for one backend (repeatable)
     #[arg(long, value_name = "BACKEND:KEY=VALUE", value_parser = backend_option)]
     backend_option: Vec<[String; 3]>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Precision {
+    /// The types that the file has
+    File,
+    /// bf16, where the processor is faster at that; results keep about two digits
+    Bf16,
 }
 
 impl MethodArgs {
@@ -78,6 +89,10 @@ impl MethodArgs {
 
     pub fn options(&self) -> Result<Options> {
         let options = Options::new().optimize(!self.no_optimize).seed(self.seed).limits(limits::current());
+        let options = options.precision(match self.precision {
+            Precision::File => pteron::Precision::File,
+            Precision::Bf16 => pteron::Precision::Bf16,
+        });
         let options = self.weight_cache.iter().fold(options, Options::weight_cache);
         let mut options = options.registry(self.plugins.registry()?);
         for [backend, key, value] in &self.backend_option {

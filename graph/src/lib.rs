@@ -25,11 +25,11 @@ pub use constants::{Block, Coded, Coding, Constant, View, Weights};
 pub use graph::{Graph, Node, Value, ValueId};
 pub use loading::{BYTES_PER_NODE, Loading};
 pub use ops::{
-    Argument, Attention, Call, Compare, Conv, Filter, Form, Heads, Layout, Linear, Math, Norm, Op, Pad,
-    Pairing, Private, Reduction, Role, Size, Slice,
+    Argument, Attention, Call, Conv, Filter, Form, GroupNorm, Heads, Layout, Linear, Norm, Op, Pad, Pairing,
+    Private, Role, Size, Slice,
 };
 pub use placement::place;
-pub use pteron_terms::{Binary, ConvShape, Pool, Unary, Window};
+pub use pteron_terms::{Binary, Compare, ConvShape, Math, Pool, Reduction, Unary, Window};
 pub use rewrite::Rule;
 pub use shapes::{Dim, Extent, Shapes, add_residual, inverse};
 pub use standalone::standalone;

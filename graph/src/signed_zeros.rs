@@ -43,6 +43,7 @@ impl Graph {
             }
             Op::Binary(_, function) | Op::Pool(_, _, function) => then(function),
             Op::Norm(norm) => passes_on && norm.beta.as_ref().is_none_or(|beta| has_negative_zero(beta)),
+            Op::GroupNorm(norm) => then(&norm.activation),
             Op::Linear(_) | Op::Conv(_) | Op::ConvTranspose(..) => position > 0,
             Op::MatMul | Op::Filter(_) | Op::Attention(_) | Op::Softmax => false,
             Op::Quantize(..) | Op::Compare(_) | Op::Fill(..) => false,

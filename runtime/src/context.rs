@@ -10,6 +10,7 @@ use core::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 
 use crate::allowance::Allowance;
+use crate::hosted::IfHosted;
 use crate::watch::Watch;
 use crate::{Buffer, Options, Parallel, Registry, Result, Tracer, bail, error};
 
@@ -25,6 +26,7 @@ pub(crate) struct Resources {
     /// How many random seeds have been handed out.
     pub draws: Cell<u64>,
     pub headroom: Cell<Headroom>,
+    pub epoch: IfHosted<u64>,
 }
 
 /// How much more scratch memory than it asks for a kernel gets in the first run, so that larger shapes find it there.
@@ -46,6 +48,7 @@ impl Resources {
             seed: options.seed,
             draws: Cell::new(0),
             headroom: Cell::default(),
+            epoch: IfHosted::default(),
         }
     }
 
@@ -77,6 +80,12 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn threads(&self) -> &'a dyn Parallel {
         &*self.resources.threads
+    }
+
+    /// Changes whenever a reset or a restore has replaced the method's state. Firmware does not count.
+    #[doc(hidden)]
+    pub fn state_epoch(&self) -> Option<u64> {
+        self.resources.epoch.get().copied()
     }
 
     /// Borrows `len` elements of scratch memory, aligned to 64 bytes, with unspecified contents.

@@ -51,8 +51,9 @@ impl Kernel {
         Self { name, signature, properties: 0, run: None }
     }
 
+    #[doc(hidden)]
     #[inline]
-    pub(crate) fn run(&self, cx: &mut Context, args: &mut Args) -> Result<()> {
+    pub fn run(&self, cx: &mut Context, args: &mut Args) -> Result<()> {
         match self.run {
             Some(run) => run(cx, args),
             None => cx.resources.registry.closure(self.name)?(cx, args),

@@ -63,7 +63,7 @@ pub use kernel::{Kernel, KernelFn};
 pub use mapped::MappedFile;
 pub use meta::{DelegateInfo, FileSizes, MethodMeta, TensorInfo, ValueInfo};
 pub use method::Method;
-pub use options::{Limits, Options};
+pub use options::{Limits, Options, Precision};
 pub use parameter::{Ignored, InPlace, Param, ParamKind, Parameter, ScalarOut};
 #[doc(hidden)]
 pub use prim::KERNELS as PRIM_KERNELS;

@@ -40,6 +40,17 @@ impl Default for Limits {
     }
 }
 
+/// What the layers of an f32 model multiply in. Sums are in f32 either way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// The types that the file has.
+    #[default]
+    File,
+    /// Weights and inputs are rounded to bf16, where the processor multiplies those faster. Results keep about two digits.
+    Bf16,
+}
+
 /// The kernels, backends, threads and limits that methods are loaded with. Cheap to clone.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -50,6 +61,8 @@ pub struct Options {
     pub threads: Arc<dyn Parallel>,
     /// Whether the registry's optimiser, if any, may rewrite the method. On by default.
     pub optimize: bool,
+    /// What an optimiser may multiply in.
+    pub precision: Precision,
     /// Where random operators start. The same seed gives the same numbers.
     pub seed: u64,
     /// Caps on what the method may use.
@@ -72,6 +85,7 @@ impl Options {
             registry,
             threads,
             optimize: true,
+            precision: Precision::File,
             seed: 0,
             limits: Limits::default(),
             clock: None,

@@ -1,13 +1,15 @@
 //! Hands weights that are narrower than f32 to the kernels that keep them so.
 
-use pteron_compute::{Code, Compressed, CompressedRow};
+use pteron_compute::{Code, Compressed, CompressedRow, Isa, f16_to_f32, f32_to_f16};
 use pteron_graph::{Block, Coded, Coding, Constant, Weights};
-use pteron_runtime::{DType, Result};
+use pteron_runtime::{DType, Result, Serial, f16};
 
 /// Fewer weights than this stay in the cache as floats anyway.
 const FEW_WEIGHTS: usize = 8 << 10;
 /// With fewer inputs, the scales would take back what the codes save.
 const SHORT_ROW: usize = 16;
+/// Fewer floats than this are not worth reading at load to see whether 16 bits hold them.
+const MANY_WEIGHTS: usize = 128 << 10;
 
 /// A layer's weights, and how they are to be kept.
 pub(crate) struct Source<'a> {
@@ -38,6 +40,31 @@ impl<'a> Source<'a> {
         let is_whole = group == depth || group.is_multiple_of(code.per_word());
         let is_alike = source.parts.iter().all(|part| kind(part) == Some((code, group)));
         (is_whole && is_alike && source.packed_bytes() / 3 < count).then_some(source)
+    }
+
+    /// For f32 weights that are all exactly bf16, or all f16, as those of a model that was trained in 16 bits are.
+    pub fn narrowed(weights: &'a Weights, isa: Isa) -> Option<Self> {
+        let (count, depth) = (weights.shape().iter().product::<usize>(), weights.shape()[1]);
+        let floats = |part: &'a Constant| {
+            bytemuck::try_cast_slice::<_, f32>(part.reach()).ok().filter(|_| part.dtype() == DType::F32)
+        };
+        let all = weights.parts().iter().map(floats).collect::<Option<Vec<_>>>()?;
+        let chunks = || all.iter().flat_map(|floats| floats.chunks(1024));
+        let is_bf16 = |chunk: &[f32]| chunk.iter().fold(0, |bits, x| bits | x.to_bits()) & 0xFFFF == 0;
+        let (mut halves, mut again) = ([f16::ZERO; 1024], [0.0; 1024]);
+        let is_f16 = |chunk: &[f32]| {
+            f32_to_f16(isa, chunk, &mut halves[..chunk.len()], &Serial);
+            f16_to_f32(isa, &halves[..chunk.len()], &mut again[..chunk.len()], &Serial);
+            bytemuck::cast_slice::<_, u8>(chunk) == bytemuck::cast_slice(&again[..chunk.len()])
+        };
+        if count < MANY_WEIGHTS || depth < SHORT_ROW || !matches!(weights.coding(), Coding::Plain) {
+            return None;
+        }
+        let code =
+            if chunks().all(is_bf16) { Code::BF16 } else { chunks().all(is_f16).then_some(Code::F16)? };
+        let parts =
+            weights.parts().iter().map(|part| Coded::plain(part.clone(), [part.shape()[0], depth])).collect();
+        Some(Self { weights, parts, code, group: depth })
     }
 
     fn palettes_len(&self) -> usize {
@@ -108,6 +135,9 @@ impl<'a> Source<'a> {
                 to.terms[index] = ((f32::from(centre) - offset) * scale + term) * factor;
                 to.palettes[index] = (earlier_palettes + palette) as u32;
             }
+            if part.codes.dtype() == DType::F32 {
+                return write_halves(&part.codes, row, self.code, to.codes);
+            }
             return write_codes(&part.codes, row, centre, self.code.bits(), to.codes);
         }
     }
@@ -157,4 +187,29 @@ fn write_codes(codes: &Constant, row: usize, centre: u8, bits: usize, to: &mut [
         }
         next += len;
     });
+}
+
+/// Writes one row of a matrix of f32, whose elements `code` holds exactly.
+fn write_halves(matrix: &Constant, row: usize, code: Code, to: &mut [u8]) {
+    let (view, floats) = (matrix.view(), bytemuck::cast_slice::<_, f32>(matrix.reach()));
+    let (floats, step) = (&floats[row * view.strides[0]..], view.strides[1]);
+    match (code, bytemuck::try_cast_slice_mut::<_, f16>(to), step) {
+        (Code::F16, Ok(halves), 1) => {
+            f32_to_f16(Isa::current(), &floats[..view.shape[1]], &mut halves[..view.shape[1]], &Serial)
+        }
+        (Code::BF16, Ok(halves), 1) => {
+            halves
+                .iter_mut()
+                .zip(&floats[..view.shape[1]])
+                .for_each(|(half, x)| *half = f16::from_bits((x.to_bits() >> 16) as u16));
+        }
+        _ => {
+            for (half, index) in to.as_chunks_mut().0.iter_mut().zip(0..view.shape[1]) {
+                let x = floats[index * step];
+                *half =
+                    if code == Code::F16 { f16::from_f32(x).to_bits() } else { (x.to_bits() >> 16) as u16 }
+                        .to_le_bytes();
+            }
+        }
+    }
 }

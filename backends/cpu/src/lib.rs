@@ -1,15 +1,18 @@
 //! pteron's CPU target. It serves pteron's own crates and changes with them: it is not part of the stable API.
 //!
-//! 1. `legalise` brings a graph into the forms that the kernels have: f32 activations, unsigned bytes (`quant`), and
-//!    fused blocks (`blocks`).
+//! 1. `legalise` brings a graph into the forms that the kernels have: f32 activations, unsigned bytes (`quant`), fused
+//!    layers (`blocks`), element-wise `chains`, merged `copies`, and attention that watches its `cache`.
 //! 2. `lower` plans the workspace and makes a step of each node. `routines` packs the weights and runs the vector
 //!    kernels; for what those lack, `calls` finds a standard operator's kernel.
 #![forbid(unsafe_code)]
 
 mod blocks;
+mod cache;
 mod calls;
+mod chains;
 mod compressed;
 mod constants;
+mod copies;
 mod legalise;
 mod lower;
 mod packed;

@@ -11,6 +11,7 @@ use pteron_runtime::{Buffer, Bytes, Fill, Parallel, Result, error};
 
 use crate::compressed::Source;
 use crate::constants;
+use crate::routines::Turns;
 
 /// Whatever some method still holds, by a description of what it was made from.
 static PACKED: Pool<(TypeId, Vec<u8>), dyn Any + Send + Sync> = Pool::new();
@@ -34,6 +35,9 @@ impl<T> Deref for Packed<T> {
 pub(crate) struct Packer<'a> {
     pub cx: &'a Loading<'a>,
     pub isa: Isa,
+    /// Whether the graph keeps state from run to run, as a decoder does.
+    pub has_state: bool,
+    pub turns: Turns,
 }
 
 impl<'a> Packer<'a> {

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pteron::{Limits, Options, Registry, Result, bail, standard_registry};
+use pteron::{Limits, Options, Precision, Registry, Result, bail, standard_registry};
 use pteron_plugin::pointers::text;
 use pteron_plugin::status::pteron_status;
 use pteron_plugin::tables::{pteron_backend, pteron_kernel};
@@ -34,6 +34,14 @@ pub const PTERON_LIMIT_NESTING: pteron_limit = 4;
 pub const PTERON_LIMIT_VALUES: pteron_limit = 5;
 /// The most axes of a tensor. 16.
 pub const PTERON_LIMIT_RANK: pteron_limit = 6;
+
+/// One of the `PTERON_PRECISION_` codes.
+pub type pteron_precision = i32;
+
+/// The types that the file has. The default.
+pub const PTERON_PRECISION_FILE: pteron_precision = 0;
+/// bf16, where the processor is faster at that. Results keep about two digits.
+pub const PTERON_PRECISION_BF16: pteron_precision = 1;
 
 impl pteron_options {
     pub(crate) fn resolve(&self) -> Options {
@@ -90,6 +98,21 @@ pub unsafe extern "C" fn pteron_options_set_optimize(
 ) -> pteron_status {
     // SAFETY: the library's contract.
     unsafe { set(options, |options| Ok(options.optimize(optimize))) }
+}
+
+/// What the layers of an optimised f32 model multiply in. Sums are in f32 either way.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_set_precision(
+    options: *mut pteron_options,
+    precision: pteron_precision,
+) -> pteron_status {
+    let apply = |options: Options| match precision {
+        PTERON_PRECISION_FILE => Ok(options.precision(Precision::File)),
+        PTERON_PRECISION_BF16 => Ok(options.precision(Precision::Bf16)),
+        _ => bail!(InvalidInput, "{precision} is not one of the PTERON_PRECISION_ codes"),
+    };
+    // SAFETY: the library's contract.
+    unsafe { set(options, apply) }
 }
 
 /// Where random operators start.

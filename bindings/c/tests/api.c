@@ -229,6 +229,7 @@ static void options_and_threads(void) {
     OK(pteron_options_set_threads(options, 3));
     OK(pteron_options_set_optimize(options, false));
     OK(pteron_options_set_seed(options, 7));
+    OK(pteron_options_set_precision(options, PTERON_PRECISION_FILE));
     OK(pteron_options_set_limit(options, PTERON_LIMIT_TIMEOUT_MS, 600000));
     int messages = 0;
     pteron_set_log_callback(count_message, &messages, PTERON_LOG_DEBUG);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pteron::Limits;
+use pteron::{Limits, Precision};
 use pyo3::prelude::*;
 
 use crate::backend::PythonBackend;
@@ -15,11 +15,12 @@ pub struct Options(pub pteron::Options);
 #[pymethods]
 impl Options {
     #[new]
-    #[pyo3(signature = (*, threads, optimize, seed, limits, weight_cache, backend_options, backends, data_keys, kernels, plugins))]
+    #[pyo3(signature = (*, threads, optimize, bf16, seed, limits, weight_cache, backend_options, backends, data_keys, kernels, plugins))]
     #[expect(clippy::too_many_arguments, reason = "they are keyword arguments")]
     fn new(
         threads: Option<usize>,
         optimize: bool,
+        bf16: bool,
         seed: u64,
         limits: &Bound<PyAny>,
         weight_cache: Option<PathBuf>,
@@ -30,6 +31,7 @@ impl Options {
         plugins: Vec<PathBuf>,
     ) -> PyResult<Self> {
         let mut options = pteron::Options::new().optimize(optimize).seed(seed).limits(read_limits(limits)?);
+        options = options.precision(if bf16 { Precision::Bf16 } else { Precision::File });
         if let Some(threads) = threads {
             options = options.threads(threads);
         }

@@ -178,7 +178,7 @@ def test_limits(fixtures):
 
 
 def test_bad_options(total):
-    for options in ({"threads": 0}, {"threads": -1}, {"threads": 2**70}, {"seed": -1}):
+    for options in ({"threads": 0}, {"threads": -1}, {"threads": 2**70}, {"seed": -1}, {"precision": "f8"}):
         with pytest.raises(pteron.InvalidInputError, match=next(iter(options))):
             total.method("add", **options)
     for options in ({"threads": 1.5}, {"limits": {"timeout": 1}}):

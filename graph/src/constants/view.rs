@@ -111,6 +111,30 @@ impl View {
         Some(Self { offset: self.offset, shape: shape.into(), strides })
     }
 
+    /// What this permutation of a dense array shows, if that array is a copy of `inner`. It may have more axes.
+    pub fn through(&self, inner: &Self) -> Option<Self> {
+        self.as_permutation().filter(|_| self.count() == inner.count() && self.count() > 0)?;
+        let (runs, mut axes) = (inner.runs(), Vec::new());
+        for (mut size, mut step) in self.runs().into_iter().rev() {
+            // The elements of the copy under one index of the run in hand.
+            let mut below = 1;
+            for &(len, stride) in runs.iter().rev() {
+                if size > 1 && step < below * len {
+                    let (room, skipped) = (below * len / step, step / below);
+                    let taken = size.min(room);
+                    if skipped * below != step || room * skipped != len || room % taken + size % taken > 0 {
+                        return None;
+                    }
+                    axes.push((taken, skipped * stride));
+                    (size, step) = (size / taken, step * taken);
+                }
+                below *= len;
+            }
+        }
+        let (shape, strides) = axes.into_iter().rev().unzip();
+        Some(Self { offset: inner.offset, shape, strides })
+    }
+
     /// If the view shows each element of a dense array once: that array's shape, and the permutation of it.
     pub fn as_permutation(&self) -> Option<(Vec<usize>, Vec<usize>)> {
         // An axis of size 1 can go anywhere. It stays beside the axis before it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pteron_runtime::{DType, Result, ensure};
+use pteron_runtime::{Buffer, Bytes, DType, Result, ensure};
 
 use super::{Coded, Constant};
 
@@ -15,7 +15,9 @@ pub enum Coding {
     Blocks(Arc<[Coded]>),
     /// Signed bytes, on an input whose rows or images are first quantised, each by its own range.
     Bytes,
-    /// Likewise, with two weights in a byte: the low nibble first, and 8 for zero.
+    /// Signed bytes, on an input that is first quantised as a whole, by its range and with a scale of at least this.
+    BytesAtOnce(f32),
+    /// As `Bytes`, with two weights in a byte: the low nibble first, and 8 for zero.
     Nibbles,
     /// Such nibbles in groups of this size, with a float scale for each; there is a constant for each part.
     Groups(usize, Vec<Constant>),
@@ -40,6 +42,9 @@ impl Coding {
                 (kind(first.first()?) == kind(more.first()?))
                     .then(|| Self::Blocks([&*first, more].concat().into()))
             }
+            (Self::BytesAtOnce(least), Self::BytesAtOnce(other)) => {
+                (least == *other).then_some(Self::BytesAtOnce(least))
+            }
             (first, _) => (std::mem::discriminant(&first) == std::mem::discriminant(other)).then_some(first),
         }
     }
@@ -57,6 +62,8 @@ pub struct Weights {
     coding: Coding,
     scale: Numbers,
     bias: Numbers,
+    /// Whether the file has the layer's input in bf16, so that rounding it to that is what the model does.
+    pub takes_bf16: bool,
 }
 
 /// One for each output channel. Shared, because each rule that fuses a layer copies it.
@@ -109,6 +116,7 @@ impl Weights {
             coding,
             scale: None,
             bias: bias.map(Constant::floats).transpose()?.map(Arc::from),
+            takes_bf16: false,
         })
     }
 
@@ -124,9 +132,33 @@ impl Weights {
         &self.coding
     }
 
-    /// Says whether a layer with bytes for weights quantises its input.
-    pub fn set_dynamic(&mut self, is_dynamic: bool) {
-        self.coding = if is_dynamic { Coding::Bytes } else { Coding::Plain };
+    /// Whether they are signed bytes with no parameters but a scale for each output.
+    pub fn are_bytes(&self) -> bool {
+        !matches!(self.coding, Coding::Blocks(_)) && self.parts.iter().all(|part| part.dtype() == DType::I8)
+    }
+
+    /// Says what a layer whose weights [are bytes](Self::are_bytes) does to its input.
+    pub fn set_coding(&mut self, coding: Coding) {
+        self.coding = coding;
+    }
+
+    /// The weights for an input whose channel `i` is channel `order[i]` of the present one. It makes a copy.
+    pub fn with_inputs(&self, order: &[usize]) -> Option<Self> {
+        let ([only], Coding::Plain | Coding::Bytes) = (&self.parts[..], &self.coding) else { return None };
+        let (width, stored) =
+            (only.dtype().size(), only.dense().ok().filter(|_| self.shape.last() == Some(&order.len()))?);
+        let mut copy = Buffer::zeroed(stored.len()).ok()?;
+        for (to, from) in
+            copy.chunks_exact_mut(order.len() * width).zip(stored.chunks_exact(order.len() * width))
+        {
+            to.chunks_exact_mut(width)
+                .zip(order)
+                .for_each(|(to, &at)| to.copy_from_slice(&from[at * width..][..width]));
+        }
+        Some(Self {
+            parts: vec![Constant::made(Bytes::new(copy), only.dtype(), &self.shape).ok()?],
+            ..self.clone()
+        })
     }
 
     /// Gives the filter a factor for each output channel, and leaves the bias as it is.
@@ -205,6 +237,7 @@ impl Weights {
                 .try_fold(layers[0].coding.clone(), |all, layer| all.join(&layer.coding))?,
             scale: joined(|layer| &layer.scale, 1.0),
             bias: joined(|layer| &layer.bias, 0.0),
+            takes_bf16: layers.iter().all(|layer| layer.takes_bf16),
         })
     }
 

@@ -8,6 +8,8 @@ use crate::{Dim, View};
 #[derive(Clone, Debug)]
 pub struct Attention {
     pub heads: usize,
+    /// The heads of K and V, which divide those of Q. Neighbours share one.
+    pub shared_heads: usize,
     pub scale: f32,
     /// Whether a row that is wholly masked gives zeros rather than NaN.
     pub zero_masked_rows: bool,
@@ -83,9 +85,15 @@ impl Layout {
 }
 
 impl Attention {
+    /// The heads of Q, K or V.
+    pub fn heads_of(&self, operand: usize) -> usize {
+        if operand == 0 { self.heads } else { self.shared_heads }
+    }
+
     /// `[batch, t, s, d, e]`, for operands that fit.
     pub fn sizes(&self, operands: [&[Dim]; 3], mask: &[Dim]) -> Option<[Dim; 5]> {
-        let [q, k, v] = [0, 1, 2].map(|index| self.layouts[index].shape(operands[index], self.heads));
+        let [q, k, v] =
+            [0, 1, 2].map(|index| self.layouts[index].shape(operands[index], self.heads_of(index)));
         let (q, k, v) = (q?, k?, v?);
         let mut m = [Dim::ONE; 4];
         m.get_mut(4usize.checked_sub(mask.len())?..)?.copy_from_slice(mask);

@@ -5,7 +5,8 @@ use pteron_runtime::{Kernel, Scalar};
 
 /// A standard operator and its arguments. Tensors are positions in the node's inputs or outputs.
 ///
-/// What may be done with it follows from what the kernel declares of itself, and never from its name.
+/// What may be done with it follows from what the kernel declares of itself. Only
+/// [`passes::operators`](crate::passes::operators) goes by its name.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub kernel: Kernel,
@@ -60,6 +61,16 @@ impl Call {
         self.kernel.is_random()
             || self.args.iter().any(writes)
             || !self.args.iter().any(|arg| matches!(arg, Argument::Output(_) | Argument::Outputs(_)))
+    }
+
+    /// An argument that is a constant number.
+    pub fn number(&self, position: usize) -> Option<Scalar> {
+        if let Argument::Number(number) = self.args.get(position)? { Some(*number) } else { None }
+    }
+
+    /// An argument that is a constant list of integers.
+    pub fn ints(&self, position: usize) -> Option<&[i64]> {
+        if let Argument::Ints(items) = self.args.get(position)? { Some(items) } else { None }
     }
 
     pub fn has_variables(&self) -> bool {

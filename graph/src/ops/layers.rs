@@ -28,6 +28,26 @@ pub struct Norm {
     pub beta: Option<Vec<f32>>,
 }
 
+/// Normalises groups of channels over the rest of each item of the first axis. With a group for each, an instance norm.
+#[derive(Clone, Debug)]
+pub struct GroupNorm {
+    /// Whether the channels are the second axis. If not, they are the last.
+    pub is_planar: bool,
+    pub groups: usize,
+    pub epsilon: f32,
+    /// A factor for each channel, and below a term.
+    pub gamma: Vec<f32>,
+    pub beta: Vec<f32>,
+    pub activation: Option<Unary>,
+}
+
+impl GroupNorm {
+    /// Where the channels are, of so many axes.
+    pub fn axis(&self, rank: usize) -> usize {
+        if self.is_planar { 1 } else { rank - 1 }
+    }
+}
+
 /// Contracts the last axis.
 #[derive(Clone, Debug)]
 pub struct Linear {

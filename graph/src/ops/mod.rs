@@ -4,7 +4,6 @@
 
 mod attention;
 mod call;
-mod elementwise;
 mod layers;
 mod movement;
 
@@ -17,10 +16,9 @@ use pteron_runtime::{DType, Scalar};
 
 pub use self::attention::{Attention, Heads, Layout};
 pub use self::call::{Argument, Call, Size};
-pub use self::elementwise::{Compare, Math, Reduction};
-pub use self::layers::{Conv, Filter, Form, Linear, Norm, Pairing};
+pub use self::layers::{Conv, Filter, Form, GroupNorm, Linear, Norm, Pairing};
 pub use self::movement::{Pad, Slice};
-use crate::{Binary, Coding, Dim, Pool, Shapes, Unary, View, Weights, Window};
+use crate::{Binary, Coding, Compare, Dim, Math, Pool, Reduction, Shapes, Unary, View, Weights, Window};
 
 #[derive(Clone, Debug)]
 pub enum Op {
@@ -100,6 +98,7 @@ pub enum Op {
     /// Over the last axis.
     Softmax,
     Norm(Norm),
+    GroupNorm(Box<GroupNorm>),
     /// The function of the first half of the last axis, times its second half.
     Gate(Unary),
     /// Rotary position embedding, of operands `x`, `cos` and `sin`, which broadcast.
@@ -179,7 +178,7 @@ impl Op {
             Self::Filter(Filter { form: Form::Linear, .. }) => "linear",
             Self::Linear(linear) => match linear.weights.coding() {
                 Coding::Plain | Coding::Blocks(_) => "linear",
-                Coding::Bytes => "dynamic_int8_linear",
+                Coding::Bytes | Coding::BytesAtOnce(_) => "dynamic_int8_linear",
                 Coding::Nibbles | Coding::Groups(..) => "dynamic_int4_linear",
             },
             Self::Conv(conv) | Self::ConvTranspose(conv, _) if conv.weights.coding().is_dynamic() => {
@@ -192,6 +191,7 @@ impl Op {
             Self::Softmax => "softmax",
             Self::Norm(Norm { subtracts_mean: true, .. }) => "layer_norm",
             Self::Norm(_) => "rms_norm",
+            Self::GroupNorm(_) => "group_norm",
             Self::Gate(_) => "gate",
             Self::Rotate(_) => "rotary_embedding",
             Self::Attention(_) => "attention",
@@ -217,6 +217,7 @@ impl Op {
             Self::Resize(..) | Self::Softmax | Self::Norm(_) | Self::Gate(_) | Self::Rotate(_) => {
                 Role::Computes
             }
+            Self::GroupNorm(_) => Role::Computes,
             Self::Pool(..) | Self::ArgMaxPool(_) | Self::MatMul | Self::Filter(_) | Self::Linear(_) => {
                 Role::Heavy
             }
@@ -265,6 +266,7 @@ impl Op {
     pub fn activation_mut(&mut self) -> Option<&mut Option<Unary>> {
         match self {
             Self::Binary(_, then) | Self::Pool(_, _, then) => Some(then),
+            Self::GroupNorm(norm) => Some(&mut norm.activation),
             Self::Linear(Linear { activation, .. })
             | Self::Conv(Conv { activation, .. })
             | Self::ConvTranspose(Conv { activation, .. }, _) => Some(activation),
@@ -302,6 +304,7 @@ impl Op {
             Self::Norm(Norm { gamma, beta, .. }) => {
                 [gamma, beta].into_iter().flatten().map(|numbers| size_of_val(&numbers[..])).sum()
             }
+            Self::GroupNorm(norm) => 2 * size_of_val(&norm.gamma[..]),
             Self::Private(op) => op.made_bytes(),
             op => op.layer().map_or(0, |(weights, _)| weights.made_bytes()),
         }

@@ -57,7 +57,8 @@ pub fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         _ => Layout::Dense,
     });
     let output_axes = (layouts[0] != Layout::Dense || graph[operands[0]].rank() == 2).then_some([0, 1, 2]);
-    let op = Attention { heads, scale, zero_masked_rows, mask_replaces, layouts, output_axes };
+    let shared_heads = share_heads(graph, &mut operands, &layouts, heads).unwrap_or(heads);
+    let op = Attention { heads, shared_heads, scale, zero_masked_rows, mask_replaces, layouts, output_axes };
     let result = graph.add(Op::Attention(Box::new(op)), &operands).ok()?;
     let wanted = &graph[node.outputs[0]];
     if graph[result].has_bounds_of(wanted) {
@@ -71,6 +72,31 @@ pub fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     }
     *shape.last_chunk_mut()? = [rank - 2, rank - 1].map(|axis| graph.size_of(result, axis));
     graph.add(Op::Reshape(shape), &[result]).ok()
+}
+
+/// If the keys and the values each repeat fewer heads, puts those in their place and returns how many they are.
+fn share_heads(
+    graph: &mut Graph,
+    operands: &mut [ValueId],
+    layouts: &[Layout; 3],
+    heads: usize,
+) -> Option<usize> {
+    let [keys, values] = [1, 2].map(|index| {
+        let (Op::Reshape(_), &[copies]) = graph.made_by(operands[index])? else { return None };
+        let (Op::Broadcast(_), &[x]) = graph.made_by(copies).filter(|_| !graph[copies].dynamic)? else {
+            return None;
+        };
+        let &[batch, own, 1, rows, columns] = &graph[x].bounds()[..] else { return None };
+        let keeps_heads =
+            matches!(layouts[index], Layout::Dense | Layout::Permuted { axes: [0, 1, _, _], .. });
+        let is_repeated = graph[copies].bounds() == [batch, own, heads.checked_div(own)?, rows, columns]
+            && graph[operands[index]].bounds().ends_with(&[rows, columns])
+            && (layouts[index] == Layout::Dense || graph[operands[index]].shape[0] == Dim::fixed(batch));
+        (keeps_heads && is_repeated && heads.is_multiple_of(own)).then_some((x, [batch, own, rows, columns]))
+    });
+    let ((keys, key_shape), (values, value_shape)) = (keys?, values?);
+    let fewer = [graph.reshape(keys, &key_shape).ok()?, graph.reshape(values, &value_shape).ok()?];
+    (key_shape[1] == value_shape[1]).then(|| operands[1..3].copy_from_slice(&fewer)).map(|()| key_shape[1])
 }
 
 /// The operand of the expansion that makes `value`, if it has the same bounds, and so is repeated only along an axis

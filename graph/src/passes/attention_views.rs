@@ -10,14 +10,15 @@ pub fn read_in_place(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         return None;
     }
     let (mut op, mut operands) = (op.clone(), node.inputs.clone());
+    let heads = [0, 1, 2].map(|index| op.heads_of(index));
     for (index, (operand, layout)) in operands.iter_mut().zip(&mut op.layouts).enumerate() {
         let (base, view) = view_of(graph, *operand);
-        let Heads { shape, .. } = layout.locate(&view.shape, op.heads);
+        let Heads { shape, .. } = layout.locate(&view.shape, heads[index]);
         let view = match layout {
             _ if view.is_contiguous() && view.count() == graph[base].count() => None,
             Layout::Dense => view.reshape(&shape),
             Layout::Permuted { axes, first_head } => {
-                Some(view.permute(axes).slice(1, *first_head, op.heads, 1))
+                Some(view.permute(axes).slice(1, *first_head, heads[index], 1))
             }
             Layout::View(_) => None,
         };

@@ -30,7 +30,8 @@ pub fn product(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let (Op::MatMul, &[x, matrix]) = (&node.op, &node.inputs[..]) else { return None };
     let &[inputs, outputs] = graph[matrix].bounds().last_chunk()?;
     let stored = Stored::of(graph, matrix)?.reshaped(&[inputs, outputs])?.permuted(&[1, 0])?;
-    let weights = weights(graph, stored, 1, is_quantized(graph, x), None)?;
+    let mut weights = weights(graph, stored, 1, is_quantized(graph, x), None)?;
+    weights.takes_bf16 = is_bf16(graph, x);
     graph.add(Op::Linear(Linear { weights, activation: None }), &[x]).ok()
 }
 
@@ -62,6 +63,15 @@ fn is_quantized(graph: &Graph, x: ValueId) -> bool {
     matches!(makers.take(4).find(|(op, _)| op.role() > crate::Role::Moves), Some((Op::Dequantize, _)))
 }
 
+/// Whether the file has bf16 for a layer's input, perhaps widened and rearranged since.
+fn is_bf16(graph: &Graph, x: ValueId) -> bool {
+    let before = |&value: &ValueId| match graph.made_by(value)? {
+        (Op::Cast(DType::F32) | Op::Reshape(_) | Op::Permute(_), &[x]) => Some(x),
+        _ => None,
+    };
+    std::iter::successors(Some(x), before).take(4).any(|value| graph[value].dtype == DType::BF16)
+}
+
 fn bound(
     graph: &Graph,
     Filter { form, is_dynamic }: Filter,
@@ -74,9 +84,10 @@ fn bound(
         // A transposed filter's output channels are split by group.
         let output_axes = 1 + usize::from(matches!(form, Form::Transposed(..)));
         let mut weights = weights(graph, stored, output_axes, is_dynamic || is_quantized(graph, x), bias)?;
-        if matches!(weights.coding(), Coding::Plain) && weights.parts()[0].dtype() == DType::I8 {
-            weights.set_dynamic(is_dynamic);
+        if is_dynamic && weights.are_bytes() {
+            weights.set_coding(Coding::Bytes);
         }
+        weights.takes_bf16 = is_bf16(graph, x);
         Some(weights)
     })?;
     Some(match form {

@@ -3,10 +3,10 @@
 //! Each convolution comes between a permutation to NHWC and one back, so this leaves whole networks in NHWC.
 
 use super::simplify::moves_nothing;
-use crate::{Dim, Graph, Node, Op, Pad, Slice, ValueId, View, inverse};
+use crate::{Dim, Graph, GroupNorm, Node, Op, Pad, Slice, ValueId, View, inverse};
 
 /// What follows an operation on images.
-const TO_PLANES: [usize; 4] = [0, 3, 1, 2];
+pub const TO_PLANES: [usize; 4] = [0, 3, 1, 2];
 
 pub fn sink(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let rank = graph[*node.outputs.first()?].rank();
@@ -22,6 +22,15 @@ pub fn sink(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         _ if axes.len() != rank => return None,
         op if op.is_elementwise() => op.clone(),
         op @ (Op::Softmax | Op::Norm(_)) if axes[rank - 1] == rank - 1 => op.clone(),
+        Op::GroupNorm(norm) => {
+            let axis = Some(axes[norm.axis(rank)])
+                .filter(|&axis| axes[0] == 0 && (axis == 1 || axis == rank - 1))?;
+            Op::GroupNorm(Box::new(GroupNorm { is_planar: axis == 1, ..(**norm).clone() }))
+        }
+        Op::Take(axis) if graph[node.inputs[1]].constant.is_some() && graph[node.inputs[1]].rank() == 1 => {
+            let taken = graph.add(Op::Take(axes[*axis]), &[source, node.inputs[1]]).ok()?;
+            return graph.permute(taken, &axes).ok();
+        }
         Op::Concat(axis) => Op::Concat(axes[*axis]),
         Op::Slice(slice) => Op::Slice(Slice { axis: axes[slice.axis], ..*slice }),
         Op::Pad(pad) => Op::Pad(Pad {
@@ -69,8 +78,33 @@ fn reshape(graph: &mut Graph, source: ValueId, axes: &[usize], result: ValueId) 
     if graph[source].dynamic || graph[result].dynamic {
         return None;
     }
-    let view = View::dense(&graph[source].bounds()).permute(axes).reshape(&graph[result].bounds())?;
+    let (permuted, wanted) = (View::dense(&graph[source].bounds()).permute(axes), graph[result].bounds());
+    let Some(view) = permuted.reshape(&wanted) else { return shuffle(graph, source, axes, &wanted) };
     let (shape, axes) = view.as_permutation()?;
     let reshaped = graph.reshape(source, &shape).ok()?;
     graph.permute(reshaped, &axes).ok()
+}
+
+/// A reshape to planes that needs a copy, as after a shuffle of channels or of pixels. If the source has the channels
+/// inside the pixels, the copy keeps them there.
+fn shuffle(graph: &mut Graph, source: ValueId, axes: &[usize], wanted: &[usize]) -> Option<ValueId> {
+    let (&[batch, channels, height, width], sizes) = (wanted, graph[source].bounds()) else { return None };
+    let (units, rest): (Vec<usize>, Vec<usize>) = axes.iter().partition(|&&axis| sizes[axis] == 1);
+    let mut rest = rest.into_iter();
+    // The axes of the source that each of the result's is made of.
+    let [images, planes, rows, columns] = [batch, channels, height, width].map(|size| {
+        let (mut group, mut count) = (Vec::new(), 1);
+        while count < size {
+            group.push(rest.next()?);
+            count *= sizes[group[group.len() - 1]];
+        }
+        (count == size).then_some(group)
+    });
+    let groups = [images?, rows?, columns?, planes?];
+    if groups[3].is_empty() || !groups.iter().filter_map(|group| group.iter().min()).is_sorted() {
+        return None;
+    }
+    let moved = graph.permute(source, &[units, groups.concat()].concat()).ok()?;
+    let pixels = graph.reshape(moved, &[batch, height, width, channels]).ok()?;
+    graph.permute(pixels, &TO_PLANES).ok()
 }

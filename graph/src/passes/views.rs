@@ -22,11 +22,18 @@ pub fn compose(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         Op::Reshape(_) => view.reshape(&result.bounds())?,
         _ => return None,
     };
+    // A reshape that joins axes of the earlier copy need not stand in the way of a permutation.
+    if let Some((Op::Strided(inner), &[source])) = graph.made_only_for(base).filter(|_| graph[x].uses() == 1)
+        && let Some(both) = view.through(inner)
+        && let Ok(copy) = graph.add(Op::Strided(both), &[source])
+    {
+        return graph.reshape(copy, &view.shape).ok();
+    }
     graph.add(Op::Strided(view), &[base]).ok()
 }
 
 /// A static value as a view of the earliest value that it can be one of.
-pub(super) fn view_of(graph: &Graph, value: ValueId) -> (ValueId, View) {
+pub fn view_of(graph: &Graph, value: ValueId) -> (ValueId, View) {
     let (shape, mut base) = (graph[value].bounds(), value);
     loop {
         match graph.made_by(base) {

@@ -115,6 +115,11 @@ impl Op {
                     *last = last.meet(Dim::fixed(numbers.len()))?;
                 }
             }
+            Self::GroupNorm(norm) => {
+                let channels = norm.gamma.len();
+                require(x.len() >= 2 && norm.beta.len() == channels && channels.is_multiple_of(norm.groups))?;
+                out[norm.axis(x.len())] = x[norm.axis(x.len())].meet(Dim::fixed(channels))?;
+            }
             Self::Gate(_) => {
                 let last = out.last_mut().filter(|last| last.bound % 2 == 0)?;
                 *last = last.becomes(last.bound / 2);

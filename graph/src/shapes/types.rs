@@ -50,7 +50,9 @@ impl Op {
             (Self::Filter(_), [x, ..]) => operands.iter().all(is_real).then_some(*x),
             (Self::Binary(..) | Self::Pool(..) | Self::MatMul | Self::Linear(_) | Self::Conv(_), _)
             | (Self::ConvTranspose(..) | Self::Resize(..) | Self::Softmax | Self::Norm(_), _)
-            | (Self::Gate(_) | Self::Rotate(_) | Self::Attention(_), _) => alike(operands).filter(is_real),
+            | (Self::GroupNorm(_) | Self::Gate(_) | Self::Rotate(_) | Self::Attention(_), _) => {
+                alike(operands).filter(is_real)
+            }
 
             (Self::Private(op), _) => op.result_type(operands),
             (Self::Select | Self::Quantize(..) | Self::Dequantize | Self::Pad(_) | Self::Take(_), _)

@@ -84,8 +84,27 @@ impl Bench {
             let layers = self.layer(window(kernel, stride), groups, inputs, outputs, class.ends_with("cold"));
             let (input, output) = (floats(side * side * inputs), floats(len));
             let scratch = floats(layers[0].scratch_len(size, self.team.threads()));
-            let run = if class == "stem" { Conv2d::run_nchw } else { Conv2d::run };
-            move |turn| run(&layers[turn % layers.len()], input, size, RELU, output, scratch, &self.team)
+            let input =
+                Pixels { pitch: (class != "stem").then_some(inputs), ..Pixels::nhwc(input, size, inputs) };
+            move |turn| {
+                layers[turn % layers.len()].run_on(input, RELU, (output, outputs), scratch, &self.team)
+            }
+        });
+    }
+
+    /// A convolution along one axis.
+    fn line(&self, [len, kernel, stride, dilation, groups, inputs, outputs]: [usize; 7]) {
+        let window = Window { stride: [1, stride], dilation: [1, dilation], ..Window::new([1, kernel]) };
+        let (size, count) = ([1, 1, len], window.fit([1, len])[1] * outputs);
+        let name = format!("line {len} {kernel}/{stride} dilated {dilation} {inputs}>{outputs} in {groups}");
+        self.case(name, count * kernel * inputs / groups, || {
+            let layers = self.layer(window, groups, inputs, outputs, true);
+            let (input, output, scratch) = (
+                floats(len * inputs),
+                floats(count),
+                floats(layers[0].scratch_len(size, self.team.threads())),
+            );
+            move |turn| layers[turn % layers.len()].run(input, size, RELU, output, scratch, &self.team)
         });
     }
 
@@ -112,7 +131,13 @@ impl Bench {
             let scratch = floats(block.scratch_len(size, team.threads()));
             move |_| {
                 if fused {
-                    return block.run(input, size, RELU, output, scratch, team);
+                    return block.run(
+                        Pixels::nhwc(input, size, inputs),
+                        RELU,
+                        (output, outputs),
+                        scratch,
+                        team,
+                    );
                 }
                 expand.run(input, size, RELU, wide, &mut [], team);
                 depthwise.run(wide, size, RELU, filtered, &mut [], team);
@@ -201,12 +226,28 @@ fn main() {
     bench.linear([16, 256, 512], None, false);
     bench.linear([128, 384, 1536], Some(Unary::Gelu), true);
     [1, 5, 10, 20].into_iter().for_each(|rows| bench.linear([rows, 512, 2048], None, true));
-    [[224, 7, 2, 3, 64], [224, 3, 2, 3, 32], [224, 3, 2, 3, 16]]
+    [[224, 7, 2, 3, 64], [224, 3, 2, 3, 32], [224, 3, 2, 3, 16], [256, 9, 1, 3, 16]]
         .into_iter()
         .for_each(|shape| bench.conv("stem", shape));
     for (side, channels) in [(56, 64), (28, 128), (14, 256), (7, 512)] {
         bench.conv("winograd cold", [side, 3, 1, channels, channels]);
         bench.conv("strided cold", [2 * side, 3, 2, channels / 2, channels]);
+    }
+    for [side, inputs, outputs] in
+        [[256, 32, 16], [256, 16, 12], [128, 16, 16], [128, 32, 32], [64, 16, 32], [64, 64, 16]]
+    {
+        bench.conv("narrow", [side, 3, 1, inputs, outputs]);
+    }
+    for shape in [
+        [4799, 3, 2, 1, 1, 512, 512],
+        [1199, 3, 2, 1, 1, 512, 512],
+        [3000, 3, 1, 1, 1, 80, 384],
+        [277, 128, 1, 1, 16, 768, 768],
+        [4096, 7, 1, 5, 1, 64, 64],
+        [4096, 11, 1, 3, 1, 128, 128],
+        [8192, 3, 1, 1, 1, 32, 32],
+    ] {
+        bench.line(shape);
     }
     for (side, channels) in [(56, 128), (28, 256), (14, 512)] {
         bench.conv("grouped", [side, 3, 1, channels, channels]);

@@ -10,7 +10,6 @@ use crate::{Store, Stored};
 
 /// There was no memory for packed weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct OutOfMemory {
     /// The size of the request; `usize::MAX` if it overflowed.
     pub bytes: usize,

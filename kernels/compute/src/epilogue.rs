@@ -1,6 +1,7 @@
 //! What happens to a result while it is still in registers or cache.
 #![allow(unsafe_code)]
 
+use crate::shape::extent;
 use crate::simd::{Vector, math};
 use crate::tasks::Pointers;
 use crate::{Isa, Unary};
@@ -72,16 +73,30 @@ impl Target {
     /// Checks that `output` and the residual are `rows` dense rows of `columns`.
     #[track_caller]
     pub(crate) fn new(output: &mut [f32], rows: usize, columns: usize, epilogue: Epilogue<'_>) -> Self {
-        assert_eq!(output.len(), rows.saturating_mul(columns), "the output does not match its shape");
+        Self::with_stride(output, [rows, columns], columns, epilogue)
+    }
+
+    /// The same, for rows that start `stride` apart, and end with the output. With gaps they can have no residual.
+    #[track_caller]
+    pub(crate) fn with_stride(
+        output: &mut [f32],
+        sizes: [usize; 2],
+        stride: usize,
+        epilogue: Epilogue<'_>,
+    ) -> Self {
         assert!(
-            epilogue.residual.is_none_or(|r| r.len() == output.len()),
+            stride >= sizes[1] && output.len() == extent(&sizes, &[stride, 1]),
+            "the output does not match its shape"
+        );
+        assert!(
+            epilogue.residual.is_none_or(|r| r.len() == output.len() && stride == sizes[1]),
             "the residual does not match the output"
         );
         let residual = epilogue.residual.map_or(core::ptr::null(), <[f32]>::as_ptr);
         Self {
             residual,
             far: output.len() > FAR,
-            ..Self::raw(output.as_mut_ptr(), columns, epilogue.activation)
+            ..Self::raw(output.as_mut_ptr(), stride, epilogue.activation)
         }
     }
 

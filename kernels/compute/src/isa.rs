@@ -157,6 +157,19 @@ impl Isa {
         self.0 == Level::I8mm
     }
 
+    /// Whether it multiplies pairs of bf16: AVX-512 BF16, or Arm's `bfdot`. Only the top levels may.
+    pub fn has_bf16(self) -> bool {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512Vnni => cpu_has!(is_x86_feature_detected: "avx512bf16"),
+            #[cfg(target_arch = "aarch64")]
+            Level::I8mm => cpu_has!(is_aarch64_feature_detected: "bf16"),
+            #[cfg(test)]
+            Level::Emulated => true,
+            _ => false,
+        }
+    }
+
     /// Whether WebAssembly's 128-bit vectors may be used.
     pub fn has_simd128(self) -> bool {
         self.0 == Level::Simd128

@@ -7,6 +7,7 @@ use crate::Isa;
 use crate::shape::{Axes, MAX_RANK, extent, volume};
 use crate::simd::{Vector, dispatch};
 use crate::tasks::{ELEMENT_WORK, Shared, for_ranges};
+use crate::weave::{can_interleave, thin_out, weave};
 
 /// The side of the blocks in which a transposition stays in the first-level cache.
 const BLOCK: usize = 32;
@@ -70,7 +71,7 @@ pub fn copy_strided(
     let dense_axis = axes.as_slice().iter().position(|axis| axis.strides[0] == 1).filter(|_| !contiguous);
     let down = axes.take(dense_axis.unwrap_or(0));
     let columns = across.size.min(if contiguous { 8192 } else { BLOCK * BLOCK / down.size.min(BLOCK) });
-    let rows = (BLOCK * BLOCK / columns).max(if contiguous { 1 } else { BLOCK }).min(down.size);
+    let rows = (4 * BLOCK * BLOCK / columns).max(if contiguous { 1 } else { BLOCK }).min(down.size);
     let (wide, high) = (across.size.div_ceil(columns), down.size.div_ceil(rows));
     let arrays = Shared::new((input.as_ptr(), output.as_mut_ptr()));
     for_ranges(threads, axes.volume() * high * wide, rows * columns * ELEMENT_WORK, &|blocks, _| {
@@ -91,6 +92,7 @@ pub fn copy_strided(
             // SAFETY: the block lies in both arrays, and no other block has its part of the output.
             unsafe {
                 match width {
+                    _ if plane.copy_woven(isa, width) => {}
                     1 => plane.copy::<1>(),
                     2 => plane.copy::<2>(),
                     4 => plane.copy_floats(isa),
@@ -114,6 +116,33 @@ pub(crate) struct Plane {
 }
 
 impl Plane {
+    /// Copies it if one side is short and dense in the other matrix, or if it repeats each element, and says whether it did.
+    unsafe fn copy_woven(&self, isa: Isa, width: usize) -> bool {
+        const LONG: usize = 16;
+        let Self { from, from_strides: [down, across], to, to_stride, rows, columns } = *self;
+        // SAFETY: every access lies in the matrices.
+        unsafe {
+            if down == 1 && to_stride == columns && rows >= LONG && can_interleave(width, columns) {
+                let parts = core::array::from_fn(|part| from.add(part % columns * across * width));
+                weave(isa, width, columns, parts, rows, to);
+            } else if columns >= LONG && can_interleave(width, across) {
+                for row in 0..rows {
+                    thin_out(
+                        isa,
+                        width,
+                        across,
+                        from.add(row * down * width),
+                        columns,
+                        to.add(row * to_stride * width),
+                    );
+                }
+            } else {
+                return false;
+            }
+        }
+        true
+    }
+
     /// Copies elements of four bytes.
     ///
     /// # Safety

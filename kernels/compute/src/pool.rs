@@ -4,11 +4,15 @@
 use core::ops::Range;
 
 use pteron_parallel::Parallel;
+use pteron_terms::inside;
 
 use crate::shape::volume;
 use crate::simd::{Vector, dispatch};
 use crate::tasks::for_rows;
 use crate::{Isa, Pool, Unary, Window, unary_in_place};
+
+/// From this many outputs on, the row of a single plane fills the vectors.
+const LONG_ROW: usize = 4;
 
 /// Pools images of shape `[batch, height, width, channels]` to [`Window::output_size`], then applies `then`.
 ///
@@ -39,6 +43,12 @@ pub fn pool(
             let row = first + row;
             let (image, y) = (&input[row / height * input_height * row_len..], row % height);
             let rows = down.taps(y, input_height);
+            if channels == 1 && width >= LONG_ROW {
+                let lines = rows.map(|tap| &image[down.input(y, tap) * row_len..][..row_len]);
+                plane_row(isa, kind, window, lines, output);
+                then.into_iter().for_each(|then| unary_in_place(isa, then, output, &pteron_parallel::Serial));
+                continue;
+            }
             dispatch!(isa, V => for (x, output) in output.chunks_exact_mut(channels).enumerate() {
                 let columns = across.taps(x, input_width);
                 let corner = down.input(y, rows.start).wrapping_mul(row_len);
@@ -61,6 +71,52 @@ pub fn pool(
             }
         }
     });
+}
+
+/// Pools a row of a single plane a tap at a time, with neighbouring windows in the lanes.
+fn plane_row<'a>(
+    isa: Isa,
+    kind: Pool,
+    window: &Window,
+    lines: impl ExactSizeIterator<Item = &'a [f32]>,
+    output: &mut [f32],
+) {
+    #[inline(always)]
+    fn take_in(output: &mut [f32], inputs: impl Iterator<Item = f32>, is_max: bool) {
+        for (y, x) in output.iter_mut().zip(inputs) {
+            let larger = if (x > *y) | x.is_nan() { x } else { *y };
+            *y = if is_max { larger } else { *y + x };
+        }
+    }
+    let (across, is_max, rows, mut width) = (window.slide(1), kind == Pool::Max, lines.len(), 0);
+    output.fill(if is_max { f32::NEG_INFINITY } else { 0.0 });
+    for line in lines {
+        width = line.len();
+        // Taps that are further out than the last window can reach miss the line.
+        for tap in across.taps(output.len() - 1, width).start..across.taps(0, width).end {
+            let real = inside(tap * across.dilation, across.stride, output.len(), across.pad, width);
+            let Some(inputs) = line.get(across.input(real.start, tap)..).filter(|_| !real.is_empty()) else {
+                continue;
+            };
+            let (output, last) = output[..real.end].split_at_mut(real.end - 1);
+            let output = &mut output[real.start..];
+            // The last window has no whole stride after it.
+            take_in(last, [inputs[output.len() * across.stride]].into_iter(), is_max);
+            dispatch!(isa, V => match across.stride {
+                1 => take_in(output, inputs.iter().copied(), is_max),
+                2 => take_in(output, inputs.as_chunks::<2>().0.iter().map(|pair| pair[0]), is_max),
+                stride => take_in(output, inputs.iter().copied().step_by(stride), is_max),
+            });
+        }
+    }
+    for (x, y) in output.iter_mut().enumerate().take_while(|_| !is_max) {
+        let taps = if kind == Pool::Average {
+            (rows * across.taps(x, width).len()).max(1)
+        } else {
+            volume(&window.kernel)
+        };
+        *y /= taps as f32;
+    }
 }
 
 /// The pixels of one window.

@@ -10,6 +10,8 @@ use crate::tasks::{ELEMENT_WORK, for_rows};
 
 /// Terms that one chain adds before it joins the total, which keeps the error of long sums small.
 const RUN: usize = 64;
+/// Rows of fewer floats than this are not worth a vector.
+const SHORT: usize = 6;
 
 /// Sums `input`, of shape `[outer, axis, inner]`, over its middle axis.
 ///
@@ -42,6 +44,17 @@ fn reduce(
     }
     // Tasks divide the outputs and never the axis, so the threads cannot change the order of a sum.
     for_rows(threads, output, 1, axis * ELEMENT_WORK / 2, &|first, mut output| {
+        if inner == 1 && axis < SHORT {
+            // Term by term over many outputs, since a vector's sum across its lanes would take longer than the rest.
+            for (y, x) in output.chunks_mut(256).zip(input[first * axis..].chunks(256 * axis)) {
+                y.fill(0.0);
+                for term in 0..axis {
+                    y.iter_mut().zip(x.chunks_exact(axis)).for_each(|(y, row)| *y += row[term]);
+                }
+                y.iter_mut().for_each(|y| *y /= divisor);
+            }
+            return;
+        }
         if inner == 1 {
             let rows = input[first * axis..].chunks_exact(axis);
             return dispatch!(isa, V => for (y, row) in output.iter_mut().zip(rows) {

@@ -33,6 +33,9 @@ pub fn resize_bilinear(
     let (down, across) =
         (Scale::new(height, size[0], align_corners), Scale::new(width, size[1], align_corners));
     for_rows(threads, output, volume(&[size[1], channels]), 2 * ELEMENT_WORK, &|first, rows| {
+        if channels == 1 && width <= i32::MAX as usize {
+            return plane_rows(isa, input, [height, width], size, [&down, &across], first, rows);
+        }
         for (row, output) in (first..).zip(rows.chunks_exact_mut(size[1] * channels)) {
             let (ys, y_weight) = down.neighbours(row % size[0]);
             let [top, bottom] = ys.map(|y| &input[(row / size[0] * height + y) * width * channels..]);
@@ -48,6 +51,59 @@ pub fn resize_bilinear(
             });
         }
     });
+}
+
+/// Resizes rows of single planes. Each row of the input is resized across once, for all the outputs that it is under.
+#[allow(unsafe_code)]
+fn plane_rows(
+    isa: Isa,
+    input: &[f32],
+    [height, width]: [usize; 2],
+    size: [usize; 2],
+    [down, across]: [&Scale; 2],
+    first: usize,
+    rows: &mut [f32],
+) {
+    const COLUMNS: usize = 512;
+    for start in (0..size[1]).step_by(COLUMNS) {
+        let len = COLUMNS.min(size[1] - start);
+        // For each output: its two inputs, counted from the first of its vector's, and the weight of the second.
+        let (mut firsts, mut sides, mut weights) = ([0; COLUMNS], [[0.0; COLUMNS]; 2], [0.0; COLUMNS]);
+        let (lanes, mut is_near) = (isa.lanes(), width >= 16);
+        for x in 0..len {
+            let (inputs, weight) = across.neighbours(start + x);
+            firsts[x] = if x % lanes == 0 { inputs[0].min(width.saturating_sub(16)) } else { firsts[x - 1] };
+            is_near &= inputs[1] - firsts[x] < 16;
+            ([sides[0][x], sides[1][x]], weights[x]) =
+                (inputs.map(|input| f32::from_bits((input - firsts[x]) as u32)), weight);
+        }
+        let (mut lines, mut held) = ([[0.0; COLUMNS]; 2], [usize::MAX; 2]);
+        for (row, output) in (first..).zip(rows.chunks_exact_mut(size[1])) {
+            let (ys, y_weight) = down.neighbours(row % size[0]);
+            let [top, bottom] = ys.map(|y| row / size[0] * height + y);
+            // The two are one row, or neighbours, so each has the place of its parity.
+            for y in [top, bottom] {
+                if core::mem::replace(&mut held[y % 2], y) == y {
+                    continue;
+                }
+                let (source, line) = (&input[y * width..][..width], &mut lines[y % 2]);
+                dispatch!(isa, V => for x in (0..len).step_by(V::LANES) {
+                    let (table, left, right) = (source[firsts[x]..].as_ptr(), V::read(&sides[0][x..]), V::read(&sides[1][x..]));
+                    // SAFETY: every position lies in the row, and so do sixteen floats of the table if all are near.
+                    let (a, b) = unsafe {
+                        if is_near { (left.pick_of_16(table), right.pick_of_16(table)) } else { (left.pick(table), right.pick(table)) }
+                    };
+                    let weight = V::read(&weights[x..]);
+                    b.mul_add(weight, a * (V::splat(1.0) - weight)).write(&mut line[x..]);
+                });
+            }
+            let (upper, lower, output) =
+                (&lines[top % 2][..len], &lines[bottom % 2][..len], &mut output[start..][..len]);
+            dispatch!(isa, V => each_vector!(V, len, part => {
+                mix(V::read(&upper[part()]), V::read(&lower[part()]), y_weight).write(&mut output[part()])
+            }));
+        }
+    }
 }
 
 #[inline(always)]

@@ -3,8 +3,9 @@
 use pteron_parallel::Parallel;
 
 use crate::Isa;
+use crate::shape::volume;
 use crate::simd::{Vector, dispatch, math};
-use crate::tasks::{ELEMENT_WORK, for_rows};
+use crate::tasks::{ELEMENT_WORK, Shared, for_ranges, for_rows};
 
 /// Computes the softmax of each run of `columns` floats. A row of minus infinities gives NaN.
 ///
@@ -20,6 +21,67 @@ pub fn softmax(isa: Isa, input: &[f32], columns: usize, output: &mut [f32], thre
 /// As [`softmax`].
 pub fn log_softmax(isa: Isa, input: &[f32], columns: usize, output: &mut [f32], threads: &dyn Parallel) {
     each_row(input, columns, output, threads, &|x, y| dispatch!(isa, V => softmax_row::<V>(x, y, true)));
+}
+
+/// Computes the softmax, or with `log` its logarithm, along the middle axis of `[outer, axis, inner]`.
+///
+/// # Panics
+/// If a length does not match the shape.
+#[allow(unsafe_code)]
+pub fn softmax_columns(
+    isa: Isa,
+    (input, shape @ [outer, axis, inner]): (&[f32], [usize; 3]),
+    log: bool,
+    output: &mut [f32],
+    threads: &dyn Parallel,
+) {
+    const COLUMNS: usize = 512;
+    assert!(input.len() == volume(&shape) && output.len() == input.len(), "lengths do not match");
+    let (pieces, output) = (inner.div_ceil(COLUMNS), Shared::new(output.as_mut_ptr()));
+    for_ranges(
+        threads,
+        if axis > 0 { outer * pieces } else { 0 },
+        axis * inner.min(COLUMNS) * 3 * ELEMENT_WORK,
+        &|range, _| {
+            for index in range {
+                let (start, len) = (
+                    index / pieces * axis * inner + index % pieces * COLUMNS,
+                    COLUMNS.min(inner - index % pieces * COLUMNS),
+                );
+                let (mut max, mut sum) = ([f32::NEG_INFINITY; COLUMNS], [0.0; COLUMNS]);
+                let (max, sum) = (&mut max[..len], &mut sum[..len]);
+                let row = |row: usize| {
+                    // SAFETY: each task has its own columns, and holds one row of them at a time.
+                    let y = unsafe {
+                        core::slice::from_raw_parts_mut(output.get().add(start + row * inner), len)
+                    };
+                    (&input[start + row * inner..][..len], y)
+                };
+                dispatch!(isa, V => {
+                    for (x, _) in (0..axis).map(row) {
+                        each_vector!(V, len, part => V::read(&max[part()]).at_least(V::read(&x[part()])).write(&mut max[part()]));
+                    }
+                    for (x, y) in (0..axis).map(row) {
+                        each_vector!(V, len, part => {
+                            let e = math::raised_exp_of_negative(V::read(&x[part()]) - V::read(&max[part()]));
+                            e.write(&mut y[part()]);
+                            (V::read(&sum[part()]) + e).write(&mut sum[part()]);
+                        });
+                    }
+                    each_vector!(V, len, part => {
+                        let total = V::read(&sum[part()]);
+                        if log { math::log(total / V::splat(math::RAISED)) } else { V::splat(1.0) / total }.write(&mut sum[part()]);
+                    });
+                    for (x, y) in (0..axis).map(row) {
+                        each_vector!(V, len, part => match log {
+                            true => V::read(&x[part()]) - V::read(&max[part()]) - V::read(&sum[part()]),
+                            false => V::read(&y[part()]) * V::read(&sum[part()]),
+                        }.write(&mut y[part()]));
+                    }
+                });
+            }
+        },
+    );
 }
 
 /// The parameters of [`layer_norm`] and [`rms_norm`].

@@ -157,7 +157,10 @@ fn compute(
         shape.run(isa, inputs, (out, strides), &mut scratch, threads);
         return Ok(());
     }
-    let (decode, mask) = (Decode { heads, kv_heads, keys: seen, depth, scale }, mask.map(|mask| mask.data));
+    let (decode, mask) = (
+        Decode { heads, kv_heads, keys: seen, depth, scale, zero_masked_rows: true },
+        mask.map(|mask| mask.data),
+    );
     let mut scratch = cx.scratch(Decode { keys: length, ..decode }.scratch_len())?;
     for (sequence, (query, out)) in
         query.data.chunks(heads * depth).zip(out.chunks_mut(heads * depth)).enumerate()

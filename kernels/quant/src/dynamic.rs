@@ -48,10 +48,39 @@ impl<'a> Tokens<'a> {
         // SAFETY: all were written, in scratch that is borrowed for `'a`.
         Self { bytes, affines: unsafe { core::slice::from_raw_parts(affines.get().cast(), count) } }
     }
+
+    /// The same, for dense tokens that share one range, and whose scale is at least `least`.
+    pub(crate) fn of_tensor(
+        isa: Isa,
+        input: &[f32],
+        (count, least): (usize, f32),
+        scratch: &mut &'a mut [u8],
+        threads: &dyn Parallel,
+    ) -> Self {
+        let (bytes, affines) = (take(scratch, input.len()), take(scratch, count * size_of::<Affine>()));
+        let (low, high, is_finite) = dispatch!(no_products isa, V => span::<V>(input));
+        let scale = ((high - low) / 255.0).max(least);
+        // The range holds 0, and adding and taking away 1.5 × 2²³ rounds to even.
+        let zero = (12_582_912.0 - low / scale - 12_582_912.0) as u8;
+        for_rows(threads, bytes, 1, ELEMENT_WORK, &|first, bytes| {
+            let (input, affine) = (&input[first..][..bytes.len()], Affine { scale, zero });
+            dispatch!(no_products isa, V => Encoder::<V>::new(1.0 / scale, affine.into()).encode(input, Sign::Unsigned, bytes));
+        });
+        let affines = affines.as_mut_ptr().cast::<Affine>();
+        // SAFETY: there is aligned room for each token, in scratch that is borrowed for `'a`. They are written by field,
+        // as above.
+        unsafe {
+            for to in (0..count).map(|token| affines.add(token)) {
+                ((*to).scale, (*to).zero) = (if is_finite { scale } else { f32::NAN }, zero);
+            }
+            Self { bytes, affines: core::slice::from_raw_parts(affines, count) }
+        }
+    }
 }
 
+/// The least and the greatest of the input and 0, and whether all is finite.
 #[inline(always)]
-fn encode<V: Register>(input: &[f32], output: &mut [u8]) -> Affine {
+fn span<V: Register>(input: &[f32]) -> (f32, f32, bool) {
     // The range starts at 0, which padding needs a byte for. So the zeros that are read past the end change nothing.
     let zero = V::splat(0);
     // The third is NaN if any input is not finite, which then shows in every result of the token.
@@ -68,8 +97,12 @@ fn encode<V: Register>(input: &[f32], output: &mut [u8]) -> Affine {
     found[0][2].mul_add(zero, found[1][2]).write(&mut lanes[2]);
     let low = lanes[0][..V::LANES].iter().fold(0.0, |low, &lane| if lane < low { lane } else { low });
     let high = lanes[1][..V::LANES].iter().fold(0.0, |high, &lane| if lane > high { lane } else { high });
-    let finite = lanes[2].iter().fold(true, |finite, &lane| finite & (lane == 0.0));
+    (low, high, lanes[2].iter().fold(true, |finite, &lane| finite & (lane == 0.0)))
+}
 
+#[inline(always)]
+fn encode<V: Register>(input: &[f32], output: &mut [u8]) -> Affine {
+    let (low, high, finite) = span::<V>(input);
     let (factor, zero) = parameters(low, high);
     let affine = Affine { scale: if finite { 1.0 / factor } else { f32::NAN }, zero };
     Encoder::<V>::new(factor, affine.into()).encode(input, Sign::Unsigned, output);

@@ -109,6 +109,7 @@ impl Method {
         // Until the second half succeeds, the state is neither the old one nor the new.
         self.state.health = Health::Spoiled;
         self.watch.withdraw_cancel();
+        self.interpreter.resources.epoch.get_mut().into_iter().for_each(|epoch| *epoch += 1);
         for (_, part) in self.written_parts() {
             let pages = self.interpreter.memory.bytes_mut(part).chunks_mut(PAGE);
             pages.filter(|page| !is_zero(page)).for_each(|page| page.fill(0));

@@ -5,8 +5,10 @@
 #![forbid(unsafe_code)]
 
 pub mod broadcast;
+mod elementwise;
 mod functions;
 mod window;
 
+pub use elementwise::{Compare, Math, Reduction};
 pub use functions::{AtZeros, Binary, Unary};
 pub use window::{ConvShape, Pool, Slide, Window, inside};

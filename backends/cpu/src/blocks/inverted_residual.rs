@@ -3,7 +3,7 @@
 
 use pteron_graph::{Graph, Node, ValueId};
 
-use super::{Block, float_conv};
+use super::{Block, Layers, float_conv};
 
 pub(crate) fn fuse(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let conv = float_conv(&node.op)?;
@@ -11,13 +11,13 @@ pub(crate) fn fuse(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let mut layers = match (float_conv(before), before.private()) {
         (Some(first), _) if first.is_pointwise() && conv.is_depthwise() => vec![first.clone()],
         (Some(first), _) if first.is_depthwise() && conv.is_pointwise() => vec![first.clone()],
-        (_, Some(Block::InvertedResidual(layers)))
-            if layers.last()?.is_depthwise() && conv.is_pointwise() =>
+        (_, Some(Block::Layers(Layers { convolutions, .. })))
+            if convolutions.last()?.is_depthwise() && conv.is_pointwise() =>
         {
-            layers.clone()
+            convolutions.clone()
         }
         _ => return None,
     };
     layers.push(conv.clone());
-    Block::InvertedResidual(layers).add(graph, &[&[x], &node.inputs[1..]].concat())
+    graph.add(Layers::new(layers).into_op(), &[&[x], &node.inputs[1..]].concat()).ok()
 }

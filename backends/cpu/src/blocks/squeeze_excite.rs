@@ -1,5 +1,7 @@
 //! Recognises squeeze-and-excite: an image times two layers' function of its mean pixel.
 
+use std::sync::Arc;
+
 use pteron_graph::{Binary, Graph, Linear, Node, Op, Reduction, ValueId};
 
 use super::Block;
@@ -18,7 +20,7 @@ pub(crate) fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
             _ => None,
         }
     })?;
-    Block::SqueezeExcite(layers).add(graph, &[x])
+    graph.add(Op::Private(Arc::new(Block::SqueezeExcite(layers))), &[x]).ok()
 }
 
 /// The layers' sizes are checked against the image, so a reshape can only add or drop axes of size 1.

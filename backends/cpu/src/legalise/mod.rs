@@ -3,11 +3,11 @@
 mod filters;
 mod widen;
 
-use pteron_graph::passes::{self, bind, fold::Folder, simplify::simplify, views};
+use pteron_graph::passes::{self, bind, common::Seen, fold::Folder, simplify::simplify, views};
 use pteron_graph::{Graph, Loading, Node, Op, Rule, ValueId};
 use pteron_runtime::Result;
 
-use crate::{blocks, quant, rows};
+use crate::{blocks, cache, chains, copies, quant, rows};
 
 fn has(graph: &Graph, is_wanted: impl Fn(&Op) -> bool) -> bool {
     graph.nodes.iter().any(|node| is_wanted(&node.op))
@@ -50,9 +50,11 @@ pub(crate) fn legalise(graph: &mut Graph, cx: &Loading) -> Result<()> {
     if has(graph, |op| matches!(op, Op::Quantize(..) | Op::Dequantize)) {
         graph.rewrite(&[&quant::convert]);
         if graph.is_optimized {
-            let folder = Folder::new(cx);
+            let (folder, seen) = (Folder::new(cx), Seen::default());
+            // Each conversion has made its own copy of the rearrangements before it.
+            let share: Rule = &|graph: &mut Graph, node: &Node| seen.share(graph, node);
             let fold: Rule = &|graph: &mut Graph, node: &Node| folder.fold(graph, node);
-            graph.rewrite(&[fold, &quant::tighten, &simplify]);
+            graph.rewrite(&[fold, &quant::tighten, &simplify, share]);
             // Only now has the permutation come to lie right after the conversion.
             graph.rewrite(&[&quant::read_planes]);
         }
@@ -62,13 +64,24 @@ pub(crate) fn legalise(graph: &mut Graph, cx: &Loading) -> Result<()> {
             &simplify,
             &blocks::squeeze_excite,
             &blocks::inverted_residual,
-            &blocks::read_planes,
+            &blocks::keep_planes,
             &quant::gate,
         ];
         graph.rewrite(&fuse);
+        // Once the blocks are whole. What no convolution reads through is a copy of its own.
+        graph.rewrite(&[&blocks::read_in_place]);
+        if has(graph, |op| matches!(op, Op::Take(_))) {
+            graph.rewrite(&[&copies::remap]);
+        }
         passes::finish(graph);
         // Last, as attention reads a joint layer in place only if it has made it itself.
         quant::merge(graph);
+        let mut updates = vec![0; graph.states.len()];
+        let versions = graph.nodes.iter().flat_map(Node::updates);
+        versions.filter_map(|(_, new)| graph[new].state).for_each(|state| updates[state] += 1);
+        graph
+            .rewrite(&[&copies::join, &|graph: &mut Graph, node: &Node| cache::watch(graph, node, &updates)]);
+        chains::fuse(graph)?;
     } else if has(graph, |op| matches!(op, Op::Broadcast(_))) {
         graph.rewrite(&[&views::compose]);
     }

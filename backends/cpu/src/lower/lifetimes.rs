@@ -5,6 +5,7 @@ use pteron_runtime::plan::{Place, Plan};
 use pteron_runtime::ranges::RangeMap;
 
 use super::is_addressable;
+use super::joins::{self, Inside};
 use pteron_graph::{Graph, Node, Op, ValueId};
 
 /// If the node's result is a run of its operand's elements, the first of them. It then needs no copy.
@@ -25,23 +26,30 @@ pub(super) struct Lifetimes {
     /// For a root that is computed right where an output belongs, that output's slot.
     pub direct: Vec<Option<usize>>,
     pub is_output: Vec<bool>,
+    /// For a part of a concatenation that is computed in place, the element of its root where it starts.
+    pub starts: Vec<Option<usize>>,
 }
 
 impl Lifetimes {
     /// `inputs` and `outputs` are the slots behind the graph's.
     pub fn new(graph: &mut Graph, plan: &Plan, inputs: &[usize], outputs: &[usize]) -> Result<Self> {
         // Storing one output may overwrite an input or a state, so none may still lie in one by then.
-        let root = roots(graph);
+        let root = roots(graph, &Inside::new());
         for position in 0..graph.outputs.len() {
             let output = graph.outputs[position];
             if graph.made_by(root[output.index()]).is_none() || graph[root[output.index()]].state.is_some() {
                 graph.outputs[position] = graph.add(Op::Copy, &[output])?;
             }
         }
-        let root = roots(graph);
-        let (mut born, mut last_use) = (vec![0; root.len()], vec![0; root.len()]);
+        let inside = joins::write_in_place(graph)?;
+        let root = roots(graph, &inside);
+        let (mut born, mut last_use, mut starts) =
+            (vec![None; root.len()], vec![0; root.len()], vec![None; root.len()]);
+        inside.iter().for_each(|&(part, _, start)| starts[part.index()] = Some(start));
         for (index, node) in graph.nodes.iter().enumerate() {
-            node.outputs.iter().for_each(|output| born[output.index()] = index);
+            node.outputs
+                .iter()
+                .for_each(|output| _ = born[root[output.index()].index()].get_or_insert(index));
             node.inputs
                 .iter()
                 .chain(&node.outputs)
@@ -68,17 +76,18 @@ impl Lifetimes {
             if !shared
                 && is_addressable(&plan.slots[slot])
                 && (graph[value].count() == graph[root].count() && graph[root].max_bytes() <= place.len)
-                && read_until.overlapping(place).all(|(_, last)| last < born[root.index()])
+                && read_until.overlapping(place).all(|(_, last)| Some(last) < born[root.index()])
             {
                 direct[root.index()].get_or_insert(slot);
             }
         }
-        Ok(Self { root, last_use, direct, is_output })
+        Ok(Self { root, last_use, direct, is_output, starts })
     }
 }
 
-fn roots(graph: &Graph) -> Vec<ValueId> {
+fn roots(graph: &Graph, inside: &Inside) -> Vec<ValueId> {
     let mut root: Vec<ValueId> = graph.value_ids().collect();
+    inside.iter().for_each(|&(part, whole, _)| root[part.index()] = whole);
     for node in &graph.nodes {
         let alias = alias_offset(node).map(|_| (node.inputs[0], node.outputs[0]));
         for (base, value) in alias.into_iter().chain(node.updates()) {

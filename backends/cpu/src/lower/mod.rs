@@ -1,5 +1,7 @@
 //! Turns a graph into steps of a plan.
 
+mod joins;
+mod kept;
 mod lifetimes;
 
 use pteron_compute::Isa;
@@ -12,8 +14,10 @@ use pteron_runtime::plan::{
 };
 use pteron_runtime::{Buffer, DimOrder, PRIM_KERNELS, Result, Scalar, TensorInfo, bail, error};
 
+use self::kept::Kept;
 use self::lifetimes::{Lifetimes, alias_offset};
 use crate::packed::Packer;
+use crate::routines::Turns;
 use crate::{calls, constants, routines};
 
 /// Whether a row-major tensor can stand for the slot. If not, its shape has to be permuted in each run.
@@ -30,12 +34,22 @@ pub(crate) fn lower(part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Ste
     let Part { mut graph, inputs, outputs, workspace: region } = part;
     cx.charge_graph(&graph)?;
     graph.save_old_versions(|node| alias_offset(node).is_some())?;
+    // Before concatenations lose the operands that are written in place.
+    let kept = Kept::find(&graph);
     let lifetimes = Lifetimes::new(&mut graph, plan, &inputs, &outputs)?;
+    let (lasting, kept) =
+        kept.and_then(|kept| Some((kept.lasting(&graph, &lifetimes, plan, cx)?, kept))).unzip();
     let maker = |&output: &ValueId| Some(graph.nodes[graph[output].producer()?].lineage().main);
     let makers: Vec<_> = graph.outputs.iter().map(maker).collect();
     let nodes = std::mem::take(&mut graph.nodes);
     let mut emitter = Emitter {
-        packer: Packer { cx, isa: Isa::current() },
+        packer: Packer {
+            cx,
+            isa: Isa::current(),
+            has_state: !graph.states.is_empty(),
+            turns: Turns::new(&nodes),
+        },
+        kept,
         graph: &graph,
         plan,
         lifetimes,
@@ -49,6 +63,7 @@ pub(crate) fn lower(part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Ste
     for (&value, slot) in graph.inputs.iter().zip(inputs).filter(|(value, _)| graph[**value].uses() > 0) {
         emitter.load(value, slot)?;
     }
+    emitter.keep(&lasting.unwrap_or_default())?;
     for (index, node) in nodes.into_iter().enumerate() {
         emitter.node(index, node)?;
     }
@@ -68,6 +83,7 @@ struct Emitter<'a> {
     graph: &'a Graph,
     plan: &'a mut Plan,
     lifetimes: Lifetimes,
+    kept: Option<Kept>,
     /// The plan's arena that the workspace lies in.
     region: usize,
     workspace: Arena,
@@ -102,7 +118,38 @@ impl Emitter<'_> {
         Ok(*self.slots[id.index()].insert(self.plan.add_slot(slot)))
     }
 
+    /// Gives what must outlast a run an arena of its own, and adds the step that says whether it still holds.
+    fn keep(&mut self, lasting: &[ValueId]) -> Result<()> {
+        let Some(kept) = &self.kept else { return Ok(()) };
+        let (graph, own) = (self.graph, self.graph.inputs[kept.input]);
+        let others = graph.inputs.iter().copied().filter(|&input| input != own && graph[input].uses() > 0);
+        let inputs = Vec::from_iter([own].into_iter().chain(others));
+        let guard = kept.guard(&Vec::from_iter(inputs.iter().map(|&input| &graph[input])), self.packer.cx)?;
+        let args = inputs
+            .into_iter()
+            .map(|input| Ok(Arg::read(Operand::Tensor(self.slot(input)?))))
+            .collect::<Result<_>>()?;
+        self.emit(guard, args);
+        let arena = self.plan.add_region(Region::Arena(0));
+        lasting.iter().try_for_each(|&id| {
+            let place = self.plan.extend_arena(arena, graph[id].max_bytes());
+            self.place(id, place).map(drop)
+        })
+    }
+
+    /// The slot of a value that is about to be made.
     fn allocate(&mut self, id: ValueId) -> Result<usize> {
+        if let Some(slot) = self.slots[id.index()] {
+            return Ok(slot);
+        }
+        if let Some(start) = self.lifetimes.starts[id.index()] {
+            let (whole, value) = (self.allocate(self.lifetimes.root[id.index()])?, &self.graph[id]);
+            let place = self.plan.slots[whole].place;
+            return self.place(
+                id,
+                Place { offset: place.offset + start * value.dtype.size(), len: value.max_bytes(), ..place },
+            );
+        }
         if let Some(output) = self.lifetimes.direct[id.index()] {
             let (slot, value) = (&self.plan.slots[output], &self.graph[id]);
             // With the shape of a dynamic view set afterwards, the output's own slot would lose this value's.
@@ -166,7 +213,11 @@ impl Emitter<'_> {
             let base = self.slot(node.inputs[0])?;
             self.alias(&node, base, offset)?;
         } else {
-            self.compute(&mut node)?;
+            self.compute(index, &mut node)?;
+        }
+        if let Some(kept) = self.kept.as_ref().filter(|kept| kept.ends.is_some_and(|[_, last]| last == index))
+        {
+            self.emit(kept.seal(), Vec::new());
         }
         for value in node.inputs.iter().chain(&node.outputs) {
             let root = self.lifetimes.root[value.index()].index();
@@ -178,16 +229,26 @@ impl Emitter<'_> {
     }
 
     /// Emits the step that does a node, and takes the node's operation for it.
-    fn compute(&mut self, node: &mut Node) -> Result<()> {
+    fn compute(&mut self, index: usize, node: &mut Node) -> Result<()> {
         let (graph, lineage) = (self.graph, node.lineage());
         let inputs = node.inputs.iter().map(|&input| self.slot(input)).collect::<Result<Vec<_>>>()?;
         // The next version of a state is in the same slot.
         node.updates().for_each(|(old, new)| self.slots[new.index()] = self.slots[old.index()]);
-        let outputs = node
-            .outputs
-            .iter()
-            .map(|&output| self.slots[output.index()].map_or_else(|| self.allocate(output), Ok));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let outputs = node.outputs.iter().map(|&output| self.allocate(output)).collect::<Result<Vec<_>>>()?;
+        if let Some(kept) = self
+            .kept
+            .as_ref()
+            .filter(|kept| !kept.scalars.is_empty() && kept.ends.is_some_and(|[first, _]| first == index))
+        {
+            self.emit(
+                kept.size_guard(),
+                kept.scalars.iter().map(|&scalar| Arg::read(Operand::Scalar(scalar))).collect(),
+            );
+        }
+        // A concatenation whose parts are all in place.
+        if matches!(node.op, Op::Private(_)) && inputs.is_empty() {
+            return Ok(());
+        }
         if node.inputs.first().is_some_and(|&x| !routines::exists_for(&node.op, graph[x].dtype)) {
             node.op = Op::Call(calls::find(graph, node, self.packer.cx)?);
         }
@@ -199,6 +260,10 @@ impl Emitter<'_> {
                 let args = reads.chain([Arg::write(Operand::Tensor(outputs[0]))]).collect();
                 (routines::prepare(op, &operands, &self.packer)?, args)
             }
+        };
+        let action = match self.kept.as_ref().filter(|kept| kept.has(index)) {
+            Some(kept) => kept.wrap(action),
+            None => action,
         };
         self.emit_for(lineage, action, args);
         Ok(())

@@ -21,8 +21,7 @@ fn kernel(isa: Isa, op: &Op, precision: Precision) -> Option<(Conv, &Weights)> {
         }
         _ => return None,
     };
-    let is_coded = matches!(weights.coding(), Coding::Blocks(_));
-    (!is_coded && weights.parts().iter().all(|part| part.dtype() == DType::I8)).then_some((kernel?, weights))
+    weights.are_bytes().then_some((kernel?, weights))
 }
 
 /// Whether it is a layer that can compute from bytes to bytes.
@@ -108,8 +107,11 @@ fn activate(isa: Isa, cx: &Context, epilogue: Epilogue, out: &mut [f32]) {
     }
 }
 
-/// A layer that quantises each row, or each image, by its own range.
+/// A layer that quantises each row, each image or all its input by its own range.
 pub(crate) fn dynamic(op: &Op, input: &Value, packer: &Packer) -> Result<Body> {
+    if let Some(&Coding::BytesAtOnce(least)) = op.layer().map(|(weights, _)| weights.coding()) {
+        return bytes(op, Precision::PerTensor(least), input, packer);
+    }
     let Op::Linear(layer) = op else { return bytes(op, Precision::PerImage, input, packer) };
     let (weights, activation, isa) = (&layer.weights, layer.activation, packer.isa);
     let (group, group_scales) = match weights.coding() {

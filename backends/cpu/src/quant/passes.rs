@@ -1,6 +1,6 @@
 //! The rules for quantised graphs.
 
-use pteron_graph::{Graph, Node, Op, Pool, ValueId};
+use pteron_graph::{Coding, Graph, Node, Op, Pool, ValueId};
 use pteron_runtime::DType;
 
 use super::encode::{encode, look_up, table, with_sign};
@@ -26,7 +26,7 @@ pub(crate) fn convert(graph: &mut Graph, node: &Node) -> Option<ValueId> {
 /// Computes a dynamic layer in floats if its sums could pass 32 bits.
 pub(crate) fn stop_quantizing(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let mut op = would_overflow(node.op.layer()?.0).then(|| node.op.clone())?;
-    op.weights_mut()?.set_dynamic(false);
+    op.weights_mut()?.set_coding(Coding::Plain);
     graph.add(op, &node.inputs).ok()
 }
 

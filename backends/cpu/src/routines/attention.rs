@@ -5,6 +5,7 @@ use pteron_runtime::{MAX_RANK, Result, error};
 
 use super::movement::repeating_strides;
 use super::{Body, Operands};
+use crate::cache::{Watch, seen_keys};
 use crate::packed::Packer;
 use pteron_graph::{Attention, Dim, Heads, Value};
 
@@ -21,7 +22,7 @@ fn describe(op: &Attention, shapes: [&[usize]; 4]) -> Result<compute::Attention>
     Ok(compute::Attention {
         batch,
         heads: op.heads,
-        kv_heads: op.heads,
+        kv_heads: op.shared_heads,
         queries,
         keys,
         depth,
@@ -33,19 +34,25 @@ fn describe(op: &Attention, shapes: [&[usize]; 4]) -> Result<compute::Attention>
     })
 }
 
+/// With more than four operands, it is [`Cached`](crate::cache::Cached).
 pub(super) fn attention(op: &Attention, operands: &[&Value], packer: &Packer) -> Body {
     let (op, isa, threads) = (op.clone(), packer.isa, packer.threads().threads());
     let bounds = [0, 1, 2, 3].map(|index| operands.get(index).map_or(Vec::new(), |value| value.bounds()));
     // Bounds that no run can reach together say nothing of the scratch.
     let most = describe(&op, bounds.each_ref().map(Vec::as_slice)).map_or(0, |all| all.scratch_len(threads));
+    let watch = (operands.len() > 4).then(Watch::default);
     Box::new(move |cx, operands, out| {
+        let may_stop = watch.as_ref().map_or(Ok(false), |watch| watch.is_modest(cx, operands))?;
+        if out.shape().contains(&0) {
+            return Ok(());
+        }
         let tensors = [operands.args.tensor(0)?, operands.args.tensor(1)?, operands.args.tensor(2)?];
         let masked = (operands.count > 3).then(|| operands.args.tensor(3)).transpose()?;
         let [q, k, v] = tensors.each_ref().map(|tensor| tensor.shape());
-        let kernel = describe(&op, [q, k, v, masked.as_ref().map_or(&[], |mask| mask.shape())])?;
+        let mut kernel = describe(&op, [q, k, v, masked.as_ref().map_or(&[], |mask| mask.shape())])?;
         let operand = |index: usize| -> Result<Strided<4>> {
             let Heads { offset, shape, mut strides } =
-                op.layouts[index].locate(tensors[index].shape(), op.heads);
+                op.layouts[index].locate(tensors[index].shape(), op.heads_of(index));
             let length = if index == 1 { 3 } else { 2 };
             [0, length].into_iter().filter(|&axis| shape[axis] == 1).for_each(|axis| strides[axis] = 0);
             Ok(Strided { data: operands.floats(index)?.get(offset..).unwrap_or_default(), strides })
@@ -55,6 +62,7 @@ pub(super) fn attention(op: &Attention, operands: &[&Value], packer: &Packer) ->
         query.strides[3] = 1;
         key.strides.swap(2, 3);
         let inputs = AttentionInputs { query, key, value: operand(2)?, mask: mask(operands, &kernel)? };
+        kernel.keys = inputs.mask.filter(|_| may_stop).map_or(kernel.keys, |mask| seen_keys(&kernel, mask));
 
         let (mut strides, mut stride) = ([0; 3], kernel.value_depth);
         for axis in op.output_axes.unwrap_or([0, 1, 2]).into_iter().rev() {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use pteron_compute::{Conv2d, ConvTranspose2d, Epilogue, InvertedResidual, Strided, Unary};
+use pteron_compute::{Conv2d, ConvTranspose2d, Epilogue, InvertedResidual, Pixels, Strided, Unary};
 use pteron_runtime::{Context, Result};
 
-use super::Body;
+use super::{Body, pairs};
+use crate::blocks::{self, Layers};
 use crate::compressed::Source;
 use crate::packed::{Packed, Packer};
 use pteron_graph::{Conv, Value};
@@ -27,21 +28,38 @@ fn pack(layer: &Conv, packer: &Packer) -> Result<Arc<Packed<Conv2d>>> {
     })
 }
 
-/// The batch, height and width of an operand.
-fn image_size(shape: &[usize], planar: bool) -> [usize; 3] {
-    if planar { [shape[0], shape[2], shape[3]] } else { [shape[0], shape[1], shape[2]] }
-}
-
-pub(super) fn conv(layer: &Conv, planar: bool, input: &Value, packer: &Packer) -> Result<Body> {
-    let (kernel, activation) = (pack(layer, packer)?, layer.activation);
-    pteron_runtime::ensure!(!planar || kernel.reads_nchw(), "this convolution cannot read planes");
+pub(super) fn layers(layers: &Layers, input: &Value, packer: &Packer) -> Result<Body> {
+    let (all, source) = (&layers.convolutions, layers.source.clone());
+    let pitch = layers.pitch.unwrap_or(all[all.len() - 1].shape.outputs);
+    if let ([only], true) = (&all[..], source == blocks::Source::default())
+        && let Some(body) = pairs::conv(only, pitch, input, packer)?
+    {
+        return Ok(body);
+    }
+    let packed = all.iter().map(|layer| Ok((pack(layer, packer)?, layer.activation)));
+    let block = Block {
+        layers: packed.collect::<Result<_>>()?,
+        depthwise: all.iter().position(Conv::is_depthwise).unwrap_or(0),
+    };
+    let bounds = source.pixels(&[], std::array::from_fn(|axis| input.shape[axis].bound)).seen_size();
+    // Decided once, so that the scratch is the same for every shape. The results are the same either way.
+    let threads = packer.threads().threads();
+    let fuses = all.len() > 1 && block.fused().pays(bounds, threads);
     // Asking for what the largest input needs keeps later runs from allocating.
-    let most = kernel.scratch_len(image_size(&input.bounds(), planar), packer.threads().threads());
-    let run = if planar { Conv2d::run_nchw } else { Conv2d::run };
+    let (most, is_static) = (block.scratch_len(fuses, bounds, threads), !input.dynamic);
     Ok(Box::new(move |cx, operands, out| {
-        let (x, size) = (operands.floats(0)?, image_size(&operands.shape::<4>(0)?, planar));
-        let mut scratch = cx.scratch(kernel.scratch_len(size, cx.threads().threads()).max(most))?;
-        run(&kernel, x, size, operands.epilogue(activation)?, out.cast_mut()?, &mut scratch, cx.threads());
+        let (x, out) = (source.pixels(operands.floats(0)?, operands.shape(0)?), (out.cast_mut()?, pitch));
+        let epilogue = operands.epilogue(block.layers[block.layers.len() - 1].1)?;
+        let mut scratch = cx.scratch(if is_static {
+            most
+        } else {
+            block.scratch_len(fuses, x.seen_size(), threads).max(most)
+        })?;
+        if fuses {
+            block.fused().run(x, epilogue, out, &mut scratch, cx.threads());
+        } else {
+            block.run_apart(cx, x, epilogue, out, &mut scratch);
+        }
         Ok(())
     }))
 }
@@ -57,31 +75,8 @@ pub(super) fn transposed(layer: &Conv, extra: [usize; 2], packer: &Packer) -> Re
     )?;
     let activation = layer.activation;
     Ok(Box::new(move |cx, operands, out| {
-        let (x, size) = (operands.floats(0)?, image_size(&operands.shape::<4>(0)?, false));
+        let (x, [size @ .., _]) = (operands.floats(0)?, operands.shape::<4>(0)?);
         kernel.run(x, size, extra, operands.epilogue(activation)?, out.cast_mut()?, cx.threads());
-        Ok(())
-    }))
-}
-
-pub(super) fn inverted_residual(layers: &[Conv], input: &Value, packer: &Packer) -> Result<Body> {
-    let packed = layers.iter().map(|layer| Ok((pack(layer, packer)?, layer.activation)));
-    let block = Block {
-        layers: packed.collect::<Result<_>>()?,
-        depthwise: layers.iter().position(Conv::is_depthwise).unwrap_or(0),
-    };
-    let (bounds, threads) = (image_size(&input.bounds(), false), packer.threads().threads());
-    // Decided once, so that the scratch is the same for every shape. The results are the same either way.
-    let fuses = block.fused().pays(bounds, threads);
-    let most = block.scratch_len(fuses, bounds, threads);
-    Ok(Box::new(move |cx, operands, out| {
-        let (x, size) = (operands.floats(0)?, image_size(&operands.shape::<4>(0)?, false));
-        let epilogue = operands.epilogue(block.layers[block.layers.len() - 1].1)?;
-        let mut scratch = cx.scratch(block.scratch_len(fuses, size, threads).max(most))?;
-        if fuses {
-            block.fused().run(x, size, epilogue, out.cast_mut()?, &mut scratch, cx.threads());
-        } else {
-            block.run_apart(cx, (x, size), epilogue, out.cast_mut()?, &mut scratch);
-        }
         Ok(())
     }))
 }
@@ -126,19 +121,20 @@ impl Block {
     fn run_apart<'a>(
         &self,
         cx: &Context,
-        (mut input, size): (&'a [f32], [usize; 3]),
+        mut input: Pixels<'a>,
         last: Epilogue,
-        output: &mut [f32],
+        output: (&mut [f32], usize),
         mut scratch: &'a mut [f32],
     ) {
-        for (index, ((size, len), (conv, activation))) in self.sizes(size).zip(&self.layers).enumerate() {
-            if index + 1 == self.layers.len() {
-                return conv.run(input, size, last, output, scratch, cx.threads());
-            }
-            let (result, rest) = scratch.split_at_mut(aligned(len));
+        let mut sizes = self.sizes(input.seen_size()).peekable();
+        for (conv, activation) in &self.layers {
+            let (Some((_, len)), Some(&(size, _))) = (sizes.next(), sizes.peek()) else {
+                return conv.run_on(input, last, output, scratch, cx.threads());
+            };
+            let ((result, rest), channels) = (scratch.split_at_mut(aligned(len)), conv.shape().outputs);
             let epilogue = Epilogue { residual: None, activation: *activation };
-            conv.run(input, size, epilogue, &mut result[..len], rest, cx.threads());
-            (input, scratch) = (&result[..len], rest);
+            conv.run_on(input, epilogue, (&mut result[..len], channels), rest, cx.threads());
+            (input, scratch) = (Pixels::nhwc(&result[..len], size, channels), rest);
         }
     }
 }

@@ -6,7 +6,7 @@ use pteron_compute::{self as compute, Binary, Isa, Unary};
 use pteron_runtime::DType;
 
 use super::Body;
-use pteron_graph::Norm;
+use pteron_graph::{GroupNorm, Norm, Value};
 
 /// Whether [`cast`] can convert thus. It has all that importers add to what a file's own operators do.
 pub(super) fn can_cast(from: DType, to: DType) -> bool {
@@ -80,6 +80,22 @@ pub(super) fn norm(isa: Isa, op: Norm) -> Body {
         let (gamma, beta) = (op.gamma.as_deref(), op.beta.as_deref());
         let norm = compute::Norm { columns, epsilon: op.epsilon, gamma, beta };
         kernel(isa, norm, operands.floats(0)?, out.cast_mut()?, cx.threads());
+        Ok(())
+    })
+}
+
+pub(super) fn group_norm(isa: Isa, op: GroupNorm, input: &Value) -> Body {
+    fn kernel<'a>(op: &'a GroupNorm, shape: &[usize]) -> compute::GroupNorm<'a> {
+        let GroupNorm { is_planar, groups, epsilon, ref gamma, ref beta, activation } = *op;
+        let pixels = if is_planar { &shape[2..] } else { &shape[1..shape.len() - 1] };
+        let shape = [shape[0], gamma.len(), pixels.iter().product()];
+        compute::GroupNorm { shape, is_planar, groups, epsilon, gamma, beta, activation }
+    }
+    let most = kernel(&op, &input.bounds()).scratch_len();
+    Box::new(move |cx, operands, out| {
+        let kernel = kernel(&op, out.shape());
+        let mut scratch = cx.scratch(kernel.scratch_len().max(most))?;
+        kernel.run(isa, operands.floats(0)?, out.cast_mut()?, &mut scratch, cx.threads());
         Ok(())
     })
 }

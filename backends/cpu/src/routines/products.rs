@@ -1,23 +1,58 @@
 //! Matrix products.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use pteron_compute::{self as compute, Binary, Epilogue, Isa, MatMul, Strided};
 use pteron_runtime::{Bytes, Parallel, Result, Shape, Tensor};
 
-use super::Body;
 use super::movement::repeating_strides;
+use super::{Body, pairs};
 use crate::compressed::Source;
 use crate::constants::unscaled;
 use crate::packed::{Packed, Packer};
-use pteron_graph::{Constant, Linear, Value};
+use pteron_graph::{Constant, Linear, Node, Op, Value, Weights};
 
 /// Shorter rows of weights are faster packed, even for a single input row.
 const SHORT_ROW: usize = 64;
+/// With up to this many rows, a layer's time is that of reading its weights.
+const FEW_ROWS: usize = 4;
+/// More weights than this do not stay in any core's own cache.
+const CACHED_WEIGHTS: usize = 1 << 20;
+
+/// For the weights of each linear layer, how many layers have them, and how many of those have been prepared.
+pub(crate) struct Turns(RefCell<HashMap<usize, [usize; 2]>>);
+
+impl Turns {
+    pub fn new(nodes: &[Node]) -> Self {
+        let mut counts = HashMap::<_, [usize; 2]>::new();
+        for node in nodes {
+            if let Op::Linear(layer) = &node.op {
+                counts.entry(Self::key(&layer.weights)).or_default()[0] += 1;
+            }
+        }
+        Self(counts.into())
+    }
+
+    fn key(weights: &Weights) -> usize {
+        weights.parts()[0].reach().as_ptr().addr()
+    }
+
+    /// How many layers before this one had the same weights, if they recur as in an unrolled loop, and can stay in cache.
+    fn next(&self, weights: &Weights) -> Option<usize> {
+        let mut counts = self.0.borrow_mut();
+        let [all, seen] = counts.get_mut(&Self::key(weights))?;
+        *seen += 1;
+        (*all > 2 && weights.shape().iter().product::<usize>() <= CACHED_WEIGHTS).then_some(*seen - 1)
+    }
+}
 
 /// A linear layer, ready to run.
 enum Kernel {
     Packed(Arc<Packed<compute::Linear>>),
+    /// For one row. It starts with the weights that the layer before, which had the same, left in the cache.
+    Backwards(Arc<Packed<compute::Linear>>),
     /// For one row at a time, which gains nothing from a packed copy.
     InPlace {
         isa: Isa,
@@ -27,32 +62,45 @@ enum Kernel {
 }
 
 impl Kernel {
-    fn new(layer: &Linear, most_rows: usize, packer: &Packer) -> Result<Self> {
+    /// A layer that `is_decoding` mostly gets one row, whatever the most.
+    fn new(layer: &Linear, most_rows: usize, is_decoding: bool, packer: &Packer) -> Result<Self> {
         let (weights, shape) = (&layer.weights, layer.weights.shape());
+        let turn = packer.turns.next(weights).filter(|_| most_rows == 1);
+        let packed = if turn.is_some_and(|turn| turn % 2 == 1) { Self::Backwards } else { Self::Packed };
+        let reads_once = most_rows <= FEW_ROWS || is_decoding;
+        let source =
+            Source::of(weights).or_else(|| reads_once.then(|| Source::narrowed(weights, packer.isa))?);
         let in_place = unscaled(weights).filter(|_| most_rows == 1 && shape[1] >= SHORT_ROW);
-        if let Some(bytes) = in_place.and_then(Constant::contiguous) {
+        if let Some(bytes) =
+            in_place.and_then(Constant::contiguous).filter(|_| source.is_none() && turn.is_none())
+        {
             return Ok(Self::InPlace {
                 isa: packer.isa,
                 weights: bytes,
                 bias: weights.bias().map(Vec::from),
             });
         }
-        if let Some(source) = Source::of(weights) {
-            let packed = packer.compressed(format_args!("linear"), &source, |filter, packing| {
+        if let Some(source) = source {
+            let kernel = packer.compressed(format_args!("linear"), &source, |filter, packing| {
                 compute::Linear::compressed(packer.isa, filter, [shape[0], shape[1]], weights.bias(), packing)
             });
-            return packed.map(Self::Packed);
+            return kernel.map(packed);
         }
-        let packed = packer.floats(format_args!("linear"), weights, |data, strides, packing| {
+        let kernel = packer.floats(format_args!("linear"), weights, |data, strides, packing| {
             let filter = Strided { data, strides: [strides[0], strides[1]] };
             compute::Linear::new(packer.isa, filter, [shape[0], shape[1]], weights.bias(), packing)
         });
-        packed.map(Self::Packed)
+        kernel.map(packed)
     }
 
     fn run(&self, x: &[f32], epilogue: Epilogue, out: &mut [f32], threads: &dyn Parallel) {
         match self {
-            Self::Packed(kernel) => kernel.run(x, x.len() / kernel.inputs(), epilogue, out, threads),
+            Self::Backwards(kernel) if x.len() == kernel.inputs() => {
+                kernel.run_backwards(x, epilogue, out, threads)
+            }
+            Self::Packed(kernel) | Self::Backwards(kernel) => {
+                kernel.run(x, x.len() / kernel.inputs(), epilogue, out, threads)
+            }
             Self::InPlace { .. } if out.is_empty() => {}
             Self::InPlace { isa, weights, bias } => compute::matrix_vector(
                 *isa,
@@ -68,7 +116,15 @@ impl Kernel {
 }
 
 pub(super) fn linear(layer: &Linear, input: &Value, packer: &Packer) -> Result<Body> {
-    let kernel = Kernel::new(layer, input.count() / layer.weights.shape()[1], packer)?;
+    if let Some(body) = pairs::linear(layer, input, packer)? {
+        return Ok(body);
+    }
+    let kernel = Kernel::new(
+        layer,
+        input.count() / layer.weights.shape()[1],
+        packer.has_state && input.dynamic,
+        packer,
+    )?;
     let activation = layer.activation;
     Ok(Box::new(move |cx, operands, out| {
         kernel.run(operands.floats(0)?, operands.epilogue(activation)?, out.cast_mut()?, cx.threads());
@@ -78,7 +134,8 @@ pub(super) fn linear(layer: &Linear, input: &Value, packer: &Packer) -> Result<B
 
 pub(super) fn squeeze_excite(layers: &[Linear; 2], input: &Value, packer: &Packer) -> Result<Body> {
     let (isa, most, narrow) = (packer.isa, input.shape[0].bound, layers[0].weights.outputs());
-    let (reduce, expand) = (Kernel::new(&layers[0], most, packer)?, Kernel::new(&layers[1], most, packer)?);
+    let (reduce, expand) =
+        (Kernel::new(&layers[0], most, false, packer)?, Kernel::new(&layers[1], most, false, packer)?);
     let epilogues = layers.each_ref().map(|layer| Epilogue { residual: None, activation: layer.activation });
     Ok(Box::new(move |cx, operands, out| {
         let (x, shape @ [batch, height, width, channels]) = (operands.floats(0)?, operands.shape(0)?);

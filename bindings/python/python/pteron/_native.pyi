@@ -42,6 +42,7 @@ class Options:
         *,
         threads: int | None,
         optimize: bool,
+        bf16: bool,
         seed: int,
         limits: Limits,
         weight_cache: str | os.PathLike[str] | None,

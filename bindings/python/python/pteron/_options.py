@@ -4,13 +4,14 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import SupportsIndex, TypeAlias
+from typing import Literal, SupportsIndex, TypeAlias
 
 from . import _native
 from ._backend import Backend, adapt
 from ._errors import InvalidInputError
 
 BackendOptions: TypeAlias = Mapping[str, Mapping[str, object]]
+Precision: TypeAlias = Literal["file", "bf16"]
 Kernels: TypeAlias = Mapping[str, Callable[..., object]]
 
 
@@ -52,6 +53,7 @@ def to_native(
     data_keys: Sequence[str],
     threads: int | None,
     optimize: bool,
+    precision: Precision,
     seed: int,
     limits: Limits | None,
     weight_cache: str | os.PathLike[str] | None,
@@ -63,6 +65,8 @@ def to_native(
     backends, backend_options, kernels = backends or {}, backend_options or {}, kernels or {}
     _check_count("threads", threads)
     _check_count("seed", seed)
+    if precision not in ("file", "bf16"):
+        raise InvalidInputError(f'precision is {precision!r}, but must be "file" or "bf16"')
     if not isinstance(limits, Limits | None):
         raise TypeError(f"limits must be a pteron.Limits, not {type(limits).__name__}")
     for name, function in [*backends.items(), *kernels.items()]:
@@ -71,6 +75,7 @@ def to_native(
     return _native.Options(
         threads=threads,
         optimize=bool(optimize),
+        bf16=precision == "bf16",
         seed=seed,
         limits=limits or Limits(),
         weight_cache=weight_cache,

@@ -9,7 +9,7 @@ from . import _meta, _native, _options
 from ._backend import Backend
 from ._errors import FileError, InvalidInputError, MissingFileError
 from ._method import Method, MethodGroup
-from ._options import BackendOptions, Kernels, Limits
+from ._options import BackendOptions, Kernels, Limits, Precision
 
 
 class _Readable(Protocol):
@@ -39,6 +39,7 @@ class Program:
         *,
         threads: int | None = None,
         optimize: bool = True,
+        precision: Precision = "file",
         seed: int = 0,
         limits: Limits | None = None,
         weight_cache: str | os.PathLike[str] | None = None,
@@ -54,6 +55,7 @@ class Program:
         Args:
             threads: How many a run may use; by default one for each core. Results do not depend on it.
             optimize: Whether to fuse and reorder work at load. Without it, each instruction runs as written.
+            precision: With "bf16", f32 layers multiply in that type where it is faster, and keep two digits.
             seed: Where random operators start.
             limits: Caps on memory and time.
             weight_cache: A file in which to keep packed weights between loads.
@@ -66,6 +68,7 @@ class Program:
             self.data_keys,
             threads,
             optimize,
+            precision,
             seed,
             limits,
             weight_cache,
@@ -82,6 +85,7 @@ class Program:
         *,
         threads: int | None = None,
         optimize: bool = True,
+        precision: Precision = "file",
         seed: int = 0,
         limits: Limits | None = None,
         weight_cache: str | os.PathLike[str] | None = None,
@@ -98,6 +102,7 @@ class Program:
             self.data_keys,
             threads,
             optimize,
+            precision,
             seed,
             limits,
             weight_cache,

@@ -62,8 +62,17 @@ impl Instruction<'_> {
     }
 
     pub(super) fn power(&mut self, x: Term, power: Term) -> Option<ValueId> {
-        match (x, power) {
-            (Term::Tensor(x), Term::Number(two)) if two.to_f64() == 2.0 => self.unary(Unary::Square, x),
+        let (Term::Tensor(base), Term::Number(number)) = (x, power) else {
+            return self.math(Math::Pow, x, power);
+        };
+        // PyTorch takes these ways too, which differ from the power at a negative zero and at minus infinity.
+        match (number.to_f64(), self.graph[base].dtype) {
+            (2.0, _) => self.unary(Unary::Square, base),
+            (0.5, DType::F32) => self.unary(Unary::Sqrt, base),
+            (-0.5, DType::F32) => self.unary(Unary::Rsqrt, base),
+            (-1.0, DType::F32) => self.unary(Unary::Reciprocal, base),
+            // No operation of the graph says which overload it was.
+            (0.5 | -0.5, _) => None,
             _ => self.math(Math::Pow, x, power),
         }
     }

@@ -1,5 +1,5 @@
-//! Products, convolutions, pools and norms, on f32. In other types they stay calls, whose kernels read 16-bit weights
-//! in place.
+//! Products, convolutions, pools and norms, on f32. So are layers with 16-bit weights, between casts: like PyTorch's, they
+//! sum in f32 and round once. The rest stay calls.
 
 use pteron_graph::{Binary, Constant, ConvShape, Dim, Filter, Form, Norm, Op, Pool, Unary, ValueId, Window};
 use pteron_runtime::DType;
@@ -35,6 +35,25 @@ impl Instruction<'_> {
         inputs.iter().all(|&input| self.graph[input].dtype == DType::F32).then(|| self.add(op, inputs))?
     }
 
+    /// Runs a layer, whose second operand is its weights, in f32.
+    fn widened(
+        &mut self,
+        operands: &[ValueId],
+        layer: &dyn Fn(&mut Self, &[ValueId]) -> Option<ValueId>,
+    ) -> Option<ValueId> {
+        let (weights, dtype) = (&self.graph[operands[1]], self.graph[operands[1]].dtype);
+        if !weights.is_narrow()
+            || !weights.is_settled
+            || operands.iter().any(|&x| self.graph[x].dtype != dtype)
+        {
+            return layer(self, operands);
+        }
+        let wide =
+            operands.iter().map(|&x| self.graph.cast(x, DType::F32).ok()).collect::<Option<Vec<_>>>()?;
+        let result = layer(self, &wide)?;
+        self.graph.cast(result, dtype).ok()
+    }
+
     /// Runs an operation whose first operand is NCHW images.
     fn on_images(&mut self, op: Op, operands: &mut [ValueId]) -> Option<ValueId> {
         operands[0] = self.graph.permute(operands[0], &[0, 2, 3, 1]).ok()?;
@@ -53,17 +72,41 @@ impl Instruction<'_> {
             .then(|| self.add_on_f32(Op::MatMul, &[a, b]))?
     }
 
-    pub(super) fn product_plus(&mut self, a: ValueId, b: ValueId, bias: ValueId) -> Option<ValueId> {
-        let product = self.product(a, b, 2)?;
-        self.add(Op::Binary(Binary::Add, None), &[product, bias])
+    pub(super) fn linear(&mut self, operands: &[ValueId]) -> Option<ValueId> {
+        self.widened(operands, &|c, operands| {
+            let product = c.product(operands[0], operands[1], 2)?;
+            c.scale_and_shift(product, [None, operands.get(2).copied()])
+        })
     }
 
     pub(super) fn softmax(&mut self, x: ValueId, axis: i64) -> Option<ValueId> {
         (self.axis(x, axis)? + 1 == self.graph[x].rank()).then(|| self.add_on_f32(Op::Softmax, &[x]))?
     }
 
-    pub(super) fn resize(&mut self, x: ValueId, size: &[i64], aligns_corners: bool) -> Option<ValueId> {
-        self.on_images(Op::Resize(pair(size).filter(|_| size.len() == 2)?, aligns_corners), &mut [x])
+    pub(super) fn resize(
+        &mut self,
+        x: ValueId,
+        size: Option<&[i64]>,
+        aligns_corners: bool,
+        factors: Option<&[f64]>,
+    ) -> Option<ValueId> {
+        let size = self.new_size(x, size, factors)?;
+        self.on_images(Op::Resize(size, aligns_corners), &mut [x])
+    }
+
+    /// The height and width of a resized image. Factors must give whole sizes, or they would place its pixels otherwise.
+    fn new_size(&self, x: ValueId, size: Option<&[i64]>, factors: Option<&[f64]>) -> Option<[usize; 2]> {
+        let scaled = |len: usize, factor: f64| {
+            Some((len as f64 * factor) as usize).filter(|&new| new as f64 == len as f64 * factor)
+        };
+        match (size, factors) {
+            (Some(size @ [_, _]), None) => pair(size),
+            (None, Some(&[down, across])) => {
+                let [_, _, height, width] = self.static_image(x)?;
+                Some([scaled(height, down)?, scaled(width, across)?])
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn pool(&mut self, kind: Pool, x: ValueId, settings: Pooling) -> Option<ValueId> {
@@ -87,14 +130,7 @@ impl Instruction<'_> {
         factors: Option<&[f64]>,
     ) -> Option<ValueId> {
         let [batch, channels, height, width] = self.static_image(x)?;
-        let whole = |factor: f64| Some(factor as usize).filter(|&whole| whole as f64 == factor);
-        let size = match (size, factors) {
-            (None, Some(&[down, across])) => {
-                [height.checked_mul(whole(down)?)?, width.checked_mul(whole(across)?)?]
-            }
-            (Some(size @ [_, _]), None) => pair(size)?,
-            _ => return None,
-        };
+        let size = self.new_size(x, size, factors)?;
         let factor =
             |from: usize, to: usize| Some(to / from).filter(|&factor| factor > 0 && factor * from == to);
         let repeated = [batch, height, factor(height, size[0])?, width, factor(width, size[1])?, channels];
@@ -147,8 +183,12 @@ impl Instruction<'_> {
         if is_line {
             x = self.graph.regroup(x, [Some(0), Some(1), None, Some(2)]).ok()?;
         }
-        let mut operands: Vec<ValueId> = [x, filter].into_iter().chain(bias).collect();
-        let result = self.on_images(Op::Filter(Filter { form, is_dynamic: false }), &mut operands)?;
+        let (operands, op) = (
+            Vec::from_iter([x, filter].into_iter().chain(bias)),
+            Op::Filter(Filter { form, is_dynamic: false }),
+        );
+        let result =
+            self.widened(&operands, &|c, operands| c.on_images(op.clone(), &mut operands.to_vec()))?;
         if is_line { self.graph.regroup(result, [0, 1, 3].map(Some)).ok() } else { Some(result) }
     }
 

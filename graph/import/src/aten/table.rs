@@ -165,9 +165,9 @@ table! {
     "argmin.out" (x: Tensor, axis: i64, keep: bool) => c.reduce(Reduction::ArgMin, x, Some(&[axis]), keep);
 
     // Layers.
-    "mm.out" (a: Tensor, b: Tensor) => c.product(a, b, 2);
+    "mm.out" (a: Tensor, b: Tensor) => c.linear(&[a, b]);
     "bmm.out" (a: Tensor, b: Tensor) => c.product(a, b, 3);
-    "addmm.out" (bias: Tensor, a: Tensor, b: Tensor, _beta: One, _alpha: One) => c.product_plus(a, b, bias);
+    "addmm.out" (bias: Tensor, a: Tensor, b: Tensor, _beta: One, _alpha: One) => c.linear(&[a, b, bias]);
     "convolution.out" (
         x: Tensor, filter: Tensor, bias: Option<Tensor>, stride: &[i64], padding: &[i64], dilation: &[i64],
         is_transposed: bool, extra: &[i64], groups: i64
@@ -183,8 +183,8 @@ table! {
     };
     "upsample_nearest2d.vec_out" (x: Tensor, size: Option<&[i64]>, factors: Option<&[f64]>) =>
         c.repeat_pixels(x, size, factors);
-    "upsample_bilinear2d.vec_out" (x: Tensor, size: &[i64], aligns_corners: bool, _factors: Absent) =>
-        c.resize(x, size, aligns_corners);
+    "upsample_bilinear2d.vec_out" (x: Tensor, size: Option<&[i64]>, aligns_corners: bool, factors: Option<&[f64]>) =>
+        c.resize(x, size, aligns_corners, factors);
     "_softmax.out" (x: Tensor, axis: i64) => c.softmax(x, axis);
     "native_layer_norm.out" (x: Tensor, shape: &[i64], gamma: Option<Tensor>, beta: Option<Tensor>, epsilon: f64) =>
         c.layer_norm(x, shape, [gamma, beta], epsilon);

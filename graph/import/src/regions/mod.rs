@@ -14,17 +14,12 @@ use pteron_runtime::{ErrorKind, Result, error};
 
 use self::flow::Flow;
 use self::import::Importer;
-pub use self::state::{FirstValues, movable_state};
+use self::state::{FirstValues, movable_state};
 use self::tags::Tag;
 use crate::Scope;
 
 /// What makes steps of the graphs.
 pub trait Compiler {
-    /// The state that it may keep outside the plan's memory: none, or what [`movable_state`] finds.
-    fn movable_state(&self, _: &Plan, _runs: &[usize]) -> FirstValues {
-        FirstValues::default()
-    }
-
     /// The steps of a whole region.
     fn region(&self, part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>>;
 }
@@ -57,7 +52,7 @@ pub fn rewrite(plan: &mut Plan, cx: &Loading, compiler: &dyn Compiler) -> Result
         compiler,
         scope: Scope::of_plan(&cx.options.registry, plan, &variable),
         variable,
-        movable: compiler.movable_state(plan, &Vec::from_iter(runs.iter().map(|run| run.len))),
+        movable: movable_state(plan, &Vec::from_iter(runs.iter().map(|run| run.len))),
         workspace: plan.add_region(Region::Arena(0)),
         steps: Vec::with_capacity(plan.steps.len()),
         moved: Vec::with_capacity(plan.steps.len() + 1),

@@ -1,4 +1,4 @@
-//! Finds the state that only one region uses, and that a target may therefore keep in memory of its own.
+//! Finds the state that only one region uses, and that a target may therefore keep in memory of its own, or watch.
 
 use foldhash::HashMap;
 use pteron_graph::Constant;
@@ -11,10 +11,13 @@ use super::tags::Uses;
 const HOST: usize = usize::MAX;
 
 /// For each slot that a target may keep, what it holds at first.
-pub type FirstValues = HashMap<usize, Constant>;
+pub(super) type FirstValues = HashMap<usize, Constant>;
 
 /// `runs` are the lengths of the runs that the plan's steps are cut into.
-pub fn movable_state(plan: &Plan, runs: &[usize]) -> FirstValues {
+pub(super) fn movable_state(plan: &Plan, runs: &[usize]) -> FirstValues {
+    if !plan.steps.iter().flat_map(|step| &step.args).any(|arg| arg.access == Access::Update) {
+        return FirstValues::default();
+    }
     let (mut tensors, mut users, mut updated) = (Uses::default(), RangeMap::default(), Vec::new());
     let mut note = |slot: usize, user: usize| {
         let place = plan.slots[slot].place;

@@ -45,6 +45,11 @@ kernels! {
 }
 
 fn abs(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {
+    if (x.dtype(), out.dtype()) == (DType::Complex64, DType::F32) && x.dim_order() == out.dim_order() {
+        out.resize(x.shape())?;
+        compute::magnitudes(Isa::current(), cast(x.bytes()), cast_mut(out.bytes_mut()), cx.threads());
+        return Ok(());
+    }
     let x = Operand::from(&x);
     map!(cx, [x] as x.dtype() => &mut out; f32 | f64 => x.abs(), i64 => x.wrapping_abs(), u64 => x, Complex => x.norm())
 }

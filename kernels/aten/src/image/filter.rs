@@ -112,7 +112,23 @@ impl<T: Real + Float> Taps<'_, T> {
     }
 
     /// Resizes the middle axis of `[outer, input, inner]`.
-    pub fn apply(&self, cx: &Context, x: &[T], [input, inner]: [usize; 2], out: &mut [T]) {
+    pub fn apply(&self, cx: &Context, x: &[T], sizes: [usize; 2], out: &mut [T]) -> Result<()> {
+        if T::DTYPE != DType::F32 {
+            self.apply_one_by_one(cx, x, sizes, out);
+            return Ok(());
+        }
+        let mix = compute::Mix {
+            width: self.width,
+            inputs: &self.inputs,
+            weights: bytemuck::cast_slice(&self.weights),
+        };
+        let mut scratch = cx.scratch(mix.scratch_len(x.len(), sizes, cx.threads().threads()))?;
+        let (x, out) = (bytemuck::cast_slice(x), bytemuck::cast_slice_mut(out));
+        mix.run(Isa::current(), (x, sizes), out, &mut scratch, cx.threads());
+        Ok(())
+    }
+
+    fn apply_one_by_one(&self, cx: &Context, x: &[T], [input, inner]: [usize; 2], out: &mut [T]) {
         let (width, inputs, weights) = (self.width, &*self.inputs, &*self.weights);
         let output = inputs.len() / width;
         let taps = |index: usize| inputs[index * width..][..width].iter().zip(&weights[index * width..]);

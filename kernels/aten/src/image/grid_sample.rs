@@ -41,14 +41,20 @@ impl Sampler {
         if self.padding == ZEROS { at } else { at.max(T::ZERO).min(last) }
     }
 
-    /// The positions and weights along one axis for a coordinate from -1 to 1.
-    fn taps<T: Real + Float>(self, coordinate: T, size: usize) -> [(usize, T); 4] {
+    /// The position, in pixels, of a coordinate from -1 to 1.
+    #[inline(always)]
+    fn locate<T: Real + Float>(self, coordinate: T, size: usize) -> T {
         let (len, half) = (T::from_i64(size as i64), T::from_f64(0.5));
-        let at = if self.align_corners {
+        if self.align_corners {
             (coordinate + T::ONE) * ((len - T::ONE) * half)
         } else {
             (coordinate + T::ONE) * (len * half) - half
-        };
+        }
+    }
+
+    /// The positions and weights along one axis for a coordinate.
+    fn taps<T: Real + Float>(self, coordinate: T, size: usize) -> [(usize, T); 4] {
+        let (len, at) = (T::from_i64(size as i64), self.locate(coordinate, size));
         let at = if self.mode == BICUBIC { at } else { self.pad(at, size) };
         let index =
             |at: T| if at >= T::ZERO && at < len { (at.as_f64() as usize).min(size - 1) } else { OUTSIDE };
@@ -88,7 +94,41 @@ fn grid_sample(
         }
         (x, grid) => bail!("images of shape {x:?} cannot be sampled by a grid of shape {grid:?}"),
     }
-    dispatch!(x.dtype(), f32 | f64, sample(cx, Sampler { mode, padding, align_corners }, &x, &grid, &mut out))
+    let sampler = Sampler { mode, padding, align_corners };
+    let is_planar = x.is_row_major() || x.shape()[1] < 8;
+    if mode == BILINEAR && lane_of(x.dtype()) == DType::F32 && is_planar && volume(&x.shape()[2..]) < 1 << 23
+    {
+        return sample_planes(cx, sampler, &x, &grid, &mut out);
+    }
+    dispatch!(x.dtype(), f32 | f64, sample(cx, sampler, &x, &grid, &mut out))
+}
+
+/// Bilinear sampling on the vector kernel.
+fn sample_planes(
+    cx: &Context,
+    sampler: Sampler,
+    x: &Tensor,
+    grid: &Tensor,
+    out: &mut TensorMut,
+) -> Result<()> {
+    let [batch, _, height, width] = [0, 1, 2, 3].map(|axis| x.shape()[axis]);
+    write(cx, out, |out: &mut [f32]| {
+        let (x, grid) = (read::<f32>(cx, x)?, read::<f32>(cx, grid)?);
+        let images = x.chunks_exact(x.len() / batch).zip(grid.chunks_exact(grid.len() / batch));
+        for ((x, grid), out) in images.zip(out.chunks_exact_mut(out.len() / batch)) {
+            let locate = |first: usize, xs: &mut [f32], ys: &mut [f32]| {
+                for ((x, y), point) in xs.iter_mut().zip(&mut *ys).zip(&grid.as_chunks::<2>().0[first..]) {
+                    (*x, *y) = (sampler.locate(point[0], width), sampler.locate(point[1], height));
+                }
+                if sampler.padding != ZEROS {
+                    xs.iter_mut().for_each(|x| *x = sampler.pad(*x, width));
+                    ys.iter_mut().for_each(|y| *y = sampler.pad(*y, height));
+                }
+            };
+            compute::sample_bilinear(Isa::current(), (x, [height, width]), &locate, out, cx.threads());
+        }
+        Ok(())
+    })
 }
 
 /// Works with the channels last, so that each point's taps are found once.

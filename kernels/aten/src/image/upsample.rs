@@ -129,7 +129,7 @@ fn interpolate(
     dispatch!(dtype, f32 | f64, separable(cx, x, factors, filter, &mut out))
 }
 
-/// Resizes one axis at a time, from the last, in the order of the result's memory.
+/// Resizes one axis at a time, in the order of the result's memory.
 fn separable<T: Real + Float>(
     cx: &Context,
     x: &Tensor,
@@ -144,7 +144,11 @@ fn separable<T: Real + Float>(
     let lopsided = largest / 16 > x.numel().max(volume(&wanted));
     let changes =
         |axis: &usize| x.shape()[*axis] != wanted[*axis] || filter.cubic && !filter.antialias && !is_bytes;
-    let is_early = |axis: &usize| !lopsided || wanted[*axis] < x.shape()[*axis];
+    // Along the last axis, mixing costs most, so it waits until the others have shrunk. Bytes are rounded in between.
+    let is_early = |&axis: &usize| match wanted[axis] < x.shape()[axis] {
+        shrinks if lopsided => shrinks,
+        shrinks => is_bytes || shrinks != (axis + 1 == x.rank()),
+    };
     let axes = (2..x.rank()).rev().filter(changes);
     let mut axes = axes.clone().filter(is_early).chain(axes.filter(|axis| !is_early(axis))).peekable();
     if axes.peek().is_none() {
@@ -162,7 +166,7 @@ fn separable<T: Real + Float>(
             if is_bytes {
                 taps.make_fixed_point();
             }
-            taps.apply(cx, previous.as_deref().unwrap_or(&*source), sizes, target);
+            taps.apply(cx, previous.as_deref().unwrap_or(&*source), sizes, target)?;
             if is_bytes {
                 target
                     .iter_mut()

@@ -156,6 +156,10 @@ fn add_to<T: Number>(cx: &Context, blocks: &Blocks, values: &View, x: &mut Tenso
         let count = blocks.offsets.len();
         for (block, values) in values.chunks(blocks.inner.count().max(1)).enumerate() {
             let base = blocks.outer.offset(block / count) + blocks.offsets[block % count];
+            if blocks.inner.is_dense() {
+                x[base..].iter_mut().zip(values).for_each(|(sum, &value)| *sum = sum.plus(value));
+                continue;
+            }
             for (index, &value) in values.iter().enumerate() {
                 let sum = &mut x[base + blocks.inner.offset(index)];
                 *sum = sum.plus(value);

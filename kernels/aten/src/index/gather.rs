@@ -1,5 +1,8 @@
 //! Operators that read along one axis at given indices.
 
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
 use pteron_runtime::Scratch;
 
 use super::{plain_position, row_of};
@@ -95,5 +98,41 @@ fn gather(
     mut out: TensorMut,
 ) -> Result<()> {
     out.resize(indices.shape())?;
+    if let (Some((&size, rows)), Some((_, wanted))) = (x.shape().split_last(), indices.shape().split_last())
+        && axis_of(dim, x.rank())? == rows.len()
+        && same(rows, wanted)
+        && size > 0
+    {
+        let (items, positions) = (view(&x).read_as(cx, x.dtype())?, read_indices(cx, &indices)?);
+        let (items, positions) = (&*items, &*positions);
+        let (width, sizes) = (x.dtype().size(), [size, indices.shape()[rows.len()]]);
+        return view_mut(&mut out).write_as(cx, x.dtype(), &mut |out| {
+            let is_valid = AtomicBool::new(true);
+            for_rows(cx.threads(), out, sizes[1] * width, sizes[1], &|first, out| {
+                let (items, positions) = (&items[first * size * width..], &positions[first * sizes[1]..]);
+                if by_width!(width, pick_in_rows(items, positions, sizes, out)).is_none() {
+                    is_valid.store(false, Relaxed);
+                }
+            });
+            let suspects = if is_valid.into_inner() { &[] } else { positions };
+            suspects.iter().try_for_each(|&index| plain_position(index, rows.len(), size).map(drop))
+        });
+    }
     Blocks::elements(&offsets_along(cx, (x.shape(), &x.strides()), dim, &indices)?).gather(cx, &x, &mut out)
+}
+
+/// Fills rows of `count` elements from rows of `size`. `None` if a position is out of range.
+fn pick_in_rows<const N: usize>(
+    items: &[u8],
+    positions: &[i64],
+    [size, count]: [usize; 2],
+    out: &mut [u8],
+) -> Option<()> {
+    let rows = items.as_chunks::<N>().0.chunks_exact(size).zip(positions.chunks_exact(count));
+    for (out, (row, positions)) in out.as_chunks_mut::<N>().0.chunks_exact_mut(count).zip(rows) {
+        for (to, &position) in out.iter_mut().zip(positions) {
+            *to = *row.get(usize::try_from(position).ok()?)?;
+        }
+    }
+    Some(())
 }

@@ -102,9 +102,7 @@ fn average(cx: &Context, x: &Tensor, pooling: &Pooling, divisor: Divisor, mut ou
                                 region.for_each(|offset| sum = sum.wrapping_add(x[offset].as_i64()));
                                 T::from_i64(sum.wrapping_div(divisor.of(&region)))
                             } else {
-                                let mut sum = 0.0;
-                                region.for_each(|offset| sum += x[offset].as_f64());
-                                T::from_f64(sum / divisor.of(&region) as f64)
+                                T::from_f64(region.sum(x) / divisor.of(&region) as f64)
                             };
                         });
                     }

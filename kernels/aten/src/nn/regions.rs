@@ -28,6 +28,24 @@ impl Region<'_> {
         }
     }
 
+    /// Adds up the inputs, which averaging never dilates, in several chains.
+    #[inline(always)]
+    pub fn sum<T: Real>(&self, plane: &[T]) -> f64 {
+        let ([z, y, x], steps, mut sums) = (self.spans, self.regions.steps, [0.0; 8]);
+        let mut rest = 0.0;
+        for depth in 0..z[1] {
+            for row in 0..y[1] {
+                let (chunks, tail) =
+                    plane[self.first() + depth * steps[0] + row * steps[1]..][..x[1]].as_chunks::<8>();
+                chunks
+                    .iter()
+                    .for_each(|chunk| sums.iter_mut().zip(chunk).for_each(|(sum, x)| *sum += x.as_f64()));
+                rest += tail.iter().fold(0.0, |sum, x| sum + x.as_f64());
+            }
+        }
+        if x[1] < 8 { rest } else { sums.iter().sum::<f64>() + rest }
+    }
+
     #[inline(always)]
     pub fn first(&self) -> usize {
         self.spans[0][0] + self.spans[1][0] + self.spans[2][0]

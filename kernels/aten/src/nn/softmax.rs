@@ -9,17 +9,27 @@ kernels! {
 }
 
 fn softmax(cx: &Context, x: Tensor, dim: i64, log: bool, mut out: TensorMut) -> Result<()> {
-    let axis = AxisSet::of(&[dim], x.rank())?;
+    let (position, axis) = (axis_of(dim, x.rank())?, AxisSet::of(&[dim], x.rank())?);
     out.resize(x.shape())?;
     let function = if log { compute::log_softmax } else { compute::softmax };
-    if lane_of(out.dtype()) == DType::F32 && axis.has(x.rank().saturating_sub(1)) {
+    let (len, inner) = (axis.volume(x.shape()), x.shape().iter().skip(position + 1).product());
+    if lane_of(out.dtype()) == DType::F32 && (inner == 1 || inner >= 8 && x.is_row_major()) {
         return write(cx, &mut out, |out: &mut [f32]| {
-            function(Isa::current(), &read(cx, &x)?, axis.volume(x.shape()), out, cx.threads());
+            let (isa, x) = (Isa::current(), &*read(cx, &x)?);
+            match inner {
+                1 => function(isa, x, len, out, cx.threads()),
+                _ => compute::softmax_columns(
+                    isa,
+                    (x, [x.len() / len / inner, len, inner]),
+                    log,
+                    out,
+                    cx.threads(),
+                ),
+            }
             Ok(())
         });
     }
-    let (len, x, out) =
-        (axis.volume(x.shape()), view(&x).move_last(axis), view_mut(&mut out).move_last(axis));
+    let (x, out) = (view(&x).move_last(axis), view_mut(&mut out).move_last(axis));
     match lane_of(out.dtype) {
         DType::F32 => out.write(cx, |out: &mut [f32]| {
             function(Isa::current(), &x.read(cx)?, len, out, cx.threads());

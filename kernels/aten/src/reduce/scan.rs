@@ -37,8 +37,39 @@ fn running(cx: &Context, x: Tensor, dim: i64, product: bool, mut out: TensorMut)
     }
     let (axis, dtype) = (AxisSet::of(&[dim], x.rank())?, out.dtype());
     out.resize(x.shape())?;
-    with_cast(cx, &x, dtype, &mut |x| {
-        dispatch!(dtype, f64 | i64 | Complex, scan(cx, x, axis, product, &mut out))
+    with_cast(cx, &x, dtype, &mut |x| match lane_of(dtype) {
+        DType::F32 if !product => running_sum(cx, x, axis, &mut out),
+        _ => dispatch!(dtype, f64 | i64 | Complex, scan(cx, x, axis, product, &mut out)),
+    })
+}
+
+/// Sums floats in f64, as PyTorch does, and several rows at once, since each sum waits for the one before.
+fn running_sum(cx: &Context, x: View, axis: AxisSet, out: &mut TensorMut) -> Result<()> {
+    fn sum<const N: usize>(x: &[f32], out: &mut [f32]) {
+        let (len, mut totals) = (out.len() / N, [-0.0; N]);
+        let (mut x, mut out) = (x.chunks_exact(len), out.chunks_exact_mut(len));
+        let mut rows: [_; N] =
+            core::array::from_fn(|_| (x.next().unwrap_or_default(), out.next().unwrap_or_default()));
+        for at in 0..len {
+            for ((x, out), total) in rows.iter_mut().zip(&mut totals) {
+                *total += f64::from(x[at]);
+                out[at] = *total as f32;
+            }
+        }
+    }
+    let rows = Rows::<f32>::new(cx, x, axis)?;
+    let (values, len) = (rows.values(), rows.len);
+    view_mut(out).move_last(axis).write(cx, |out: &mut [f32]| {
+        for_rows(cx.threads(), out, len, len, &|first, out| {
+            for (x, out) in values[first * len..].chunks(3 * len).zip(out.chunks_mut(3 * len)) {
+                if out.len() == 3 * len {
+                    sum::<3>(x, out);
+                } else {
+                    x.chunks(len).zip(out.chunks_mut(len)).for_each(|(x, out)| sum::<1>(x, out));
+                }
+            }
+        });
+        Ok(())
     })
 }
 

@@ -14,6 +14,9 @@ kernels! {
     "aten::topk.values" => topk,
 }
 
+/// The elements that are compared with a bar at once.
+const CHUNK: usize = 32;
+
 /// Which elements of each sorted row to keep.
 struct Order {
     axes: AxisSet,
@@ -47,26 +50,38 @@ impl Order {
         values: &mut TensorMut,
         indices: Option<&mut TensorMut>,
     ) -> Result<()> {
-        fn keys<T: Real>(cx: &Context, x: &Tensor, order: &Order, pairs: &mut [[u64; 2]]) -> Result<()> {
-            let (rows, flip) =
-                (Rows::<T>::new(cx, view(x), order.axes)?, if order.descending { u64::MAX } else { 0 });
-            for ((pair, &x), index) in pairs.iter_mut().zip(rows.values()).zip((0..rows.len as u64).cycle()) {
-                *pair = [key(x) ^ flip, index];
-            }
+        fn rank<T: Real>(
+            cx: &Context,
+            x: &Tensor,
+            order: &Order,
+            room: usize,
+            pairs: &mut [[u64; 2]],
+        ) -> Result<()> {
+            let rows = Rows::<T>::new(cx, view(x), order.axes)?;
+            let (values, len) = (rows.values(), rows.len);
+            for_rows(cx.threads(), pairs, room, len.saturating_add(room * 16), &|first, pairs| {
+                for (row, pairs) in values[first * len..].chunks_exact(len).zip(pairs.chunks_exact_mut(room))
+                {
+                    let count = order.candidates(row, pairs);
+                    order.arrange(&mut pairs[..count]);
+                }
+            });
             Ok(())
         }
         let (len, kept) = (self.axes.volume(x.shape()), self.ranks.len());
         if x.numel() == 0 || kept == 0 {
             return Ok(());
         }
-        let mut pairs = cx.scratch::<[u64; 2]>(x.numel())?;
-        dispatch!(x.dtype(), f32 | f64 | i64 | u64, keys(cx, x, self, &mut pairs))?;
-        for_rows(cx.threads(), &mut pairs, len, len.saturating_mul(16), &|_, rows| {
-            rows.chunks_exact_mut(len).for_each(|row| self.arrange(row));
-        });
+        let room = if self.prefers_nan {
+            len
+        } else {
+            self.ranks.end.saturating_mul(2).saturating_add(2 * CHUNK).min(len)
+        };
+        let mut pairs = cx.scratch::<[u64; 2]>(x.numel() / len * room)?;
+        dispatch!(x.dtype(), f32 | f64 | i64 | u64, rank(cx, x, self, room, &mut pairs))?;
         let mut offsets = cx.scratch::<usize>(x.numel() / len * kept)?;
         for (row, offsets) in offsets.chunks_exact_mut(kept).enumerate() {
-            let pairs = &pairs[row * len + self.ranks.start..];
+            let pairs = &pairs[row * room + self.ranks.start..];
             offsets.iter_mut().zip(pairs).for_each(|(offset, pair)| *offset = row * len + pair[1] as usize);
         }
         let items = view(x).move_last(self.axes).read_as(cx, x.dtype())?;
@@ -76,9 +91,37 @@ impl Order {
         })?;
         let Some(indices) = indices else { return Ok(()) };
         view_mut(indices).move_last(moved).write(cx, |out: &mut [i64]| {
-            out.iter_mut().zip(offsets.iter()).for_each(|(index, offset)| *index = (offset % len) as i64);
+            for (out, pairs) in out.chunks_exact_mut(kept).zip(pairs.chunks_exact(room)) {
+                out.iter_mut()
+                    .zip(&pairs[self.ranks.start..])
+                    .for_each(|(index, pair)| *index = pair[1] as i64);
+            }
             Ok(())
         })
+    }
+
+    /// Writes the key and index of each element that may have a wanted rank, and counts them. Whenever `pairs` is full, only
+    /// the best stay, and the worst of those is the bar for the rest of the row.
+    fn candidates<T: Real>(&self, row: &[T], pairs: &mut [[u64; 2]]) -> usize {
+        let (flip, wanted) = (if self.descending { u64::MAX } else { 0 }, self.ranks.end);
+        let mut count = pairs.len();
+        pairs.iter_mut().zip(row).zip(0..).for_each(|((pair, &x), index)| *pair = [key(x) ^ flip, index]);
+        let (mut bar, mut bar_key) = (row[0], 0);
+        for (chunk, start) in row[pairs.len()..].chunks(CHUNK).zip((pairs.len() as u64..).step_by(CHUNK)) {
+            if count + CHUNK > pairs.len() {
+                place_ranks(&mut pairs[..count], wanted - 1..wanted);
+                (count, bar, bar_key) = (wanted, row[pairs[wanted - 1][1] as usize], pairs[wanted - 1][0]);
+            }
+            let all_lose = match self.descending {
+                true => chunk.iter().fold(true, |all, &x| all & (x <= bar)),
+                false => chunk.iter().fold(true, |all, &x| all & (x >= bar)),
+            };
+            for (&x, index) in chunk.iter().zip(start..).filter(|_| !all_lose) {
+                pairs[count] = [key(x) ^ flip, index];
+                count += usize::from(pairs[count][0] < bar_key);
+            }
+        }
+        count
     }
 
     /// Puts the wanted ranks of a row in their places.

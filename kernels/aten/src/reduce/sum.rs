@@ -112,7 +112,17 @@ fn product(cx: &Context, x: Tensor, axes: AxisSet, keep: bool, mut out: TensorMu
     }
     out.resize(&axes.reduce(x.shape(), keep)?)?;
     let dtype = out.dtype();
-    with_cast(cx, &x, dtype, &mut |x| dispatch!(dtype, f64 | i64 | Complex, multiply(cx, x, axes, &mut out)))
+    with_cast(cx, &x, dtype, &mut |x| {
+        if lane_of(dtype) != DType::F32 || axes.volume(&x.shape) != 2 {
+            return dispatch!(dtype, f64 | i64 | Complex, multiply(cx, x, axes, &mut out));
+        }
+        // Areas, from widths and heights. One product is rounded the same in f32.
+        let sides = Rows::<f32>::new(cx, x, axes)?;
+        write(cx, &mut out, |out: &mut [f32]| {
+            out.iter_mut().zip(sides.values().as_chunks().0).for_each(|(y, [a, b])| *y = a * b);
+            Ok(())
+        })
+    })
 }
 
 /// Unlike in other reductions, an empty list of dims reduces nothing.

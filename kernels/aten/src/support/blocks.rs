@@ -1,7 +1,8 @@
 //! Picks blocks of a tensor by a table of offsets: the data movement of every indexing operator.
 
+use pteron_compute::Picks;
+
 use super::prelude::*;
-use super::walk::by_width;
 
 /// The elements at `outer + offset + inner`, in that order of nesting.
 pub struct Blocks<'a> {
@@ -19,13 +20,23 @@ impl<'a> Blocks<'a> {
     /// Copies the blocks of `x` to `out`, which has as many elements.
     pub fn gather(&self, cx: &Context, x: &Tensor, out: &mut TensorMut) -> Result<()> {
         let (width, source, len) = (x.dtype().size(), x.bytes(), self.inner.count());
+        // The runs in a table are worth finding if it is used often.
+        let is_reused = self.outer.count() >= 16 && self.inner.is_dense() && len > 0;
+        let mut pieces = cx.scratch(if is_reused { Picks::room(self.offsets.len()) } else { 0 })?;
+        let count = if is_reused { Picks::cut(self.offsets, len, &mut pieces) } else { 0 };
+        let picks = Picks::new(self.offsets, len, &pieces[..count]);
         view_mut(out).write_as(cx, x.dtype(), &mut |target| {
             for_rows(cx.threads(), target, len * width, len / 4 + 2, &|first, mut target| {
                 let (mut outer, mut start) = (first / self.offsets.len(), first % self.offsets.len());
                 while !target.is_empty() {
                     let (offsets, part) = (&self.offsets[start..], core::mem::take(&mut target));
                     let (part, rest) = part.split_at_mut(part.len().min(offsets.len() * len * width));
-                    self.gather_some(width, &source[self.outer.offset(outer) * width..], offsets, part);
+                    let source = &source[self.outer.offset(outer) * width..];
+                    if is_reused && part.len() == self.offsets.len() * len * width {
+                        picks.copy(Isa::current(), width, source, part);
+                    } else {
+                        self.gather_some(width, source, offsets, part);
+                    }
                     (outer, start, target) = (outer + 1, 0, rest);
                 }
             });

@@ -61,4 +61,5 @@ pub mod prelude {
     pub use super::tasks::for_rows;
     pub use super::view::{Strided, View, ViewMut, view, view_mut};
     pub use super::walk::Walk;
+    pub(crate) use super::walk::by_width;
 }

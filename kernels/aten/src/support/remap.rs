@@ -1,6 +1,7 @@
 //! Copies in which each axis has its own map from positions to positions: flips, rolls, pads and resizes.
 
-use super::blocks::pick;
+use pteron_compute::Picks;
+
 use super::prelude::*;
 
 /// Sets `out[i, j, ..] = x[source(0, i), source(1, j), ..]`. Both have the same rank, and `out` its final shape.
@@ -33,6 +34,9 @@ pub fn remap(
         if rank == 0 { (&[][..], &[0][..]) } else { tables[..used].split_at(used - sizes[rank - 1]) };
     let (width, bytes) = (from.dtype.size(), from.bytes);
     let block = inner.count() * width;
+    let mut pieces = cx.scratch(Picks::room(last.len()))?;
+    let count = Picks::cut(last, inner.count(), &mut pieces);
+    let (picks, isa) = (Picks::new(last, inner.count(), &pieces[..count]), Isa::current());
     target.write_as(cx, from.dtype, &mut |target| {
         for_rows(cx.threads(), target, last.len() * block, last.len() * inner.count(), &|first, rows| {
             for (index, row) in rows.chunks_exact_mut(last.len() * block).enumerate() {
@@ -41,8 +45,8 @@ pub fn remap(
                     end -= size;
                     (base, rest) = (base + outer[end + rest % size], rest / size);
                 }
-                if block == width {
-                    pick(width, &bytes[base * width..], last, row);
+                if inner.is_dense() {
+                    picks.copy(isa, width, &bytes[base * width..], row);
                     continue;
                 }
                 for (block, offset) in row.chunks_exact_mut(block).zip(last) {

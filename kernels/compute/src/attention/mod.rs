@@ -12,10 +12,12 @@ use crate::gemm::panels::Panels;
 use crate::shape::{extent, volume};
 use crate::simd::Vector;
 use crate::tasks::{self, Pointers, Shared, share, task_count};
-use crate::{Isa, Strided};
+use crate::{Cache, Decode, Isa, Strided};
 
 /// With fewer queries than this, copying the keys and values costs more than it saves.
 const FEW_QUERIES: usize = 6;
+/// Fewer keys than this stay in the cache from one head to the next.
+const MANY_KEYS: usize = 64;
 
 /// The shape and options of `softmax(scale × Q Kᵀ + mask) V`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,7 +62,26 @@ pub struct AttentionInputs<'a> {
 impl Attention {
     /// The scratch that [`run`](Self::run) needs, in floats; saturates. It is enough for smaller shapes too.
     pub fn scratch_len(&self, threads: usize) -> usize {
-        Scratch::len(0, self.worker_len(), threads)
+        Scratch::len(0, self.worker_len(), threads).max(self.as_decode().scratch_len())
+    }
+
+    fn as_decode(&self) -> Decode {
+        let Self { heads, kv_heads, keys, depth, scale, zero_masked_rows, .. } = *self;
+        Decode { heads, kv_heads, keys, depth, scale, zero_masked_rows }
+    }
+
+    /// Whether one query reads many tokens that have their heads side by side. Those are better read once, for all heads.
+    fn reads_tokens(&self, AttentionInputs { query, key, value, mask }: &AttentionInputs<'_>) -> bool {
+        let is_tokens =
+            |x: &Strided<'_, 4>| x.strides[3] == 1 && x.strides[1] == self.depth && x.strides[2] > self.depth;
+        let is_shared =
+            |mask: Strided<'_, 4>| !self.mask_replaces && [mask.strides[1], mask.strides[3]] == [0, 1];
+        (self.queries, self.causal, self.value_depth, query.strides[1]) == (1, None, self.depth, self.depth)
+            && self.keys >= MANY_KEYS
+            && self.depth.is_multiple_of(Decode::DEPTH_STEP)
+            && is_tokens(key)
+            && is_tokens(value)
+            && mask.is_none_or(is_shared)
     }
 
     fn worker_len(&self) -> usize {
@@ -71,10 +92,10 @@ impl Attention {
     ///
     /// # Panics
     /// If an operand does not match the shape, output rows overlap, or the scratch is too short.
-    pub fn run(
+    pub fn run<'a>(
         &self,
         isa: Isa,
-        inputs: AttentionInputs<'_>,
+        inputs: AttentionInputs<'a>,
         (output, output_strides): (&mut [f32], [usize; 3]),
         scratch: &mut [f32],
         threads: &dyn Parallel,
@@ -102,6 +123,19 @@ impl Attention {
             "output rows overlap or reach beyond the slice"
         );
 
+        if self.reads_tokens(&inputs) && output_strides[1] == depth {
+            for sequence in 0..batch {
+                let part = |x: Strided<'a, 4>| &x.data[sequence * x.strides[0]..];
+                let caches = [inputs.key, inputs.value]
+                    .map(|x| Cache::Floats(Strided { data: part(x), strides: [depth, x.strides[2], 1] }));
+                let (operands, output) = (
+                    (&part(inputs.query)[..heads * depth], caches, inputs.mask.map(part)),
+                    &mut output[sequence * output_strides[0]..],
+                );
+                self.as_decode().run(isa, operands, &mut output[..heads * depth], scratch, threads);
+            }
+            return;
+        }
         let scratch = Scratch::new(scratch, 0, self.worker_len(), threads.threads());
         let job = Job { shape: self, isa, inputs, output: output.as_mut_ptr(), output_strides };
         let (job, groups) = (Shared::new(&job), batch * kv_heads);

@@ -101,11 +101,13 @@ impl Dense<'_> {
             corner[axis] < images.size[axis]
                 && slides[axis].span(block[axis].len()) <= images.size[axis] - corner[axis]
         };
-        let source = images.pixel(image, 0, 0).wrapping_add(groups.start * inputs * images.strides[3]);
+        let source = images.start(image).wrapping_add(groups.start * inputs * images.strides[3]);
         // A picture's planes stay planes: weaving three channels together would take longer than the product.
-        let (channels, short) = (groups.len() * inputs, self.weights.depth <= MOST_TAPS);
+        let (channels, short) =
+            (groups.len() * inputs, self.weights.depth <= MOST_TAPS && self.weights.panels.pairs.is_none());
         let planar = images.strides[2] == 1 && (2..8).contains(&channels) && short;
-        let in_place = (planar || images.strides[2..] == [channels, 1]) && unpadded(0) && unpadded(1);
+        let is_dense = planar || images.strides[2..] == [channels, 1];
+        let in_place = is_dense && !images.is_mapped() && unpadded(0) && unpadded(1);
         let (start, sides, strides) = if in_place {
             let [_, strides @ ..] = images.strides;
             let start = source.wrapping_add(corner[0] * strides[0] + corner[1] * strides[1]);

@@ -5,7 +5,7 @@ use core::ops::Range;
 use pteron_parallel::Parallel;
 
 use super::depthwise::{Depthwise, Line, Ring};
-use super::{Algorithm, Conv2d, Images};
+use super::{Algorithm, Conv2d, Images, Pixels};
 use crate::buffer::{Scratch, whole_lines};
 use crate::epilogue::Target;
 use crate::gemm::Product;
@@ -86,24 +86,25 @@ impl<'a> InvertedResidual<'a> {
         Some(Bands { rows, ring_rows, ring_len, len: ring_len.saturating_add(band_len) })
     }
 
-    /// Runs the block on NHWC images of `size = [batch, height, width]`. The epilogue is the last convolution's.
+    /// Runs the block as [`Conv2d::run_on`] does a layer. The epilogue is the last convolution's.
     ///
     /// # Panics
-    /// Unless it [`is_valid`](Self::is_valid), or as [`Conv2d::run`].
+    /// Unless it [`is_valid`](Self::is_valid), and the input is NHWC without maps, and dense if nothing expands it.
     pub fn run(
         &self,
-        input: &[f32],
-        size: [usize; 3],
+        input: Pixels<'_>,
         epilogue: Epilogue<'_>,
-        output: &mut [f32],
+        (output, pitch): (&mut [f32], usize),
         scratch: &mut [f32],
         threads: &dyn Parallel,
     ) {
-        assert!(self.is_valid(), "these convolutions do not make a block");
         let [first, last] = self.ends().map(|conv| &conv.unwrap_or(self.depthwise).shape);
-        let (images, shape) = (Images::nhwc(input, size, first.inputs), &self.depthwise.shape);
+        let reads = input.pitch.is_some_and(|pitch| self.expand.is_some() || pitch == first.inputs);
+        assert!(self.is_valid() && reads && input.maps.is_none(), "these convolutions do not make a block");
+        let (images, shape, size) = (Images::new(input, first.inputs), &self.depthwise.shape, input.size);
         let [height, width] = shape.window.fit(images.size);
-        let target = Target::new(output, volume(&[size[0], height, width]), last.outputs, epilogue);
+        let target =
+            Target::with_stride(output, [volume(&[size[0], height, width]), last.outputs], pitch, epilogue);
         let (Some(bands), Algorithm::Depthwise(depthwise), false) =
             (self.bands(images.size), &self.depthwise.algorithm, output.is_empty())
         else {
@@ -165,7 +166,12 @@ impl Job<'_> {
                         // A product needs its rows evenly spaced, so it stops where the ring wraps.
                         let run = (end - expanded).min(ring.rows - slot);
                         let target = Target::raw(scratch, channels, activation).at(slot * images.size[1], 0);
-                        pointwise(conv, images.pixel(image, expanded, 0), run * images.size[1], target);
+                        pointwise(
+                            conv,
+                            (images.pixel(image, expanded, 0), images.strides[2]),
+                            run * images.size[1],
+                            target,
+                        );
                         expanded += run;
                     }
                 }
@@ -177,18 +183,18 @@ impl Job<'_> {
                     self.depthwise.line(window, &line, 0..width);
                 }
                 if let Some((_, conv)) = block.project {
-                    pointwise(conv, band, count * width, target);
+                    pointwise(conv, (band, channels), count * width, target);
                 }
             }
         }
     }
 }
 
-unsafe fn pointwise(conv: &Conv2d, input: *const f32, pixels: usize, target: Target) {
+unsafe fn pointwise(conv: &Conv2d, (input, pitch): (*const f32, usize), pixels: usize, target: Target) {
     if let Algorithm::Dense(weights @ Weights { depth, .. }) = &conv.algorithm {
         // SAFETY: the caller vouches for the pixels at both ends.
         unsafe {
-            Product::with_weights(Rows::matrix(input, pixels, *depth, *depth), weights, 0, target).run_all()
+            Product::with_weights(Rows::matrix(input, pixels, *depth, pitch), weights, 0, target).run_all()
         }
     }
 }

@@ -2,9 +2,12 @@
 #![allow(unsafe_code)]
 
 mod depthwise;
+mod images;
 mod implicit;
 pub(crate) mod inverted;
+pub(crate) mod line;
 mod patch;
+mod points;
 mod redo;
 pub(crate) mod tall;
 pub(crate) mod transposed;
@@ -15,7 +18,8 @@ use crate::tasks::Pointers;
 use pteron_parallel::Parallel;
 
 use self::depthwise::Depthwise;
-
+use self::images::Images;
+pub use self::images::Pixels;
 use crate::epilogue::Target;
 use crate::gemm::Product;
 use crate::gemm::panels::Weights;
@@ -49,38 +53,6 @@ struct Dense<'a> {
 
 // SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
 unsafe impl Pointers for Dense<'_> {}
-
-/// A batch of input images.
-#[derive(Clone, Copy)]
-struct Images {
-    data: *const f32,
-    batch: usize,
-    size: [usize; 2],
-    /// For the batch, the rows, the pixels and the channels.
-    strides: [usize; 4],
-}
-
-// SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
-unsafe impl Pointers for Images {}
-
-impl Images {
-    #[track_caller]
-    fn nhwc(data: &[f32], [batch, height, width]: [usize; 3], channels: usize) -> Self {
-        let shape = [batch, height, width, channels];
-        assert_eq!(data.len(), volume(&shape), "the input does not match its shape");
-        Self {
-            data: data.as_ptr(),
-            batch,
-            size: [height, width],
-            strides: Strided::dense(data, shape).strides,
-        }
-    }
-
-    #[inline(always)]
-    fn pixel(&self, image: usize, y: usize, x: usize) -> *const f32 {
-        self.data.wrapping_add(image * self.strides[0] + y * self.strides[1] + x * self.strides[2])
-    }
-}
 
 impl Conv2d {
     /// Packs a filter whose axes are those of [`ConvShape::filter_shape`], with any strides. So PyTorch's
@@ -137,6 +109,29 @@ impl Conv2d {
         Ok(Self { shape, algorithm: Algorithm::Dense(weights) })
     }
 
+    /// As [`new`](Self::new), for bf16 products, where [`Isa::has_bf16`]. Each float of the filter and of the input is
+    /// then two neighbouring channels in bf16, and `shape` counts those pairs.
+    ///
+    /// # Errors
+    /// If there is no memory for the packed weights.
+    ///
+    /// # Panics
+    /// Also if the shape has groups.
+    pub fn of_pairs<'a>(
+        isa: Isa,
+        shape: ConvShape,
+        filter: Strided<'_, 4>,
+        bias: Option<&[f32]>,
+        packing: impl Into<crate::Packing<'a>>,
+    ) -> Result<Self, OutOfMemory> {
+        let mut conv = Self::new(isa, shape, filter, bias, packing)?;
+        let (Algorithm::Dense(weights), 1) = (&mut conv.algorithm, shape.groups) else {
+            panic!("it has groups")
+        };
+        weights.panels.take_pairs();
+        Ok(conv)
+    }
+
     /// What it was made with.
     pub fn shape(&self) -> &ConvShape {
         &self.shape
@@ -150,8 +145,8 @@ impl Conv2d {
         }
     }
 
-    /// Whether [`run_nchw`](Self::run_nchw) may be called: for all but depthwise convolutions.
-    pub fn reads_nchw(&self) -> bool {
+    /// Whether it reads any [`Pixels`]. A depthwise convolution needs dense NHWC images.
+    pub fn reads_any(&self) -> bool {
         matches!(self.algorithm, Algorithm::Dense(_))
     }
 
@@ -161,6 +156,7 @@ impl Conv2d {
         match &self.algorithm {
             Algorithm::Dense(weights) => implicit::scratch_len(&self.shape, size, threads)
                 .max(tall::scratch_len(&self.shape, &weights.panels, threads))
+                .max(line::scratch_len(&self.shape, &weights.panels, size, threads))
                 .max(winograd::scratch_len(&self.shape, weights, batch, size, threads)),
             Algorithm::Depthwise(depthwise) => depthwise.scratch_len([height, width], threads),
         }
@@ -179,65 +175,44 @@ impl Conv2d {
         scratch: &mut [f32],
         threads: &dyn Parallel,
     ) {
-        self.convolve(Images::nhwc(input, size, self.shape.inputs), epilogue, output, scratch, threads);
+        let input = Pixels::nhwc(input, size, self.shape.inputs);
+        self.run_on(input, epilogue, (output, self.shape.outputs), scratch, threads);
     }
 
-    /// As [`run`](Self::run), for NCHW input. The output is NHWC all the same.
+    /// As [`run`](Self::run), for any input, and for output pixels that are `pitch` floats apart.
     ///
     /// # Panics
-    /// Also unless [`reads_nchw`](Self::reads_nchw).
-    pub fn run_nchw(
+    /// Also if it does not [read](Self::reads_any) such input, or if the output has both gaps and a residual.
+    pub fn run_on(
         &self,
-        input: &[f32],
-        size: [usize; 3],
+        input: Pixels<'_>,
         epilogue: Epilogue<'_>,
-        output: &mut [f32],
+        (output, pitch): (&mut [f32], usize),
         scratch: &mut [f32],
         threads: &dyn Parallel,
     ) {
-        assert!(self.reads_nchw(), "a depthwise convolution needs NHWC input");
-        let images = Images::nhwc(input, size, self.shape.inputs);
-        let strides = [images.strides[0], size[2], 1, volume(&size[1..])];
-        self.convolve(Images { strides, ..images }, epilogue, output, scratch, threads);
-    }
-
-    fn convolve(
-        &self,
-        images: Images,
-        epilogue: Epilogue<'_>,
-        output: &mut [f32],
-        scratch: &mut [f32],
-        threads: &dyn Parallel,
-    ) {
-        let (shape, size) = (&self.shape, self.shape.window.fit(images.size));
+        let (shape, images) = (&self.shape, Images::new(input, self.shape.inputs));
+        let is_even = input.maps.is_none() && input.pitch.is_some();
+        assert!(
+            self.reads_any() || is_even && input.pitch == Some(shape.inputs),
+            "it needs dense NHWC input"
+        );
+        let size = shape.window.fit(images.size);
         let pixels = volume(&[images.batch, size[0], size[1]]);
-        let target = Target::new(output, pixels, shape.outputs, epilogue);
-        if output.is_empty() {
+        let target = Target::with_stride(output, [pixels, shape.outputs], pitch, epilogue);
+        if pixels.min(shape.outputs) == 0 {
             return;
         }
         // SAFETY: the input and the target were checked against the shape.
         unsafe {
             match &self.algorithm {
                 Algorithm::Depthwise(depthwise) => depthwise.run(images, target, scratch, threads),
-                Algorithm::Dense(weights)
-                    if self.is_pointwise() && images.strides[2..] == [shape.inputs, 1] =>
-                {
-                    let rows = Rows::matrix(images.data, pixels, shape.inputs, shape.inputs);
+                Algorithm::Dense(weights) if self.is_pointwise() && is_even => {
+                    let rows = Rows::matrix(images.data, pixels, shape.inputs, images.strides[2]);
                     Product::with_weights(rows, weights, 0, target).spread(threads);
                 }
                 Algorithm::Dense(weights) => {
-                    let conv = Dense { shape, weights, images, size, target };
-                    // The methods round differently, so the choice may depend on the shapes, but never on the threads.
-                    match (conv.trimmed_last_tap(), winograd::choose(shape, &weights.panels, size)) {
-                        (Some(last), _) => conv.run_trimmed(last, threads),
-                        (_, Some(side)) if images.strides[3] == 1 => {
-                            winograd::run(&conv, side, scratch, threads)
-                        }
-                        _ if !weights.is_compressed() && tall::pays(shape, &weights.panels, size) => {
-                            tall::run(&conv, scratch, threads)
-                        }
-                        _ => conv.run_direct(scratch, threads),
-                    }
+                    Dense { shape, weights, images, size, target }.run(scratch, threads)
                 }
             }
         }
@@ -245,5 +220,32 @@ impl Conv2d {
 
     fn is_pointwise(&self) -> bool {
         self.shape.groups == 1 && self.shape.window.is_pointwise()
+    }
+}
+
+impl Dense<'_> {
+    /// The methods round differently, so the choice may depend on the shapes, but never on the threads.
+    ///
+    /// # Safety
+    /// The images and the target must match the shape.
+    unsafe fn run(&self, scratch: &mut [f32], threads: &dyn Parallel) {
+        let (Self { shape, weights, size, .. }, panels) = (*self, &self.weights.panels);
+        let has_pixels = self.images.strides[3] == 1;
+        let is_tall = !weights.is_compressed() && tall::pays(shape, panels, size);
+        let line = line::choose(shape, panels, size).filter(|_| has_pixels);
+        let trimmed =
+            self.trimmed_last_tap().filter(|&(_, share)| line.is_none_or(|line| share < line.share));
+        // SAFETY: the caller's contract.
+        unsafe {
+            match (trimmed, winograd::choose(shape, panels, size), line) {
+                // Sums of pairs cannot be transformed.
+                _ if panels.pairs.is_some() => self.run_direct(scratch, threads),
+                (Some((last, _)), ..) => self.run_trimmed(last, threads),
+                _ if is_tall => tall::run(self, scratch, threads),
+                (_, Some(side), _) if has_pixels => winograd::run(self, side, scratch, threads),
+                (.., Some(line)) => line::run(self, line.method, scratch, threads),
+                _ => self.run_direct(scratch, threads),
+            }
+        }
     }
 }

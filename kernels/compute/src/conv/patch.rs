@@ -57,17 +57,29 @@ impl Dense<'_> {
                 unsafe {
                     let to = |pixel: usize| patch.add((row * sides[1].len + pixel * runs + run) * inputs);
                     (0..real.start).chain(real.end..count).for_each(|pixel| to(pixel).write_bytes(0, inputs));
-                    if real.is_empty() || inputs == 0 {
-                        continue;
-                    }
-                    let from =
-                        source.add(y * strides[1] + (start + real.start * step - across.pad) * strides[2]);
-                    let dense = runs == 1 && step * strides[2] == inputs && (strides[3] == 1 || inputs == 1);
-                    let (rows, columns) = if dense { (1, real.len() * inputs) } else { (real.len(), inputs) };
-                    let (from_strides, to) =
-                        ([step * strides[2], if dense { 1 } else { strides[3] }], to(real.start).cast());
-                    Plane { from: from.cast(), from_strides, to, to_stride: runs * inputs, rows, columns }
+                    let mut pixel = real.start;
+                    while pixel < real.end && inputs > 0 {
+                        let x = start + pixel * step - across.pad;
+                        let len = self.images.run(x, step, real.end - pixel);
+                        let from = source.add(
+                            self.images.stored(0, y) * strides[1] + self.images.stored(1, x) * strides[2],
+                        );
+                        let dense =
+                            runs == 1 && step * strides[2] == inputs && (strides[3] == 1 || inputs == 1);
+                        let (rows, columns) = if dense { (1, len * inputs) } else { (len, inputs) };
+                        let (from_strides, to) =
+                            ([step * strides[2], if dense { 1 } else { strides[3] }], to(pixel).cast());
+                        Plane {
+                            from: from.cast(),
+                            from_strides,
+                            to,
+                            to_stride: runs * inputs,
+                            rows,
+                            columns,
+                        }
                         .copy_floats(self.weights.panels.isa);
+                        pixel += len;
+                    }
                 }
             }
         }

@@ -35,42 +35,50 @@ impl Dense<'_> {
     /// Stores one panel of some outputs of an image, before any late activation.
     ///
     /// # Safety
-    /// The images and the target must match the shape, which has one group, and hold those outputs.
+    /// The images and the target must match the shape, and hold those outputs.
     #[cold]
     #[inline(never)]
-    pub(super) unsafe fn redo(&self, image: usize, [rows, columns]: [Range<usize>; 2], panel: Panel) {
+    pub(super) unsafe fn redo(
+        &self,
+        [image, group]: [usize; 2],
+        [rows, columns]: [Range<usize>; 2],
+        panel: Panel,
+    ) {
         for (y, x) in rows.flat_map(|y| columns.clone().map(move |x| (y, x))) {
             // SAFETY: the caller's contract.
-            dispatch!(self.weights.panels.isa, V => unsafe { self.redo_pixel::<V>([image, y, x], panel) });
+            dispatch!(self.weights.panels.isa, V => unsafe { self.redo_pixel::<V>([image, y, x, group], panel) });
         }
     }
 
     #[inline(always)]
-    unsafe fn redo_pixel<V: Vector>(&self, [image, y, x]: [usize; 3], panel: Panel) {
+    unsafe fn redo_pixel<V: Vector>(&self, [image, y, x, group]: [usize; 4], panel: Panel) {
         let Self { shape, weights, images, size: [height, width], target } = *self;
-        let [down, across] = [0, 1].map(|axis| shape.window.slide(axis));
+        let ([down, across], inputs) =
+            ([0, 1].map(|axis| shape.window.slide(axis)), shape.inputs / shape.groups);
         // A panel has at most four vectors. Spare sums repeat its last one, and are not stored.
         let columns = [0, 1, 2, 3].map(|vector: usize| vector.min(panel.vectors - 1) * V::LANES);
         let (mut sums, mut room) = ([V::zero(); 4], [0.0; 4 * MAX_LANES]);
         // SAFETY: the taps lie on the image, and the panel has a padded row for each of their inputs.
         unsafe {
             for (sum, column) in sums.iter_mut().zip(columns) {
-                *sum = V::load(weights.bias(0).add(panel.first + column));
+                *sum = V::load(weights.bias(group).add(panel.first + column));
             }
             for tap_y in down.taps(y, images.size[0]) {
                 for tap_x in across.taps(x, images.size[1]) {
                     let pixel = images.pixel(image, down.input(y, tap_y), across.input(x, tap_x));
-                    let first = (tap_y * across.kernel + tap_x) * shape.inputs;
-                    for input in 0..shape.inputs {
-                        let value = V::splat(*pixel.add(input * images.strides[3]));
-                        let row = weights.floats(panel, first + input..first + input + 1, room.as_mut_ptr());
+                    let first = (tap_y * across.kernel + tap_x) * inputs;
+                    for input in 0..inputs {
+                        let value = V::splat(*pixel.add((group * inputs + input) * images.strides[3]));
+                        let row =
+                            weights.floats(group, panel, first + input..first + input + 1, room.as_mut_ptr());
                         for (sum, column) in sums.iter_mut().zip(columns) {
                             *sum = V::load(row.add(column)).mul_add(value, *sum);
                         }
                     }
                 }
             }
-            let target = target.at((image * height + y) * width + x, panel.first);
+            let target =
+                target.at((image * height + y) * width + x, group * weights.panels.columns + panel.first);
             for (&sum, column) in sums[..panel.vectors].iter().zip(columns) {
                 target.store(column, [sum], V::LANES.min(panel.columns - column));
             }

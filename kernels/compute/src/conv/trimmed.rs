@@ -49,12 +49,17 @@ impl Dense<'_> {
         0..self.shape.window.kernel[0] * self.shape.window.kernel[1]
     }
 
-    /// If this method beats the direct one: a tap that reaches every output, and so can finish them.
-    pub(super) fn trimmed_last_tap(&self) -> Option<usize> {
+    /// If this method beats the direct one: a tap that reaches every output, and so can finish them, and its share of
+    /// that one's time.
+    pub(super) fn trimmed_last_tap(&self) -> Option<(usize, f32)> {
         let ([height, width], shape) = (self.size, self.shape);
         let is_small = height * width <= SMALL_PIXELS;
         let channels = if is_small { shape.inputs.min(shape.outputs / 2) } else { 2 * shape.inputs };
-        if shape.groups != 1 || self.images.strides[3] != 1 || channels < FEW_CHANNELS {
+        if shape.groups != 1
+            || self.images.strides[3] != 1
+            || self.images.is_mapped()
+            || channels < FEW_CHANNELS
+        {
             return None;
         }
         let cost = self.taps().map(|tap| match self.reach(tap).map(|range| range.len()) {
@@ -62,9 +67,9 @@ impl Dense<'_> {
             [rows, columns] => rows as f32 * strip_cost(columns),
         });
         // The other methods are at their best on larger images, so there it must save more.
-        let share = if is_small { 0.95 } else { 0.8 };
-        let pays = cost.sum::<f32>() < share * self.taps().len() as f32 * strip_cost(height * width);
-        self.taps().find(|&tap| pays && self.reach(tap) == [0..height, 0..width])
+        let share = cost.sum::<f32>() / (self.taps().len() as f32 * strip_cost(height * width));
+        let pays = share < if is_small { 0.95 } else { 0.8 };
+        Some((self.taps().find(|&tap| pays && self.reach(tap) == [0..height, 0..width])?, share))
     }
 
     /// # Safety
@@ -102,8 +107,8 @@ impl Dense<'_> {
         let (is_small, mut offsets) = (height * width <= SMALL_PIXELS, [0; SMALL_PIXELS]);
         for (pixel, offset) in offsets.iter_mut().enumerate().take(if is_small { height * width } else { 0 })
         {
-            *offset =
-                pixel / width * down.stride * self.images.strides[1] + pixel % width * across.stride * inputs;
+            *offset = pixel / width * down.stride * self.images.strides[1]
+                + pixel % width * across.stride * self.images.strides[2];
         }
         for pixel in band.start * width..band.end * width {
             // The first tap may miss some outputs, so all start from the bias here.
@@ -124,7 +129,7 @@ impl Dense<'_> {
             };
             let start = tap * inputs + channel;
             // SAFETY: a run is part of one tap, and fits the room.
-            let filter = unsafe { weights.floats(panel, start..start + len, room.start()) };
+            let filter = unsafe { weights.floats(0, panel, start..start + len, room.start()) };
             // Whole rows of the output follow one another.
             let (strips, count) = if columns.len() == width && is_small {
                 (1, rows.len() * width)
@@ -142,7 +147,12 @@ impl Dense<'_> {
                 let strip = Strip {
                     rows: Rows {
                         offsets: if is_small { offsets.as_ptr() } else { null() },
-                        ..Rows::matrix(corner.wrapping_add(channel), count, len, across.stride * inputs)
+                        ..Rows::matrix(
+                            corner.wrapping_add(channel),
+                            count,
+                            len,
+                            across.stride * self.images.strides[2],
+                        )
                     },
                     panel,
                     weights: filter,

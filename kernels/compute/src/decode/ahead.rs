@@ -3,7 +3,6 @@
 use core::ops::Range;
 
 use super::Cache;
-use crate::Strided;
 use crate::simd::{MAX_LANES, prefetch};
 
 /// Keys and values that are being fetched, both halves of each at once: a core reads faster from several places.
@@ -16,15 +15,22 @@ pub(super) struct Ahead {
 }
 
 impl Ahead {
-    /// Nothing is fetched unless the tokens are runs of memory, as in caches of `[token, head]`.
+    /// Nothing is fetched unless the tokens are runs of memory, as in caches of `[token, head]`, or where one layer has
+    /// made both the keys and the values.
     pub(super) fn new(caches: [Cache<'_>; 2], tokens: Range<usize>, token_len: usize) -> Self {
-        let next = caches.map(|cache| match cache {
-            Cache::Floats(Strided { data, strides }) if strides[1] == token_len => {
-                data.as_ptr().wrapping_add(tokens.start * token_len)
+        let (mut next, mut half) = ([core::ptr::null(); 2], tokens.len() * token_len / 2);
+        match caches {
+            [Cache::Floats(keys), Cache::Floats(values)]
+                if [keys, values].map(|x| x.strides[1]) == [token_len; 2] =>
+            {
+                next = [keys, values].map(|x| x.data.as_ptr().wrapping_add(tokens.start * token_len));
             }
-            _ => core::ptr::null(),
-        });
-        let half = if next.contains(&core::ptr::null()) { 0 } else { tokens.len() * token_len / 2 };
+            [Cache::Floats(keys), Cache::Floats(_)] if keys.strides[1] == 2 * token_len => {
+                next = [0, 2 * half]
+                    .map(|offset| keys.data.as_ptr().wrapping_add(2 * tokens.start * token_len + offset));
+            }
+            _ => half = 0,
+        }
         Self { next, half, left: half.div_ceil(MAX_LANES) }
     }
 

@@ -21,7 +21,7 @@ use crate::{Isa, Strided};
 /// The most keys in a block.
 const BLOCK: usize = 4 * MAX_LANES;
 
-/// The shape of `softmax(scale × q Kᵀ + mask) V` for one query in each head. A fully masked query gives zeros.
+/// The shape of `softmax(scale × q Kᵀ + mask) V` for one query in each head.
 #[derive(Clone, Copy, Debug)]
 pub struct Decode {
     /// The heads of the query and the output.
@@ -34,6 +34,8 @@ pub struct Decode {
     pub depth: usize,
     /// The factor of the dot products.
     pub scale: f32,
+    /// Whether a query whose scores are all minus infinity gives zeros rather than NaN.
+    pub zero_masked_rows: bool,
 }
 
 /// Keys or values.
@@ -138,14 +140,18 @@ impl Decode {
         let partials =
             scratch.chunks_exact(task_len).flat_map(|task| task.chunks_exact(block_len).take(each));
         dispatch!(isa, V => for (head, output) in output.chunks_exact_mut(depth).enumerate() {
-            merge::<V>(partials.clone().take(blocks).map(|block| &block[head * self.partial_len()..]), output);
+            merge::<V>(partials.clone().take(blocks).map(|block| &block[head * self.partial_len()..]), self.zero_masked_rows, output);
         });
     }
 }
 
 /// Joins what the blocks left for one head.
 #[inline(always)]
-fn merge<'a, V: Vector>(partials: impl Iterator<Item = &'a [f32]> + Clone, output: &mut [f32]) {
+fn merge<'a, V: Vector>(
+    partials: impl Iterator<Item = &'a [f32]> + Clone,
+    zero_if_masked: bool,
+    output: &mut [f32],
+) {
     let (depth, mut total) = (output.len(), V::zero());
     let max = partials.clone().fold(f32::MIN, |max, partial| max.max(partial[depth]));
     output.fill(0.0);
@@ -156,7 +162,11 @@ fn merge<'a, V: Vector>(partials: impl Iterator<Item = &'a [f32]> + Clone, outpu
             V::read(part).mul_add(factor, V::read(sums)).write(sums);
         }
     }
-    let factor = total.if_equal(V::zero(), V::zero(), V::splat(1.0) / total);
+    let factor = total.if_equal(
+        V::zero(),
+        V::splat(if zero_if_masked { 0.0 } else { f32::NAN }),
+        V::splat(1.0) / total,
+    );
     for sums in output.chunks_exact_mut(V::LANES) {
         (V::read(sums) * factor).write(sums);
     }

@@ -52,6 +52,13 @@ pub fn unary_in_place(isa: Isa, function: Unary, data: &mut [f32], threads: &dyn
     unsafe { spread(isa, function, start, start, data.len(), threads) }
 }
 
+/// The same as [`unary`], with nothing spent on threads.
+pub(super) fn dense(isa: Isa, function: Unary, input: &[f32], output: &mut [f32]) {
+    let (from, to, columns) = (input[..output.len()].as_ptr(), output.as_mut_ptr(), output.len());
+    // SAFETY: both hold that many floats.
+    unsafe { map(isa, function, &Block { from, to, rows: 1, columns, stride: 0 }) }
+}
+
 unsafe fn spread(
     isa: Isa,
     function: Unary,

@@ -51,6 +51,17 @@ impl Linear {
         Weights::compressed(isa, weights, [1, outputs, inputs], bias, packing.into()).map(Self)
     }
 
+    /// Makes it a layer of bf16 products: each float of its weights and of its input is two neighbours in bf16.
+    ///
+    /// # Panics
+    /// Unless [`Isa::has_bf16`], or if it is compressed.
+    #[must_use]
+    pub fn of_pairs(mut self) -> Self {
+        assert!(!self.0.is_compressed(), "compressed weights are no pairs");
+        self.0.panels.take_pairs();
+        self
+    }
+
     /// The length of an input row.
     pub fn inputs(&self) -> usize {
         self.0.depth
@@ -80,6 +91,31 @@ impl Linear {
     ) {
         assert_eq!(input.len(), rows.saturating_mul(self.inputs()), "the input does not match its shape");
         self.run_strided(input, rows, self.inputs(), epilogue, output, threads);
+    }
+
+    /// As [`run`](Self::run) for one row, but with the last weights first. If they are about as large as the cache, taking
+    /// turns with the two orders finds most of them still there.
+    ///
+    /// # Panics
+    /// If a length does not match.
+    pub fn run_backwards(
+        &self,
+        input: &[f32],
+        epilogue: Epilogue<'_>,
+        output: &mut [f32],
+        threads: &dyn Parallel,
+    ) {
+        assert_eq!(input.len(), self.inputs(), "the input does not match its shape");
+        let (row, target) = (
+            Rows::matrix(input.as_ptr(), 1, input.len(), 0),
+            Target::new(output, 1, self.outputs(), epilogue),
+        );
+        if !output.is_empty() {
+            // SAFETY: the lengths were checked.
+            unsafe {
+                Product { backwards: true, ..Product::with_weights(row, &self.0, 0, target) }.spread(threads)
+            }
+        }
     }
 
     /// As [`run`](Self::run), for input rows that start `row_stride` floats apart.

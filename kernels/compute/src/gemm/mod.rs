@@ -51,6 +51,8 @@ pub(crate) struct Product {
     pub bias: *const f32,
     /// Whether to start from the output rather than the bias.
     pub accumulate: bool,
+    /// Whether a single row takes its last panels first.
+    pub backwards: bool,
     pub target: Target,
 }
 
@@ -71,6 +73,7 @@ impl Product {
             skip: 0,
             bias: null(),
             accumulate: false,
+            backwards: false,
             target,
         }
     }
@@ -231,7 +234,10 @@ impl Product {
             }
             // SAFETY: the strip lies within the product, for which the caller vouches.
             unsafe {
-                dispatch!(self.panels.isa, V => strip.run::<V>());
+                match self.panels.pairs {
+                    Some(run) => run(&strip, self.panels.isa),
+                    None => dispatch!(self.panels.isa, V => strip.run::<V>()),
+                }
                 if last {
                     target.activate_late(self.panels.isa, rows.count, panel.columns);
                 }

@@ -6,6 +6,7 @@
 use core::ops::Range;
 
 use super::compressed::{Layout, Stored};
+use super::tile::Strip;
 use crate::buffer::{Buffer, OutOfMemory, whole_lines};
 use crate::permute::Plane;
 use crate::shape::volume;
@@ -22,6 +23,8 @@ pub(crate) struct Panels {
     /// Vectors in a panel; the first `wider` panels have one more.
     vectors: usize,
     wider: usize,
+    /// What multiplies them, if each float is two bf16. It is a pointer, so that only a program that packs such links it.
+    pub pairs: Option<unsafe fn(&Strip, Isa)>,
 }
 
 /// One panel.
@@ -42,7 +45,21 @@ impl Panels {
         // With 32 registers a panel has up to four vectors. With 16 it has two, or three to take an odd one: four would
         // leave too few rows.
         let count = if isa.has_many_registers() { total.div_ceil(4) } else { (total / 2).max(total.min(1)) };
-        Self { isa, columns, count, lanes, vectors: total / count.max(1), wider: total % count.max(1) }
+        Self {
+            isa,
+            columns,
+            count,
+            lanes,
+            vectors: total / count.max(1),
+            wider: total % count.max(1),
+            pairs: None,
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn take_pairs(&mut self) {
+        assert!(self.isa.has_bf16(), "this processor has no bf16 products");
+        self.pairs = Some(Strip::run_pairs);
     }
 
     /// The columns with their padding.
@@ -240,13 +257,21 @@ impl Weights {
         }
     }
 
-    /// Some depths of such a panel as floats: where they lie, or else widened into `room`.
+    /// Some depths of a group's panel as floats: where they lie, or else widened into `room`.
     ///
     /// # Safety
     /// The depths must exist, and if the weights are compressed, `room` must hold them.
     #[inline]
-    pub(crate) unsafe fn floats(&self, panel: Panel, depths: Range<usize>, room: *mut f32) -> *const f32 {
-        let Some(stored) = self.stored(0) else { return self.locate(panel, depths.start).0 };
+    pub(crate) unsafe fn floats(
+        &self,
+        group: usize,
+        panel: Panel,
+        depths: Range<usize>,
+        room: *mut f32,
+    ) -> *const f32 {
+        let Some(stored) = self.stored(group) else {
+            return self.data(group).wrapping_add(panel.first * self.depth + depths.start * panel.width);
+        };
         // SAFETY: the caller's contract.
         unsafe { stored.widen(panel, depths, room) };
         room

@@ -19,6 +19,7 @@ impl Product {
             && rows.offsets.is_null()
             && rows.taps.is_null()
             && !self.accumulate
+            && self.panels.pairs.is_none()
             && self.stored.is_none_or(|stored| stored.layout.has_depth(rows.len))
     }
 
@@ -27,14 +28,17 @@ impl Product {
     /// # Safety
     /// As [`spread`](Self::spread), and it must be a [single row](Self::is_single_row).
     pub(super) unsafe fn run_single_row(&self, mut panels: Range<usize>) {
-        while let Some(first) = panels.next() {
-            let vectors = self.panels.get(first).vectors;
-            let alike = panels
-                .clone()
-                .take(STREAMS - 1)
-                .take_while(|&index| self.panels.get(index).vectors == vectors);
-            panels.start += alike.count();
-            let group = first..panels.start;
+        let next =
+            |panels: &mut Range<usize>| if self.backwards { panels.next_back() } else { panels.next() };
+        while let Some(first) = next(&mut panels) {
+            let (vectors, mut group) = (self.panels.get(first).vectors, first..first + 1);
+            let is_alike = |index: &usize| self.panels.get(*index).vectors == vectors;
+            while let Some(index) =
+                next(&mut panels.clone()).filter(is_alike).filter(|_| group.len() < STREAMS)
+            {
+                next(&mut panels);
+                group = group.start.min(index)..group.end.max(index + 1);
+            }
             // SAFETY: the caller's contract.
             dispatch!(self.panels.isa, V => unsafe {
                 match vectors {

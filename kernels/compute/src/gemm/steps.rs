@@ -49,7 +49,7 @@ impl Ahead {
 /// # Safety
 /// Those depths must be within the rows, and as many rows of weights within the panel.
 #[inline(always)]
-pub(super) unsafe fn run<V: Vector, const H: usize, const W: usize>(
+pub(super) unsafe fn run<V: Vector, const H: usize, const W: usize, const PAIRS: bool>(
     sums: &mut [[V; W]; H],
     left: &[*const f32; H],
     mut k: usize,
@@ -64,18 +64,18 @@ pub(super) unsafe fn run<V: Vector, const H: usize, const W: usize>(
         for _ in 0..fours {
             if const { matches!(V::TUNING.steps, Steps::ByLane) } {
                 ahead.fetch_all(2 * W * V::LANES);
-                steps_by_lane(sums, left, k, right);
+                steps_by_lane::<V, H, W, PAIRS>(sums, left, k, right);
             } else {
                 ahead.fetch();
-                step(sums, left, k, right);
-                step(sums, left, k + 1, right);
-                step(sums, left, k + 2, right);
-                step(sums, left, k + 3, right);
+                step::<V, H, W, PAIRS>(sums, left, k, right);
+                step::<V, H, W, PAIRS>(sums, left, k + 1, right);
+                step::<V, H, W, PAIRS>(sums, left, k + 2, right);
+                step::<V, H, W, PAIRS>(sums, left, k + 3, right);
             }
             k += 4;
         }
         for k in k..k + rest {
-            step(sums, left, k, right);
+            step::<V, H, W, PAIRS>(sums, left, k, right);
         }
     }
 }
@@ -85,7 +85,7 @@ pub(super) unsafe fn run<V: Vector, const H: usize, const W: usize>(
 /// # Safety
 /// `k` must be within the rows, and `right` within the panel.
 #[inline(always)]
-pub(super) unsafe fn step<V: Vector, const H: usize, const W: usize>(
+pub(super) unsafe fn step<V: Vector, const H: usize, const W: usize, const PAIRS: bool>(
     sums: &mut [[V; W]; H],
     left: &[*const f32; H],
     k: usize,
@@ -101,7 +101,11 @@ pub(super) unsafe fn step<V: Vector, const H: usize, const W: usize>(
         for h in 0..H {
             let x = V::splat(*left[h].add(k));
             for w in 0..W {
-                sums[h][w] = weights[w].mul_add(x, sums[h][w]);
+                sums[h][w] = if PAIRS {
+                    weights[w].dot_pairs(x, sums[h][w])
+                } else {
+                    weights[w].mul_add(x, sums[h][w])
+                };
             }
         }
     }
@@ -109,7 +113,7 @@ pub(super) unsafe fn step<V: Vector, const H: usize, const W: usize>(
 
 /// Four steps from one vector of each row. Each vector of weights is loaded while the one before it is used.
 #[inline(always)]
-unsafe fn steps_by_lane<V: Vector, const H: usize, const W: usize>(
+unsafe fn steps_by_lane<V: Vector, const H: usize, const W: usize, const PAIRS: bool>(
     sums: &mut [[V; W]; H],
     left: &[*const f32; H],
     k: usize,
@@ -130,7 +134,11 @@ unsafe fn steps_by_lane<V: Vector, const H: usize, const W: usize>(
                 }
                 let weights = weights.settled();
                 for h in 0..H {
-                    sums[h][w] = weights.mul_add(inputs[h].lane::<$lane>(), sums[h][w]).settled();
+                    let sum = match PAIRS {
+                        true => weights.dot_pairs_by_lane::<$lane>(inputs[h], sums[h][w]),
+                        false => weights.mul_add(inputs[h].lane::<$lane>(), sums[h][w]),
+                    };
+                    sums[h][w] = sum.settled();
                 }
             })+};
         }

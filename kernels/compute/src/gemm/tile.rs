@@ -7,8 +7,9 @@ use core::ptr::null;
 
 use super::panels::Panel;
 use super::steps::{self, Ahead, step};
+use crate::Isa;
 use crate::epilogue::Finish;
-use crate::simd::{MAX_LANES, Vector, outline, prefetch};
+use crate::simd::{MAX_LANES, Vector, dispatch, outline, prefetch};
 
 /// Rows of the left-hand side. Along the depth, each is `segments` runs of `len` floats.
 #[derive(Clone, Copy)]
@@ -104,19 +105,36 @@ impl Strip {
     #[inline(always)]
     pub(crate) unsafe fn run<V: Vector>(&self) {
         // SAFETY: the caller's contract.
+        unsafe { self.run_as::<V, false>() }
+    }
+
+    /// The same, where each float of the rows and of the weights is two bf16.
+    ///
+    /// # Safety
+    /// Also [`Isa::has_bf16`] must hold.
+    pub(crate) unsafe fn run_pairs(&self, isa: Isa) {
+        dispatch!(isa, V => if const { V::HAS_PAIRS } {
+            // SAFETY: the caller's contract.
+            unsafe { self.run_as::<V, true>() }
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn run_as<V: Vector, const PAIRS: bool>(&self) {
+        // SAFETY: the caller's contract.
         unsafe {
             match self.panel.vectors {
-                1 => self.cut::<V, 1>(),
-                2 => self.cut::<V, 2>(),
-                3 => self.cut::<V, 3>(),
-                _ => self.cut::<V, 4>(),
+                1 => self.cut::<V, 1, PAIRS>(),
+                2 => self.cut::<V, 2, PAIRS>(),
+                3 => self.cut::<V, 3, PAIRS>(),
+                _ => self.cut::<V, 4, PAIRS>(),
             }
         }
     }
 
     /// Cuts the rows into tiles. A short rest is evened out with the tile before it, to hide FMA latency.
     #[inline(always)]
-    unsafe fn cut<V: Vector, const W: usize>(&self) {
+    unsafe fn cut<V: Vector, const W: usize, const PAIRS: bool>(&self) {
         let (tall, rows) = (tallest::<V>(W).max(1), self.rows.count);
         let (mut whole, mut rest) = (rows / tall, [rows % tall, 0]);
         if whole > 0 && (1..tall / 2 + 1).contains(&rest[0]) {
@@ -133,7 +151,7 @@ impl Strip {
                 ($($height:literal)+) => {
                     $(if const { $height <= tallest::<V>(W) } && height == $height && count > 0 {
                         // SAFETY: these rows are among the strip's.
-                        ahead = outline!(V, unsafe { self.tiles::<V, $height, W>(row, count, ahead) });
+                        ahead = outline!(V, unsafe { self.tiles::<V, $height, W, PAIRS>(row, count, ahead) });
                     })+
                 };
             }
@@ -147,7 +165,7 @@ impl Strip {
     /// Computes `count` tiles of `H` rows and `W` vectors, from row `first` on.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    unsafe fn tiles<V: Vector, const H: usize, const W: usize>(
+    unsafe fn tiles<V: Vector, const H: usize, const W: usize, const PAIRS: bool>(
         &self,
         first: usize,
         count: usize,
@@ -187,15 +205,15 @@ impl Strip {
                 }
                 let mut right = self.weights;
                 for segment in 0..rows.segments {
-                    if !rows.taps.is_null() {
+                    if !PAIRS && !rows.taps.is_null() {
                         for tap in 0..rows.len {
                             ahead.creep();
-                            step(&mut sums, &left, *rows.taps.add(tap), &mut right);
+                            step::<V, H, W, PAIRS>(&mut sums, &left, *rows.taps.add(tap), &mut right);
                         }
                         break;
                     }
                     let start = segment * rows.segment_stride;
-                    steps::run(&mut sums, &left, start, rows.len, &mut right, &mut ahead);
+                    steps::run::<V, H, W, PAIRS>(&mut sums, &left, start, rows.len, &mut right, &mut ahead);
                 }
 
                 let (stride, at) = (self.output_stride, row * self.output_stride);

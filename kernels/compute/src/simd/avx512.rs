@@ -82,6 +82,22 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    unsafe fn dot_pairs(self, other: Self, addend: Self) -> Self {
+        // The intrinsic would need every function around it compiled for this extension too.
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        unsafe fn dot(a: __m512, b: __m512, mut sum: __m512) -> __m512 {
+            // SAFETY: the CPU has the instruction, which touches only registers.
+            unsafe {
+                core::arch::asm!("vdpbf16ps {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack, preserves_flags));
+            }
+            sum
+        }
+        // SAFETY: the caller's contract.
+        Self(unsafe { dot(self.0, other.0, addend.0) })
+    }
+
+    #[inline(always)]
     unsafe fn load_halves(from: *const u16) -> Self {
         // SAFETY: the caller's contract.
         unsafe { Self(_mm512_cvtph_ps(_mm256_loadu_si256(from.cast()))) }

@@ -120,6 +120,29 @@ pub(crate) trait Vector:
         Self::splat(lanes[LANE as usize])
     }
 
+    /// Whether [`dot_pairs`](Self::dot_pairs) is an instruction on some processors of this kind.
+    const HAS_PAIRS: bool = Self::MANY_REGISTERS;
+
+    /// `addend` plus the two products of the bf16 halves of each lane.
+    ///
+    /// # Safety
+    /// [`Isa::has_bf16`](crate::Isa::has_bf16) must hold.
+    #[inline(always)]
+    unsafe fn dot_pairs(self, other: Self, addend: Self) -> Self {
+        let high = Self::from_bits(0xffff_0000);
+        self.shift_left(16).mul_add(other.shift_left(16), (self & high).mul_add(other & high, addend))
+    }
+
+    /// The same, with one lane of `other` for all.
+    ///
+    /// # Safety
+    /// As [`dot_pairs`](Self::dot_pairs).
+    #[inline(always)]
+    unsafe fn dot_pairs_by_lane<const LANE: i32>(self, other: Self, addend: Self) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { self.dot_pairs(other.lane::<LANE>(), addend) }
+    }
+
     /// 2^x for x ≤ 0, to three ULP; results under 1e-38 may be zero.
     #[inline(always)]
     fn exp2_of_negative(self) -> Self {

@@ -77,6 +77,24 @@ impl Vector for Neon {
         self
     }
 
+    #[inline(always)]
+    unsafe fn dot_pairs(self, other: Self, mut addend: Self) -> Self {
+        // SAFETY: the caller's contract; the instruction touches only registers.
+        unsafe {
+            core::arch::asm!(".arch_extension bf16", "bfdot {:v}.4s, {:v}.8h, {:v}.8h", inout(vreg) addend.0, in(vreg) self.0, in(vreg) other.0, options(pure, nomem, nostack, preserves_flags));
+        }
+        addend
+    }
+
+    #[inline(always)]
+    unsafe fn dot_pairs_by_lane<const LANE: i32>(self, other: Self, mut addend: Self) -> Self {
+        // SAFETY: the caller's contract; the instruction touches only registers.
+        unsafe {
+            core::arch::asm!(".arch_extension bf16", "bfdot {:v}.4s, {:v}.8h, {:v}.2h[{}]", inout(vreg) addend.0, in(vreg) self.0, in(vreg) other.0, const LANE, options(pure, nomem, nostack, preserves_flags));
+        }
+        addend
+    }
+
     // These two make no call, which would cost a tile the upper halves of all its sums.
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {

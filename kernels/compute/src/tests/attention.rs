@@ -106,3 +106,48 @@ fn attention_matches_its_formula() {
         });
     }
 }
+
+#[test]
+fn one_query_reads_tokens_whose_heads_are_side_by_side() {
+    let random = &mut Random(26);
+    let (batch, heads, keys, depth) = (2, 3, 150, 32);
+    let (causal, zero_masked_rows, mask_replaces) = (None, false, false);
+    let shape = Attention {
+        batch,
+        heads,
+        kv_heads: heads,
+        queries: 1,
+        keys,
+        depth,
+        value_depth: depth,
+        scale: 0.2,
+        causal,
+        zero_masked_rows,
+        mask_replaces,
+    };
+    let (queries, both, mut mask) = (
+        random.floats(batch * heads * depth),
+        random.floats(batch * keys * 2 * heads * depth),
+        random.floats(batch * keys),
+    );
+    mask[keys..].fill(f32::NEG_INFINITY);
+    let [key, value] = [0, heads * depth].map(|start| Strided {
+        data: &both[start..],
+        strides: [both.len() / batch, depth, 2 * heads * depth, 1],
+    });
+    for mask in [None, Some(Strided { data: &mask, strides: [keys, 0, 0, 1] })] {
+        let inputs =
+            AttentionInputs { query: Strided::dense(&queries, [batch, heads, 1, depth]), key, value, mask };
+        let expected =
+            Vec::from_iter(indices([batch, heads, 1]).flat_map(|row| reference(&shape, &inputs, row)));
+        check(&shape, &expected, 1e-5, &|isa, output, threads| {
+            shape.run(
+                isa,
+                inputs,
+                (output, [heads * depth, depth, depth]),
+                &mut dirty(shape.scratch_len(THREADS)),
+                threads,
+            )
+        });
+    }
+}

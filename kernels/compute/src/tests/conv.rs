@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Conv2d, ConvShape, ConvTranspose2d, Strided, Window};
+use crate::{Conv2d, ConvShape, ConvTranspose2d, Pixels, Strided, Window};
 
 pub(super) fn random_window(random: &mut Random) -> Window {
     let mut pair = |choices: &[usize]| [random.pick(choices), random.pick(choices)];
@@ -85,12 +85,33 @@ impl Layer {
         if self.shape.window.output_size([height, width]).is_none() {
             return;
         }
-        let channels = self.shape.inputs;
-        let input = random.spoilt_floats(batch * height * width * channels);
-        let planar = indices([batch, channels, height * width])
-            .map(|[n, c, p]| input[(n * height * width + p) * channels + c]);
-        let (planar, sums) =
-            ((random.below(3) == 0).then(|| planar.collect::<Vec<_>>()), self.reference(&input, size));
+        let ConvShape { inputs: channels, outputs, groups, .. } = self.shape;
+        // The images are stored as planes, as pixels or as part of wider ones, and perhaps are seen through maps.
+        let is_free = groups == 1 || channels > groups;
+        let pitch = if is_free {
+            random.pick(&[None, Some(channels), Some(channels), Some(channels + 3)])
+        } else {
+            Some(channels)
+        };
+        let is_mapped = is_free && height * width > 0 && random.below(3) == 0;
+        let stored = if is_mapped { [height.div_ceil(2), width + 1] } else { [height, width] };
+        let rows = Vec::from_iter((0..height).map(|y| if is_mapped { y / 2 } else { y }));
+        let columns =
+            Vec::from_iter((0..width).map(|x| if is_mapped { x.abs_diff(2).min(width) } else { x }));
+        let area = stored[0] * stored[1];
+        let strides = pitch.map_or([channels * area, stored[1], 1, area], |pitch| {
+            [area * pitch, stored[1] * pitch, pitch, 1]
+        });
+        let data = random.spoilt_floats(batch * strides[0]);
+        let pixels = Pixels {
+            data: &data,
+            size: [batch, stored[0], stored[1]],
+            pitch,
+            maps: is_mapped.then_some([&rows, &columns]),
+        };
+        let input = indices([batch, height, width, channels])
+            .map(|[n, y, x, c]| data[offset([n, rows[y], columns[x], c], strides)]);
+        let sums = self.reference(&input.collect::<Vec<_>>(), size);
         let (ending, bound) =
             (Ending::random(random, sums.len()), size.map(|size| size + random.pick(&[0, 0, 1, 40])));
         // The error scales with the sums, which a clamp may hide.
@@ -102,11 +123,14 @@ impl Layer {
             &|isa, output, threads| {
                 let conv = self.pack(isa, threads);
                 let scratch = &mut dirty(conv.scratch_len(bound, threads.threads()));
-                match &planar {
-                    Some(planar) if conv.reads_nchw() => {
-                        conv.run_nchw(planar, size, ending.epilogue(), output, scratch, threads)
-                    }
-                    _ => conv.run(&input, size, ending.epilogue(), output, scratch, threads),
+                if ending.0.is_some() || output.is_empty() {
+                    return conv.run_on(pixels, ending.epilogue(), (output, outputs), scratch, threads);
+                }
+                let mut wider = vec![7.0; output.len() / outputs * (outputs + 2) - 2];
+                conv.run_on(pixels, ending.epilogue(), (&mut wider, outputs + 2), scratch, threads);
+                for (pixel, wide) in output.chunks_mut(outputs).zip(wider.chunks(outputs + 2)) {
+                    pixel.copy_from_slice(&wide[..outputs]);
+                    assert!(wide[outputs..].iter().all(|&gap| gap == 7.0), "it wrote between the pixels");
                 }
             },
         );
@@ -166,12 +190,92 @@ fn tall_filters_with_few_channels() {
         (square(5, 1, 2), 9, 70, [2, 15, 20]),
         (square(4, 1, 0), 4, 24, [1, 21, 19]),
         (lopsided, 3, 16, [1, 30, 1]),
+        (square(9, 1, 4), 3, 16, [1, 22, 23]),
+        (square(11, 2, 5), 4, 16, [1, 37, 35]),
+        (square(3, 1, 1), 16, 12, [1, 18, 19]),
     ] {
         for _ in 0..4 {
             let layer = Layer::new(random, window, 1, inputs, outputs);
             let panels = crate::gemm::panels::Panels::new(Isa::detect(), outputs);
             assert!(crate::conv::tall::pays(&layer.shape, &panels, window.fit([size[1], size[2]])));
             layer.check(random, size);
+        }
+    }
+}
+
+#[test]
+fn winograd_along_one_axis() {
+    let random = &mut Random(20);
+    let line = |kernel, stride, dilation, pad| Window {
+        kernel: [1, kernel],
+        stride: [1, stride],
+        dilation: [1, dilation],
+        pad_before: [0, pad],
+        pad_after: [0, pad / 2],
+    };
+    for (window, groups, inputs, outputs, size) in [
+        (line(3, 1, 1, 1), 1, 81, 150, [2, 1, 403]),
+        (line(3, 2, 1, 0).turned(), 1, 64, 200, [1, 1801, 1]),
+        (line(7, 1, 5, 15), 1, 20, 70, [1, 1, 707]),
+        (line(33, 1, 1, 16), 2, 16, 48, [1, 1, 230]),
+        (line(8, 2, 1, 3), 1, 24, 100, [1, 2, 410]),
+        (Window { dilation: [2, 2], ..square(3, 1, 2) }, 1, 16, 130, [1, 17, 23]),
+    ] {
+        for _ in 0..3 {
+            let layer = Layer::new(random, window, groups, inputs, outputs);
+            let panels = crate::gemm::panels::Panels::new(Isa::detect(), outputs);
+            assert!(
+                crate::conv::line::choose(&layer.shape, &panels, window.fit([size[1], size[2]])).is_some(),
+                "{window:?}"
+            );
+            layer.check(random, size);
+        }
+    }
+}
+
+#[test]
+fn dilated_depthwise_rows() {
+    let random = &mut Random(21);
+    for (kernel, dilation, width) in [(3, 2, 17), (5, 2, 24), (3, 6, 50), (7, 3, 29)] {
+        let window = Window { dilation: [dilation; 2], ..square(kernel, 1, kernel / 2 * dilation) };
+        Layer::new(random, window, 35, 1, 1).check(random, [1, 5, width]);
+    }
+}
+
+#[test]
+fn pairs_of_bf16_are_summed_in_f32() {
+    let random = &mut Random(22);
+    let rounded =
+        |floats: Vec<f32>| Vec::from_iter(floats.into_iter().map(|x| half::bf16::from_f32(x).to_f32()));
+    let paired = |x: &[f32]| {
+        Vec::from_iter(x.chunks(2).map(|pair| f32::from_bits(pair[1].to_bits() | pair[0].to_bits() >> 16)))
+    };
+    for (window, inputs, outputs, size) in [
+        (square(1, 1, 0), 1100, 70, [1, 1, 1]),
+        (square(1, 1, 0), 38, 50, [1, 5, 5]),
+        (square(3, 2, 1), 6, 20, [2, 9, 9]),
+    ] {
+        let mut layer = Layer::new(random, window, 1, inputs, outputs);
+        let [_, height, width, _] = layer.shape.filter_shape();
+        (layer.filter, layer.strides) =
+            (rounded(layer.filter), [height * width * inputs, width * inputs, inputs, 1]);
+        let input = rounded(random.floats(size.iter().product::<usize>() * inputs));
+        let (shape, expected) =
+            (ConvShape { inputs: inputs / 2, ..layer.shape }, layer.reference(&input, size));
+        let (filter, input) = (paired(&layer.filter), paired(&input));
+        for isa in [Isa::detect(), Isa::EMULATED].into_iter().filter(|isa| isa.has_bf16()) {
+            let filter = Strided::dense(&filter, shape.filter_shape());
+            let conv = Conv2d::of_pairs(isa, shape, filter, layer.bias.as_deref(), &Serial).unwrap();
+            check(&(isa, shape), &expected, 5e-6, &|_, output, threads| {
+                conv.run(
+                    &input,
+                    size,
+                    Epilogue::default(),
+                    output,
+                    &mut dirty(conv.scratch_len(size, THREADS)),
+                    threads,
+                )
+            });
         }
     }
 }
@@ -316,7 +420,15 @@ fn a_fused_block_equals_its_parts() {
                 project: has[1].then_some((activations[1], &project)),
             };
             let scratch = &mut dirty(block.scratch_len(bound, threads.threads()));
-            block.run(&input, size, ending.epilogue(), output, scratch, threads);
+            let channels = if has[0] { &expand } else { &depthwise }.shape().inputs;
+            let pitch = if has[1] { &project } else { &depthwise }.shape().outputs;
+            block.run(
+                Pixels::nhwc(&input, size, channels),
+                ending.epilogue(),
+                (output, pitch),
+                scratch,
+                threads,
+            );
         });
     }
 }

@@ -10,7 +10,8 @@ fn one_token_for_any_sharing_depth_and_length() {
     let team = Team::new(3).unwrap();
     let wave = |len: usize, step: f32| (0..len).map(|at| (at as f32 * step).sin()).collect::<Vec<_>>();
     for (sharing, depth, keys) in [(1, 16, 1), (2, 48, 17), (3, 64, 600), (4, 112, 130), (6, 32, 300)] {
-        let shape = Decode { heads: 2 * sharing, kv_heads: 2, keys, depth, scale: 0.3 };
+        let shape =
+            Decode { heads: 2 * sharing, kv_heads: 2, keys, depth, scale: 0.3, zero_masked_rows: true };
         let (query, k, v) =
             (wave(shape.heads * depth, 0.7), wave(keys * 2 * depth, 1.3), wave(keys * 2 * depth, 2.1));
         let result = |at: usize| {

@@ -1,11 +1,13 @@
 //! Every kernel against a naive reference, on each instruction set and on the emulated wide one.
 
 mod attention;
+mod chains;
 mod compressed;
 mod conv;
 mod decode;
 mod elementwise;
 mod images;
+mod movement;
 mod products;
 mod rows;
 

@@ -41,6 +41,8 @@ pub enum Precision {
     PerRow,
     /// Floats to floats, quantising each image by its own range.
     PerImage,
+    /// Floats to floats, quantising all the input as PyTorch's `choose_qparams` has it, with a scale of at least this.
+    PerTensor(f32),
 }
 
 /// A convolution, transposed convolution or fully connected layer, without its weights.
@@ -132,7 +134,9 @@ impl Conv {
         match self.precision {
             Precision::Static { .. } => [0, 0],
             Precision::PerRow => [volume(&[batch, height, width]), self.shape.inputs],
-            Precision::PerImage => [batch, volume(&[height, width, self.shape.inputs])],
+            Precision::PerImage | Precision::PerTensor(_) => {
+                [batch, volume(&[height, width, self.shape.inputs])]
+            }
         }
     }
 
@@ -205,7 +209,12 @@ impl Conv {
             return;
         }
         assert!(!input.is_empty(), "the input has no pixels");
-        let tokens = Tokens::new(self.isa, input, self.tokens(size), &mut scratch, threads);
+        let tokens = match self.precision {
+            Precision::PerTensor(least) => {
+                Tokens::of_tensor(self.isa, input, (size[0], least), &mut scratch, threads)
+            }
+            _ => Tokens::new(self.isa, input, self.tokens(size), &mut scratch, threads),
+        };
         let finish = Finish::Floats {
             tokens: tokens.affines.as_ptr(),
             per_row: self.precision == Precision::PerRow,

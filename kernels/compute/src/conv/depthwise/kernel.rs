@@ -71,7 +71,7 @@ impl Kernel<'_> {
                     let mut sums = [[bias[0]; N]; W];
                     sums[W - 1] = [bias[W - 1]; N];
                     let mut weights = self.weights.add((1 + line.taps[0] * K) * channels + channel);
-                    let corner = line.ring.wrapping_add(first.wrapping_mul(channels).wrapping_add(channel));
+                    let corner = line.ring.wrapping_add(first.wrapping_mul(line.pitch).wrapping_add(channel));
                     let mut row = line.first_row;
                     for _ in line.taps[0]..line.taps[1] {
                         let mut taps = [[V::zero(); W]; K];
@@ -85,7 +85,7 @@ impl Kernel<'_> {
                             // Settled sums keep loads in this order, so they are made a column early.
                             let early = next;
                             if W == 2 && column + 1 >= K / 2 && column + 1 < span - K / 2 {
-                                next = load_vectors(input.wrapping_add(channels));
+                                next = load_vectors(input.wrapping_add(line.pitch));
                             }
                             if inner || first.wrapping_add(column) < line.input_width {
                                 let mut values = if W == 2 && inner { early } else { load_vectors(input) };
@@ -101,14 +101,14 @@ impl Kernel<'_> {
                                     }
                                 }
                             }
-                            input = input.wrapping_add(channels);
+                            input = input.wrapping_add(line.pitch);
                         });
                         let _ = (input, next);
                         row = line.after(row);
                     }
-                    line.target.store(x * channels + channel, sums[0], V::LANES);
+                    line.target.store(x * line.target.stride + channel, sums[0], V::LANES);
                     if const { W == 2 } {
-                        line.target.store(x * channels + channel + V::LANES, sums[W - 1], V::LANES);
+                        line.target.store(x * line.target.stride + channel + V::LANES, sums[W - 1], V::LANES);
                     }
                 }
             }
@@ -152,7 +152,7 @@ impl Kernel<'_> {
             let mut row = line.first_row;
             for y in line.taps[0]..line.taps[1] {
                 for tap in taps.clone() {
-                    let input = line.ring.add(row + across.input(x, tap) * channels);
+                    let input = line.ring.add(row + across.input(x, tap) * line.pitch);
                     let weights = self.weights.add((1 + y * across.kernel + tap) * channels);
                     for (index, sum) in sums.iter_mut().enumerate() {
                         let at = channel + index * V::LANES;
@@ -162,7 +162,7 @@ impl Kernel<'_> {
                 }
                 row = line.after(row);
             }
-            Target { stride: V::LANES, ..line.target }.store(x * channels + channel, sums, lanes);
+            Target { stride: V::LANES, ..line.target }.store(x * line.target.stride + channel, sums, lanes);
         }
     }
 }

@@ -49,6 +49,8 @@ pub(super) struct Line {
     /// The vertical taps that lie on the input.
     taps: [usize; 2],
     input_width: usize,
+    /// The distance between the input's pixels.
+    pitch: usize,
     /// At the row's first pixel.
     target: Target,
 }
@@ -164,10 +166,32 @@ impl Depthwise {
     /// # Safety
     /// The line must match the window and the channels.
     pub(super) unsafe fn line(&self, window: &Window, line: &Line, range: Range<usize>) {
-        let kernel = Kernel { window, channels: self.channels, weights: self.buffer.start(), line };
+        // The outputs that are a dilation apart share their inputs, and make an ordinary row of their own.
+        let across = window.slide(1);
+        let splits = across.stride == 1
+            && across.pad.is_multiple_of(across.dilation)
+            && across.dilation <= range.len() / 4;
+        let (step, mut window) = (if splits { across.dilation } else { 1 }, *window);
+        if step > 1 {
+            (window.dilation[1], window.pad_before[1]) = (1, across.pad / step);
+            window.pad_after[1] = window.pad_after[1].div_ceil(step);
+        }
         // SAFETY: the caller's contract.
         unsafe {
-            dispatch!(self.isa, V => kernel.run::<V>(range.clone()));
+            for phase in 0..step {
+                let count =
+                    |end: usize| if step == 1 { end } else { end.saturating_sub(phase).div_ceil(step) };
+                let line = &Line {
+                    ring: line.ring.wrapping_add(phase * line.pitch),
+                    input_width: count(line.input_width),
+                    pitch: line.pitch * step,
+                    target: Target { stride: line.target.stride * step, ..line.target.at(phase, 0) },
+                    ..*line
+                };
+                let kernel =
+                    Kernel { window: &window, channels: self.channels, weights: self.buffer.start(), line };
+                dispatch!(self.isa, V => kernel.run::<V>(count(range.start)..count(range.end)));
+            }
             line.target.at(range.start, 0).activate_late(self.isa, range.len(), self.channels);
         }
     }
@@ -192,6 +216,7 @@ impl Line {
             tap_stride: down.dilation.min(size[0]) * row_len,
             taps: [taps.start, taps.end],
             input_width: size[1],
+            pitch: channels,
             target,
         }
     }

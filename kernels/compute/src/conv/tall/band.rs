@@ -4,9 +4,9 @@
 use crate::tasks::Pointers;
 use core::ops::Range;
 
-use super::points::{self, AT_ONE, MOST, Position};
 use super::{CHUNK, Sizes, WIDE};
 use crate::conv::Dense;
+use crate::conv::points::{self, AT_ONE, MOST, Position};
 use crate::conv::redo::Spoilt;
 use crate::epilogue::Target;
 use crate::gemm::panels::Panel;
@@ -18,11 +18,14 @@ use pteron_terms::inside;
 /// The distance between the products of two positions.
 const PRODUCTS: usize = Sizes::PRODUCTS / MOST;
 
+/// Windows with shorter runs than this are read through the table.
+const LONG_RUN: usize = 16;
+
 pub(super) struct Job<'a> {
     pub conv: &'a Dense<'a>,
     pub sizes: Sizes,
     pub positions: [Position; MOST],
-    /// Where each float of a window lies in the transformed rows, which are `[position][phase][row]`.
+    /// Where each float of a window lies in the transformed rows, which are `[position][piece][row]`.
     pub table: *mut usize,
     pub filter: *mut f32,
 }
@@ -30,23 +33,34 @@ pub(super) struct Job<'a> {
 // SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
 unsafe impl Pointers for Job<'_> {}
 
-/// Stores `len` floats: the sum of some rows, each times its factor.
-unsafe fn combine(job: &Job<'_>, terms: impl Iterator<Item = (*const f32, f32)>, len: usize, to: *mut f32) {
-    let (mut kept, mut count) = ([(core::ptr::null(), 0.0); MOST], 0);
-    for term in terms.filter(|term| term.1 != 0.0) {
-        (kept[count], count) = (term, count + 1);
+/// Rows to add up, each with its factor.
+struct Terms([(*const f32, f32); MOST], usize);
+
+impl Terms {
+    fn new(terms: impl Iterator<Item = (*const f32, f32)>) -> Self {
+        let mut kept = Self([(core::ptr::null(), 0.0); MOST], 0);
+        for term in terms.filter(|term| term.1 != 0.0) {
+            (kept.0[kept.1], kept.1) = (term, kept.1 + 1);
+        }
+        kept
     }
-    // SAFETY: the caller vouches for the rows.
-    dispatch!(job.conv.weights.panels.isa, V => unsafe {
-        if len < 4 * V::LANES {
-            return each_vector!(V, len, part => sum_rows::<V, 1>(&kept[..count], part(), to));
+
+    /// Stores `len` floats of the sum, from `offset` on in each row.
+    #[inline(always)]
+    unsafe fn combine<V: Vector>(&self, offset: usize, len: usize, to: *mut f32) {
+        let (terms, to) = (&self.0[..self.1], to.wrapping_sub(offset));
+        // SAFETY: the caller vouches for the rows.
+        unsafe {
+            if len < 4 * V::LANES {
+                return each_vector!(V, len, part => sum_rows::<V, 1>(terms, offset + part().start..offset + part().end, to));
+            }
+            // The last four vectors overlap those before them.
+            for block in 0..len.div_ceil(4 * V::LANES) {
+                let start = offset + (block * 4 * V::LANES).min(len - 4 * V::LANES);
+                sum_rows::<V, 4>(terms, start..start + V::LANES, to);
+            }
         }
-        // The last four vectors overlap those before them.
-        for block in 0..len.div_ceil(4 * V::LANES) {
-            let start = (block * 4 * V::LANES).min(len - 4 * V::LANES);
-            sum_rows::<V, 4>(&kept[..count], start..start + V::LANES, to);
-        }
-    });
+    }
 }
 
 /// Stores `N` vectors of the sum, of which `first` is the first.
@@ -66,7 +80,7 @@ unsafe fn sum_rows<V: Vector, const N: usize>(
             }
         }
         for n in 0..N {
-            sums[n].store_first(to.add(first.start + n * V::LANES), lanes);
+            sums[n].store_first(to.wrapping_add(first.start + n * V::LANES), lanes);
         }
     }
 }
@@ -75,7 +89,7 @@ impl Job<'_> {
     /// The planes of a row, and the floats of a pixel in each. A transformed row has the input's layout.
     fn layout(&self) -> [usize; 2] {
         let inputs = self.conv.shape.inputs;
-        if self.conv.images.strides[2] == inputs { [1, inputs] } else { [inputs, 1] }
+        if self.conv.images.strides[3] == 1 { [1, inputs] } else { [inputs, 1] }
     }
 
     fn weights(&self, position: usize, panel: Panel) -> *mut f32 {
@@ -83,11 +97,17 @@ impl Job<'_> {
             .wrapping_add((position * self.conv.weights.panels.width() + panel.first) * self.sizes.depth)
     }
 
+    /// Each position, with each piece that it takes.
+    fn rows(&self) -> impl Iterator<Item = (usize, usize)> {
+        let pieces = self.sizes.pieces;
+        (0..pieces.positions())
+            .flat_map(move |position| (0..pieces.at(position)).map(move |piece| (position, piece)))
+    }
+
     /// Makes the table and transforms the filter.
     pub(super) unsafe fn prepare(&self) {
-        let (Dense { shape, weights, .. }, Sizes { taps, depth, row, .. }) = (*self.conv, self.sizes);
-        let ([planes, each], phases) = (self.layout(), shape.window.stride[0]);
-        let run = depth / phases;
+        let (Dense { shape, weights, .. }, Sizes { pieces, depth, row, .. }) = (*self.conv, self.sizes);
+        let ([planes, each], run) = (self.layout(), depth / pieces.count);
         // SAFETY: the caller vouches for the scratch, and only the filter's own rows are read.
         unsafe {
             for index in 0..depth {
@@ -98,16 +118,13 @@ impl Job<'_> {
             }
             for panel in (0..weights.panels.count).map(|index| weights.panels.get(index)) {
                 let (from, len) = (weights.data(0).add(panel.first * weights.depth), run * panel.width);
-                for (position, phase) in
-                    (0..taps + 3).flat_map(|position| (0..phases).map(move |phase| (position, phase)))
-                {
-                    let rows = (phase..shape.window.kernel[0]).step_by(phases).map(|y| from.add(y * len));
-                    combine(
-                        self,
-                        rows.zip(self.positions[position].taps),
-                        len,
-                        self.weights(position, panel).add(phase * len),
-                    );
+                for (position, piece) in self.rows() {
+                    let rows =
+                        (pieces.first_tap(piece)..shape.window.kernel[0]).step_by(shape.window.stride[0]);
+                    let terms =
+                        rows.take(pieces.taps).map(|y| from.add(y * len)).zip(self.positions[position].taps);
+                    let (terms, to) = (Terms::new(terms), self.weights(position, panel).add(piece * len));
+                    dispatch!(weights.panels.isa, V => terms.combine::<V>(0, len, to));
                 }
             }
         }
@@ -125,15 +142,12 @@ impl Job<'_> {
                 let chunk = CHUNK / panel.width.div_ceil(WIDE);
                 for x in columns.clone().step_by(chunk) {
                     let windows = inputs.add((x - columns.start) * step);
-                    let windows = Rows {
-                        taps: self.table,
-                        ..Rows::matrix(windows, chunk.min(columns.end - x), 0, step)
-                    };
+                    let windows = Rows::matrix(windows, chunk.min(columns.end - x), 0, step);
                     let (target, rows) =
                         (target.at((image * height + top) * width + x, panel.first), 4.min(height - top));
                     let isa = weights.panels.isa;
                     if dispatch!(isa, V => self.chunk::<V>(windows, panel, (target, rows), scratch)) {
-                        self.conv.redo(image, [top..top + rows, x..x + windows.count], panel);
+                        self.conv.redo([image, 0], [top..top + rows, x..x + windows.count], panel);
                     }
                     (0..rows).for_each(|y| {
                         target.at(y * width, 0).activate_late(isa, windows.count, panel.columns)
@@ -144,26 +158,29 @@ impl Job<'_> {
     }
 
     unsafe fn transform_inputs(&self, image: usize, top: usize, columns: Range<usize>, to: *mut f32) {
-        let (Dense { shape, images, .. }, Sizes { taps, row, .. }) = (*self.conv, self.sizes);
+        let (Dense { shape, weights, images, .. }, Sizes { pieces, row, .. }) = (*self.conv, self.sizes);
         let ([planes, each], [down, across]) = (self.layout(), [0, 1].map(|axis| shape.window.slide(axis)));
         let (start, span) = (columns.start * across.stride, across.span(columns.len()));
         let real = inside(start, 1, span, across.pad, images.size[1]);
-        let x = (start + real.start).saturating_sub(across.pad);
-        for (index, plane) in
-            (0..(taps + 3) * down.stride).flat_map(|index| (0..planes).map(move |plane| (index, plane)))
+        for ((position, piece), plane) in
+            self.rows().flat_map(|row| (0..planes).map(move |plane| (row, plane)))
         {
-            let rows = self.positions[index / down.stride].inputs.into_iter().enumerate().filter_map(
-                |(nth, factor)| {
-                    let y = down.input(top + nth, index % down.stride);
-                    (y < images.size[0])
-                        .then(|| (images.pixel(image, y, x).wrapping_add(plane * images.strides[3]), factor))
-                },
-            );
+            let rows = self.positions[position].inputs.into_iter().enumerate().filter_map(|(nth, factor)| {
+                let y = down.input(top + nth, pieces.first_tap(piece));
+                let offset = || images.stored(0, y) * images.strides[1] + plane * images.strides[3];
+                (y < images.size[0]).then(|| (images.start(image).wrapping_add(offset()), factor))
+            });
+            let (terms, mut pixel) = (Terms::new(rows), real.start);
             // SAFETY: the `real` pixels lie in the image, and the whole span in the row.
             unsafe {
-                let to = to.add(index * row + plane * (row / planes));
+                let to = to.add((position * pieces.count + piece) * row + plane * (row / planes));
                 to.write_bytes(0, real.start * each);
-                combine(self, rows, real.len() * each, to.add(real.start * each));
+                dispatch!(weights.panels.isa, V => while pixel < real.end {
+                    let x = start + pixel - across.pad;
+                    let len = if images.strides[2] == each { images.run(x, 1, real.end - pixel) } else { 1 };
+                    terms.combine::<V>(images.stored(1, x) * images.strides[2], len * each, to.add(pixel * each));
+                    pixel += len;
+                });
                 to.add(real.end * each).write_bytes(0, (span - real.end) * each);
             }
         }
@@ -178,19 +195,24 @@ impl Job<'_> {
         (target, rows): (Target, usize),
         products: *mut f32,
     ) -> bool {
-        let (Dense { shape, weights, size: [_, width], .. }, Sizes { taps, depth, row, .. }) =
+        let (Dense { weights, size: [_, width], .. }, Sizes { pieces, depth, row, .. }) =
             (*self.conv, self.sizes);
-        let (phases, below) = (shape.window.stride[0], width * target.stride);
+        let (run, below) = (depth / pieces.count, width * target.stride);
         // SAFETY: the caller vouches for the chunk and the scratch.
         unsafe {
-            for position in 0..taps + 3 {
-                // The position at infinity takes only the last tap, which some phases lack.
-                let len = if position == 0 {
-                    depth / phases * (shape.window.kernel[0] - (taps - 1) * phases)
-                } else {
-                    depth
+            for position in 0..pieces.positions() {
+                let (start, len) =
+                    (windows.start.add(position * pieces.count * row), run * pieces.at(position));
+                let windows = match self.layout() {
+                    [1, _] if run >= LONG_RUN => Rows {
+                        start,
+                        segments: pieces.at(position),
+                        segment_stride: row,
+                        len: run,
+                        ..windows
+                    },
+                    _ => Rows { start, len, taps: self.table, ..windows },
                 };
-                let windows = Rows { start: windows.start.add(position * phases * row), len, ..windows };
                 let (whole, output) =
                     (Panel { columns: panel.width, ..panel }, products.add(position * PRODUCTS));
                 let mut strip = Strip::new(windows, whole, self.weights(position, panel), output, false);
@@ -201,11 +223,11 @@ impl Job<'_> {
                     // Meanwhile fetch the outputs, half a row at a time.
                     let (y, half, part) = (position / 2, position % 2, windows.count * target.stride / 2);
                     strip.upcoming = target.output.wrapping_add(y * below + half * part);
-                    strip.upcoming_width = if position == 6 { 2 * part } else { part }.div_ceil(len);
+                    strip.upcoming_width = if position == 6 { 2 * part } else { part }.div_ceil(len.max(1));
                 }
                 strip.run::<V>();
             }
-            outline!(V, store::<V>(products, taps + 3 == MOST, panel, [rows, windows.count], target, below))
+            outline!(V, store::<V>(products, pieces.positions(), panel, [rows, windows.count], target, below))
         }
     }
 }
@@ -215,7 +237,7 @@ impl Job<'_> {
 #[inline(always)]
 unsafe fn store<V: Vector>(
     products: *const f32,
-    has_last: bool,
+    positions: usize,
     panel: Panel,
     [rows, columns]: [usize; 2],
     target: Target,
@@ -225,13 +247,8 @@ unsafe fn store<V: Vector>(
     for x in 0..columns {
         // SAFETY: the caller vouches for the pixels, and the lanes keep within the panel's columns.
         each_vector!(V, panel.columns, part => unsafe {
-            let (from, mut m) = (products.add(x * panel.width + part().start), [V::zero(); MOST]);
-            for position in 0..MOST {
-                if position + 1 < MOST || has_last {
-                    m[position] = V::load(from.add(position * PRODUCTS));
-                }
-            }
-            let (outputs, offset) = (points::outputs(m), x * target.stride + part().start);
+            let outputs = points::outputs::<V>(products.add(x * panel.width + part().start), PRODUCTS, positions);
+            let offset = x * target.stride + part().start;
             spoilt.watch(outputs[0], outputs[3]);
             if rows == 4 {
                 column_of_pixels.store(offset, outputs, part().len());

@@ -1,15 +1,14 @@
 //! Winograd's method along the vertical axis alone, for tall filters with few channels, such as a 7×7 stem.
 //!
-//! With a stride, the filter's rows fall into phases of four or five taps, each of which meets every stride-th
-//! row of the input. Four output rows then take seven or eight products instead of sixteen or twenty. The input
-//! transform only adds whole rows, so it suits any layout and any number of channels.
+//! Four output rows take at most eight products for each piece of the filter's rows. The input transform only adds whole
+//! rows, so it suits any layout and any number of channels.
 
 mod band;
-mod points;
 
 use pteron_parallel::Parallel;
 
 use self::band::Job;
+use super::points::{self, Pieces};
 use super::{ConvShape, Dense};
 use crate::buffer::{Scratch, whole_lines};
 use crate::gemm::panels::Panels;
@@ -30,9 +29,8 @@ const WIDE: usize = 2 * MAX_LANES;
 /// The sizes that follow from a convolution's shape.
 #[derive(Clone, Copy)]
 struct Sizes {
-    /// In a phase.
-    taps: usize,
-    /// Of each product: `[phase, x, input]`.
+    pieces: Pieces,
+    /// Of each product: `[piece, x, input]`.
     depth: usize,
     /// The floats of the transformed filter, which is `[position][panel]`.
     filter: usize,
@@ -42,17 +40,21 @@ struct Sizes {
 
 impl Sizes {
     fn new(shape: &ConvShape, panels: &Panels) -> Option<Self> {
-        let ([height, width], [phases, stride]) = (shape.window.kernel, shape.window.stride);
-        let (taps, depth) = (height.div_ceil(phases), volume(&[phases, width, shape.inputs]));
-        let filter = volume(&[taps + 3, depth, panels.width()]);
-        let plain = shape.groups == 1 && shape.window.dilation == [1, 1] && stride <= width;
-        // With short products or few outputs, the transforms take what the products save.
-        let pays = (4..=5).contains(&taps) && depth >= 12 && shape.outputs >= 16 && filter <= SMALL_FILTER;
-        (plain && pays).then(|| Self {
-            taps,
+        let (pieces, across) = (Pieces::new(shape.window.slide(0))?, shape.window.slide(1));
+        let depth = volume(&[pieces.count, across.kernel, shape.inputs]);
+        let filter = volume(&[pieces.positions(), depth, panels.width()]);
+        let plain = shape.groups == 1 && shape.window.dilation == [1, 1] && across.stride <= across.kernel;
+        // With short products or few outputs, the transforms take what the products save. With three taps and many
+        // channels, the method along both axes is faster.
+        let is_narrow = shape.inputs + shape.outputs <= 48 && depth >= 24;
+        let suits =
+            pieces.taps >= 4 && shape.outputs >= 12 || pieces.taps == 3 && is_narrow && shape.outputs >= 8;
+        let row = across.span(PIECE).saturating_mul(shape.inputs);
+        (plain && suits && depth >= 12 && filter <= SMALL_FILTER).then_some(Self {
+            pieces,
             depth,
             filter,
-            row: shape.window.slide(1).span(PIECE) * shape.inputs,
+            row,
         })
     }
 
@@ -62,8 +64,8 @@ impl Sizes {
     }
 
     /// The floats that all workers share, and those of each: the products, and then the transformed rows.
-    fn scratch(&self, shape: &ConvShape) -> [usize; 2] {
-        [self.table() + self.filter, Self::PRODUCTS + (self.taps + 3) * shape.window.stride[0] * self.row]
+    fn scratch(&self) -> [usize; 2] {
+        [self.table() + self.filter, Self::PRODUCTS + self.pieces.positions() * self.pieces.count * self.row]
     }
 
     const PRODUCTS: usize = points::MOST * (CHUNK * WIDE + MAX_LANES);
@@ -71,7 +73,7 @@ impl Sizes {
 
 pub(super) fn scratch_len(shape: &ConvShape, panels: &Panels, threads: usize) -> usize {
     Sizes::new(shape, panels).map_or(0, |sizes| {
-        let [shared, each] = sizes.scratch(shape);
+        let [shared, each] = sizes.scratch();
         Scratch::len(shared, each, threads)
     })
 }
@@ -85,10 +87,10 @@ pub(crate) fn pays(shape: &ConvShape, panels: &Panels, size: [usize; 2]) -> bool
 /// The images and the target must match the shape.
 pub(super) unsafe fn run(conv: &Dense<'_>, scratch: &mut [f32], threads: &dyn Parallel) {
     let sizes = Sizes::new(conv.shape, &conv.weights.panels).expect("the method suits the shape");
-    let ([shared, each], [height, width]) = (sizes.scratch(conv.shape), conv.size);
+    let ([shared, each], [height, width]) = (sizes.scratch(), conv.size);
     let scratch = Scratch::new(scratch, shared, each, threads.threads());
     let (table, filter) = (scratch.shared().cast(), scratch.shared().wrapping_add(sizes.table()));
-    let job = Job { conv, sizes, positions: points::positions(sizes.taps), table, filter };
+    let job = Job { conv, sizes, positions: points::positions(sizes.pieces.taps), table, filter };
     // SAFETY: the scratch holds the table and the filter.
     unsafe { job.prepare() };
     let (job, bands, pieces) = (Shared::new(&job), height.div_ceil(4), width.div_ceil(PIECE));

@@ -119,7 +119,7 @@ impl Block<'_> {
                 if weights.is_compressed() && !self.has_filters {
                     (from, tap_stride) = (self.taps, filter_len);
                     for (tap, start) in (0..9).map(|tap| (tap, tap * channels + channel)) {
-                        weights.floats(panel, start..start + depth, self.taps.add(tap * filter_len));
+                        weights.floats(0, panel, start..start + depth, self.taps.add(tap * filter_len));
                     }
                 }
                 let mut upcoming = [(from, 0); 9];
@@ -206,7 +206,7 @@ impl Block<'_> {
                 }
             }
             if spoilt.is_set() {
-                self.conv.redo(image, [top..top + rows, left..left + columns], panel);
+                self.conv.redo([image, 0], [top..top + rows, left..left + columns], panel);
             }
             for i in 0..rows {
                 target.at(i * width, 0).activate_late(self.conv.weights.panels.isa, columns, panel.columns);

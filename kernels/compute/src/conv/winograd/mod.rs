@@ -25,7 +25,7 @@ const DEPTH: usize = 64;
 /// The fewest tiles that pay well for transforming the filter.
 const FEW_TILES: usize = 24;
 
-fn applies(shape: &ConvShape) -> bool {
+pub(super) fn applies(shape: &ConvShape) -> bool {
     let window = &shape.window;
     let plain = (window.kernel, window.stride, window.dilation, shape.groups) == ([3, 3], [1, 1], [1, 1], 1);
     plain && (8..=MOST_INPUTS).contains(&shape.inputs)

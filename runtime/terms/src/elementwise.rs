@@ -1,4 +1,5 @@
-//! The functions of elements, besides those that layers can take in. Each means what it does in PyTorch.
+//! The functions of elements, besides those that layers can take in, and reductions. Each means what it does in PyTorch.
+#![allow(missing_docs)]
 
 macro_rules! named {
     ($(#[$doc:meta])* $kind:ident { $($(#[$note:meta])* $variant:ident $name:literal)* }) => {

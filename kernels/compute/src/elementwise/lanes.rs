@@ -1,0 +1,151 @@
+//! The two types that chains compute in, and how elements get into and out of them.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use pteron_parallel::Serial;
+
+use super::convert::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
+use super::functions::trunc;
+use crate::simd::dispatch;
+use crate::{Compare, Isa};
+
+/// The type of an element in memory. All but the last two are computed as f32, which holds them exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Element {
+    F32,
+    F16,
+    BF16,
+    Bool,
+    U8,
+    I8,
+    I16,
+    I32,
+    I64,
+}
+
+impl Element {
+    /// Its bytes in memory.
+    pub fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::U8 | Self::I8 => 1,
+            Self::F16 | Self::BF16 | Self::I16 => 2,
+            Self::F32 | Self::I32 => 4,
+            Self::I64 => 8,
+        }
+    }
+
+    /// The type that it is computed in.
+    pub fn lane(self) -> Self {
+        if matches!(self, Self::I32 | Self::I64) { Self::I64 } else { Self::F32 }
+    }
+
+    /// The bits of an `i64` that an integer of this type lacks, and whether it has a sign.
+    fn spare_bits(self) -> (u32, bool) {
+        (64 - 8 * self.size() as u32, self != Self::U8)
+    }
+}
+
+/// Adding 1.5 × 2²³ to a small integer leaves its two's complement in the low bits.
+const ROUNDER: f32 = 12_582_912.0;
+
+#[inline(always)]
+fn each<X: bytemuck::Pod, Y: bytemuck::Pod>(x: &[u8], y: &mut [u8], convert: impl Fn(X) -> Y) {
+    cast_slice_mut(y).iter_mut().zip(cast_slice(x)).for_each(|(y, &x)| *y = convert(x));
+}
+
+/// Brings elements into their lane.
+pub(super) fn widen(isa: Isa, element: Element, x: &[u8], y: &mut [u8]) {
+    match element {
+        Element::F32 | Element::I64 => y.copy_from_slice(x),
+        Element::F16 => f16_to_f32(isa, cast_slice(x), cast_slice_mut(y), &Serial),
+        Element::BF16 => bf16_to_f32(isa, cast_slice(x), cast_slice_mut(y), &Serial),
+        Element::Bool | Element::U8 => {
+            let most = if element == Element::Bool { 1 } else { u8::MAX };
+            dispatch!(isa, V => each(x, y, #[inline(always)] |x: u8| f32::from(x.min(most))))
+        }
+        Element::I8 => each(x, y, |x: i8| f32::from(x)),
+        Element::I16 => each(x, y, |x: i16| f32::from(x)),
+        Element::I32 => each(x, y, |x: i32| i64::from(x)),
+    }
+}
+
+/// Stores elements from their lane, in which they already are numbers of their type.
+pub(super) fn narrow(isa: Isa, element: Element, x: &[u8], y: &mut [u8]) {
+    match element {
+        Element::F32 | Element::I64 => y.copy_from_slice(x),
+        Element::F16 => f32_to_f16(isa, cast_slice(x), cast_slice_mut(y), &Serial),
+        Element::BF16 => f32_to_bf16(isa, cast_slice(x), cast_slice_mut(y), &Serial),
+        Element::Bool | Element::U8 | Element::I8 => {
+            dispatch!(isa, V => each(x, y, #[inline(always)] |x: f32| (x + ROUNDER).to_bits() as u8))
+        }
+        Element::I16 => each(x, y, |x: f32| (x + ROUNDER).to_bits() as u16),
+        Element::I32 => each(x, y, |x: i64| x as i32),
+    }
+}
+
+fn wrap(x: i64, to: Element) -> i64 {
+    let (spare, is_signed) = to.spare_bits();
+    if is_signed { x << spare >> spare } else { ((x as u64) << spare >> spare) as i64 }
+}
+
+/// Casts from a lane to an element, in that one's lane. Like PyTorch, it truncates and then wraps.
+pub(super) fn cast(isa: Isa, [from, to]: [Element; 2], x: &[u8], y: &mut [u8], spare: &mut [u8]) {
+    match (from, to) {
+        (Element::F32, Element::F32) => y.copy_from_slice(x),
+        (Element::F32, Element::F16 | Element::BF16) => {
+            let halves = &mut spare[..x.len() / 2];
+            narrow(isa, to, x, halves);
+            widen(isa, to, halves, y);
+        }
+        (Element::F32, Element::Bool) => each(x, y, |x: f32| f32::from(x != 0.0)),
+        (Element::F32, Element::I32) => each(x, y, |x: f32| wrap(x as i64, to)),
+        (Element::F32, Element::I64) => {
+            each(x, y, |x: f32| if x.abs() < 9e18 { x as i64 } else { x as i128 as i64 })
+        }
+        (Element::F32, _) => {
+            let (spare, is_signed) = to.spare_bits();
+            let (spare, mask) = (spare - 32, if is_signed { -1 } else { 255 });
+            let mut is_small = true;
+            dispatch!(isa, V => for (y, &x) in cast_slice_mut::<_, f32>(y).iter_mut().zip(cast_slice::<_, f32>(x)) {
+                is_small &= x.abs() < 4e6;
+                *y = (((trunc(x) + ROUNDER).to_bits() as i32) << spare >> spare & mask) as f32;
+            });
+            if !is_small {
+                each(x, y, |x: f32| wrap(x as i64, to) as f32);
+            }
+        }
+        (_, Element::Bool) => each(x, y, |x: i64| f32::from(x != 0)),
+        (_, Element::F32) => each(x, y, |x: i64| x as f32),
+        (_, Element::F16 | Element::BF16) => {
+            each(x, y, |x: i64| x as f32);
+            let halves = &mut spare[..y.len() / 2];
+            narrow(isa, to, y, halves);
+            widen(isa, to, halves, y);
+        }
+        (_, Element::I32 | Element::I64) => each(x, y, |x: i64| wrap(x, to)),
+        _ => each(x, y, |x: i64| wrap(x, to) as f32),
+    }
+}
+
+/// Writes 1 where the relation holds, and 0 elsewhere.
+#[inline(always)]
+pub(super) fn compare<T: PartialOrd + Copy>(relation: Compare, a: &[T], b: &[T], y: &mut [f32]) {
+    let (a, b) = if matches!(relation, Compare::Gt | Compare::Ge) { (b, a) } else { (a, b) };
+    let [if_less, if_equal, otherwise] = match relation {
+        Compare::Eq => [0.0, 1.0, 0.0],
+        Compare::Ne => [1.0, 0.0, 1.0],
+        Compare::Lt | Compare::Gt => [1.0, 0.0, 0.0],
+        Compare::Le | Compare::Ge => [1.0, 1.0, 0.0],
+    };
+    for (y, (a, b)) in y.iter_mut().zip(a.iter().zip(b)) {
+        let unless_less = if a == b { if_equal } else { otherwise };
+        *y = if a < b { if_less } else { unless_less };
+    }
+}
+
+#[inline(always)]
+pub(super) fn select<T: Copy>(conditions: &[f32], a: &[T], b: &[T], y: &mut [T]) {
+    for ((y, &condition), (&a, &b)) in y.iter_mut().zip(conditions).zip(a.iter().zip(b)) {
+        *y = if condition == 0.0 { b } else { a };
+    }
+}

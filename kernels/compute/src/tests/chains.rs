@@ -1,0 +1,189 @@
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use super::*;
+use crate::{Binary, Chain, Compare, Element, Link, Math, Tiling, magnitudes};
+
+/// The last link of a chain on dense operands.
+fn run<X: Pod, Y: Pod>(isa: Isa, links: &[Link], operands: &[&[X]], element: Element) -> Vec<Y> {
+    let (chain, mut tiling) = (Chain::new(links, &[links.len() - 1], element), Tiling::new(1));
+    tiling.set(&[operands[0].len()], operands.len(), &|_, _| 1);
+    let (mut output, operands) =
+        (vec![Y::zeroed(); operands[0].len()], Vec::from_iter(operands.iter().map(|x| cast_slice(x))));
+    chain.run(
+        isa,
+        &tiling,
+        &operands,
+        cast_slice_mut(&mut output),
+        &mut dirty(chain.scratch_len(1)),
+        &Serial,
+    );
+    output
+}
+
+fn pairs<T: Copy>(numbers: &[T]) -> (Vec<T>, Vec<T>) {
+    indices([numbers.len(); 2]).map(|[a, b]| (numbers[a], numbers[b])).unzip()
+}
+
+#[test]
+fn the_rarer_functions_are_within_a_unit_in_the_last_place() {
+    let random = &mut Random(28);
+    let mut numbers = vec![
+        0.0,
+        0.5,
+        1.0,
+        1.5,
+        2.0,
+        2.5,
+        3.0,
+        7.0,
+        88.5,
+        1000.0,
+        1e-42,
+        1e-20,
+        8_388_609.0,
+        3e38,
+        f32::INFINITY,
+        f32::NAN,
+    ];
+    numbers.extend(
+        random.floats(40).into_iter().enumerate().map(|(index, x)| x * 1.5f32.powi(index as i32 - 20)),
+    );
+    numbers.extend(numbers.clone().into_iter().map(|x| -x));
+    let (a, b) = pairs(&numbers);
+    let floored = |a: f64, b: f64| if a % b != 0.0 && (a % b < 0.0) != (b < 0.0) { a % b + b } else { a % b };
+    let functions: [(Math, &dyn Fn(f64, f64) -> f64); _] = [
+        (Math::Round, &|x, _| x.round_ties_even()),
+        (Math::Trunc, &|x, _| x.trunc()),
+        (Math::Expm1, &|x, _| x.exp_m1()),
+        (Math::Log1p, &|x, _| x.ln_1p()),
+        (Math::Log2, &|x, _| x.log2()),
+        (Math::Log10, &|x, _| x.log10()),
+        (Math::Tan, &|x, _| x.tan()),
+        (Math::Asin, &|x, _| x.asin()),
+        (Math::Acos, &|x, _| x.acos()),
+        (Math::Atan, &|x, _| x.atan()),
+        (Math::Sinh, &|x, _| x.sinh()),
+        (Math::Cosh, &|x, _| x.cosh()),
+        (Math::Asinh, &|x, _| libm::asinh(x)),
+        (Math::Acosh, &|x, _| if x < 1.0 { f64::NAN } else { libm::acosh(x) }),
+        (Math::Atanh, &|x, _| libm::atanh(x)),
+        (Math::Pow, &f64::powf),
+        (Math::Atan2, &f64::atan2),
+        (Math::Fmod, &|a, b| a % b),
+        (Math::Remainder, &floored),
+    ];
+    for (isa, (function, reference)) in isas().flat_map(|isa| functions.map(|function| (isa, function))) {
+        let links = [Link::Operand(Element::F32), Link::Operand(Element::F32), Link::Math(function, 0, 1)];
+        for ((&a, &b), got) in a.iter().zip(&b).zip(run::<f32, f32>(isa, &links, &[&a, &b], Element::F32)) {
+            let want = reference(a.into(), b.into()) as f32;
+            // What an f32 holds exactly, such as log10(1000), must come out so.
+            let slack = u32::from(f64::from(want) != reference(a.into(), b.into()));
+            let is_close = got.to_bits().abs_diff(want.to_bits()) <= slack || got.is_nan() && want.is_nan();
+            assert!(is_close, "{isa:?} {function:?}({a}, {b}) is {got}, not {want}");
+        }
+    }
+    let (pairs, mut lengths) = (Vec::from_iter(a.iter().zip(&b).map(|(&a, &b)| [a, b])), vec![0.0; a.len()]);
+    magnitudes(Isa::detect(), &pairs, &mut lengths, &Serial);
+    let expected = pairs.iter().map(|&[a, b]| f64::from(a).hypot(b.into()) as f32);
+    assert!(expected.zip(lengths).all(|(want, got)| want == got || want.is_nan() && got.is_nan()));
+}
+
+#[test]
+fn integers_divide_as_in_python_and_in_c() {
+    let small = [1, -1, 2, -2, 7, -7, 21, -21, 1000, (1 << 40) - 1, -(1 << 40)];
+    for (isa, numbers) in isas().flat_map(|isa| {
+        [small.to_vec(), [&small[..], &[i64::MIN, i64::MAX]].concat()].map(|numbers| (isa, numbers))
+    }) {
+        let (a, b) = pairs(&numbers);
+        for function in [Math::FloorDiv, Math::TruncDiv, Math::Remainder, Math::Fmod] {
+            let expected = a.iter().zip(&b).map(|(&a, &b)| {
+                let (a, b) = (i128::from(a), i128::from(b));
+                let floored = if b > 0 { a.div_euclid(b) } else { (-a).div_euclid(-b) };
+                let quotient =
+                    if matches!(function, Math::FloorDiv | Math::Remainder) { floored } else { a / b };
+                (if matches!(function, Math::FloorDiv | Math::TruncDiv) {
+                    quotient
+                } else {
+                    a - quotient * b
+                }) as i64
+            });
+            let links =
+                [Link::Operand(Element::I64), Link::Operand(Element::I64), Link::Math(function, 0, 1)];
+            assert_eq!(
+                run::<i64, i64>(isa, &links, &[&a, &b], Element::I64),
+                Vec::from_iter(expected),
+                "{isa:?} {function:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn casts_truncate_and_wrap() {
+    for isa in isas() {
+        for x in [&[0.9f32, -0.9, 127.5, 128.0, 300.7, -1.0, -129.0][..], &[5e6, -3e9, f32::NAN, 257.0]] {
+            let links = |element| [Link::Operand(Element::F32), Link::Cast(element, 0)];
+            assert_eq!(
+                run::<f32, u8>(isa, &links(Element::U8), &[x], Element::U8),
+                Vec::from_iter(x.iter().map(|&x| x as i64 as u8))
+            );
+            assert_eq!(
+                run::<f32, i16>(isa, &links(Element::I16), &[x], Element::I16),
+                Vec::from_iter(x.iter().map(|&x| x as i64 as i16))
+            );
+            let wrapped = Vec::from_iter(x.iter().map(|&x| f32::from(x as i64 as i8)));
+            assert_eq!(run::<f32, f32>(isa, &links(Element::I8), &[x], Element::F32), wrapped);
+        }
+    }
+}
+
+#[test]
+fn operands_may_have_any_strides() {
+    let random = &mut Random(29);
+    for _ in 0..60 {
+        let shape =
+            [random.pick(&[1, 3, 40]), random.pick(&[1, 2, 9, 50]), random.pick(&[0, 1, 2, 16, 1100])];
+        let shape = if shape[2] > 1000 { [shape[0].min(3), shape[1].min(2), shape[2]] } else { shape };
+        let dense = [shape[1] * shape[2], shape[2], 1];
+        let strides = [(); 3].map(|()| {
+            random.pick(&[
+                dense,
+                [0, 0, 1],
+                [1, 0, 0],
+                [0; 3],
+                dense.map(|stride| 2 * stride),
+                [2 * dense[0], dense[1] + 1, 1],
+            ])
+        });
+        let len = 3 * shape.iter().product::<usize>() + 1200;
+        let (a, b, bytes) = (
+            random.floats(len),
+            random.floats(len),
+            Vec::from_iter((0..len).map(|_| random.below(256) as u8)),
+        );
+        let links = [
+            Link::Operand(Element::F32),
+            Link::Operand(Element::F32),
+            Link::Compare(Compare::Lt, 0, 1),
+            Link::Operand(Element::U8),
+            Link::Float(0.25),
+            Link::Binary(Binary::Mul, 4, 3),
+            Link::Select(2, 5, 1),
+            Link::Unary(Unary::Neg, 6),
+        ];
+        let (chain, mut tiling) = (Chain::new(&links, &[7, 5], Element::F32), Tiling::new(3));
+        tiling.set(&shape, 3, &|operand, axis| strides[operand][axis]);
+        let quarter = |index| f32::from(bytes[offset(index, strides[2])]) / 4.0;
+        let chosen = |index| match [a[offset(index, strides[0])], b[offset(index, strides[1])]] {
+            [a, b] if a < b => -quarter(index),
+            [_, b] => -b,
+        };
+        let expected =
+            Vec::from_iter(indices(shape).map(chosen).chain(indices(shape).map(quarter)).map(f64::from));
+        check(&(shape, strides), &expected, 0.0, &|isa, output, threads| {
+            let (operands, scratch) =
+                ([cast_slice(&a), cast_slice(&b), &bytes[..]], &mut dirty(chain.scratch_len(THREADS)));
+            chain.run(isa, &tiling, &operands, cast_slice_mut(output), scratch, threads)
+        });
+    }
+}
