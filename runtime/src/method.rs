@@ -4,7 +4,8 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::error::List;
-use crate::execute::{Given, Interpreter, Outputs};
+use crate::execute::{Given, Interpreter, Loans, Outputs};
+use crate::hosted::{HOSTED, IfHosted};
 use crate::load::Budget;
 use crate::mapped::MappedFiles;
 use crate::plan::{Operand, Plan};
@@ -23,6 +24,7 @@ pub struct Method {
     pub(crate) inputs: Vec<Operand>,
     /// Which inputs have been set since the last run, whose memory plan may have overwritten them.
     is_set: Vec<bool>,
+    loans: IfHosted<Loans>,
     pub(crate) outputs: Vec<Operand>,
     results: Outputs,
     pub(crate) watch: Watch,
@@ -40,12 +42,13 @@ impl Method {
         given: Given,
     ) -> Result<Self> {
         let (is_set, results) = (alloc::vec![false; plan.inputs.len()], Outputs::new(plan.outputs.len()));
+        let loans = IfHosted::new(|| Loans::new(&plan));
         let mut interpreter = Interpreter::link(&mut plan, options, budget, given)?;
         let state = State::new(plan.state, plan.initial);
         state.initialise(&mut interpreter.memory);
         let (inputs, outputs, watch) = (plan.inputs, plan.outputs, Watch::new(options));
         let mapped = MappedFiles::default();
-        Ok(Self { interpreter, state, meta, inputs, is_set, outputs, results, watch, mapped })
+        Ok(Self { interpreter, state, meta, inputs, is_set, loans, outputs, results, watch, mapped })
     }
 
     /// The method's signature and needs.
@@ -60,13 +63,13 @@ impl Method {
 
     /// Runs the method. The outputs are borrowed from it, and nothing is allocated after the first run.
     /// The exceptions are a branch that is taken for the first time, and an operator that needs a new plan or
-    /// disproportionately more scratch memory for a new dynamic shape, as an FFT does.
+    /// disproportionately more scratch memory for a new dynamic shape, as an FFT does. Large inputs are read where they lie,
+    /// and that is fastest if they start on 64 bytes.
     ///
     /// After an error the method can run again, unless the run had written state: that is then half updated, and
     /// runs are refused until a [`reset`](Self::reset) or a [`restore`](Self::restore).
     pub fn run(&mut self, inputs: &[Value]) -> Result<&[Value<'_>]> {
-        self.set_inputs(inputs)?;
-        self.execute()
+        self.run_with(inputs, None)
     }
 
     /// Like [`run`](Self::run), and tells `tracer` of each step.
@@ -75,8 +78,47 @@ impl Method {
         inputs: &[Value],
         tracer: &mut (dyn Tracer + 'static),
     ) -> Result<&[Value<'_>]> {
-        self.set_inputs(inputs)?;
-        self.execute_with(Some(tracer))
+        self.run_with(inputs, Some(tracer))
+    }
+
+    #[inline]
+    fn run_with(
+        &mut self,
+        inputs: &[Value],
+        tracer: Option<&mut (dyn Tracer + 'static)>,
+    ) -> Result<&[Value<'_>]> {
+        /// Ends the loans however the run ends.
+        struct Borrower<'a>(&'a mut Method);
+
+        impl Drop for Borrower<'_> {
+            fn drop(&mut self) {
+                if let Some(loans) = self.0.loans.get_mut() {
+                    loans.end(&mut self.0.interpreter.memory);
+                    self.0.is_set.fill(false);
+                }
+            }
+        }
+        {
+            let method = Borrower(self);
+            method.0.check_count(inputs)?;
+            for (index, value) in inputs.iter().enumerate() {
+                let Method { loans, interpreter, meta, is_set, .. } = &mut *method.0;
+                if let (true, Some(loans), Value::Tensor(tensor), Some(ValueInfo::Tensor(info))) =
+                    (HOSTED, loans.get_mut(), value, meta.inputs.get(index))
+                    && (tensor.dtype(), tensor.shape()) == (info.dtype, info.shape())
+                {
+                    #[allow(unsafe_code)]
+                    // SAFETY: `inputs` outlasts `method`, which ends the loans.
+                    if unsafe { loans.lend(&mut interpreter.memory, index, tensor) } {
+                        is_set[index] = true;
+                        continue;
+                    }
+                }
+                method.0.set_input(index, *value)?;
+            }
+            method.0.execute_with(tracer)?;
+        }
+        Ok(self.results())
     }
 
     /// Checks one input and copies it in, for [`execute`](Self::execute). Any dim order is accepted.
@@ -134,7 +176,8 @@ impl Method {
 
     /// Runs the method on inputs given by [`set_input`](Self::set_input). Each run needs all of them set again.
     pub fn execute(&mut self) -> Result<&[Value<'_>]> {
-        self.execute_with(None)
+        self.execute_with(None)?;
+        Ok(self.results())
     }
 
     /// Like [`execute`](Self::execute), for a delegate that runs a nested method. The outer run's
@@ -155,7 +198,7 @@ impl Method {
         ran.map(|()| self.results())
     }
 
-    fn set_inputs(&mut self, inputs: &[Value]) -> Result<()> {
+    fn check_count(&self, inputs: &[Value]) -> Result<()> {
         let (given, wanted) = (inputs.len(), self.inputs.len());
         let plural = if wanted == 1 { "" } else { "s" };
         ensure!(
@@ -165,7 +208,7 @@ impl Method {
             self.meta.name,
             List(self.meta.inputs.iter())
         );
-        inputs.iter().enumerate().try_for_each(|(index, value)| self.set_input(index, *value))
+        Ok(())
     }
 
     fn take_inputs(&mut self) -> Result<()> {
@@ -177,7 +220,7 @@ impl Method {
         Ok(())
     }
 
-    fn execute_with(&mut self, tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<&[Value<'_>]> {
+    fn execute_with(&mut self, tracer: Option<&mut (dyn Tracer + 'static)>) -> Result<()> {
         self.mapped.check()?;
         self.ensure_unspoiled()?;
         self.take_inputs()?;
@@ -192,7 +235,7 @@ impl Method {
         // Taking back the draws lets a method whose only state is its random sequence go on without a reset.
         ran.inspect_err(|_| self.interpreter.resources.draws.set(draws))?;
         self.state.health = Health::Sound;
-        Ok(self.results())
+        Ok(())
     }
 
     fn results(&mut self) -> &[Value<'_>] {

@@ -15,6 +15,7 @@ mod constants;
 mod copies;
 mod legalise;
 mod lower;
+mod mixes;
 mod packed;
 mod quant;
 mod routines;

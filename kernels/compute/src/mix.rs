@@ -82,7 +82,7 @@ impl Mix<'_> {
             let (inputs, weights) = (&self.inputs[taps.clone()], &self.weights[taps.clone()]);
             let whole = inner - inner % (2 * V::LANES);
             for at in (0..whole).step_by(2 * V::LANES) {
-                let mut sums = [V::zero(); 2];
+                let mut sums = [V::splat(-0.0); 2];
                 for (&position, &weight) in inputs.iter().zip(weights) {
                     let (x, weight) = (&x[position * inner + at..][..2 * V::LANES], V::splat(weight));
                     sums = [V::read(x).mul_add(weight, sums[0]), V::read(&x[V::LANES..]).mul_add(weight, sums[1])];
@@ -91,7 +91,7 @@ impl Mix<'_> {
                 sums[1].write(&mut row[at + V::LANES..][..V::LANES]);
             }
             each_vector!(V, inner - whole, part => {
-                let mut sum = V::zero();
+                let mut sum = V::splat(-0.0);
                 for (&position, &weight) in inputs.iter().zip(weights) {
                     sum = V::read(&x[position * inner + whole..][part()]).mul_add(V::splat(weight), sum);
                 }

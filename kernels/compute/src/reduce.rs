@@ -44,6 +44,10 @@ fn reduce(
     }
     // Tasks divide the outputs and never the axis, so the threads cannot change the order of a sum.
     for_rows(threads, output, 1, axis * ELEMENT_WORK / 2, &|first, mut output| {
+        if (axis, inner) == (2, 1) {
+            let pairs = input[2 * first..].as_chunks().0;
+            return output.iter_mut().zip(pairs).for_each(|(y, [a, b])| *y = (0.0 + a + b) / divisor);
+        }
         if inner == 1 && axis < SHORT {
             // Term by term over many outputs, since a vector's sum across its lanes would take longer than the rest.
             for (y, x) in output.chunks_mut(256).zip(input[first * axis..].chunks(256 * axis)) {

@@ -7,7 +7,7 @@ use pteron_graph::passes::{self, bind, common::Seen, fold::Folder, simplify::sim
 use pteron_graph::{Graph, Loading, Node, Op, Rule, ValueId};
 use pteron_runtime::Result;
 
-use crate::{blocks, cache, chains, copies, quant, rows};
+use crate::{blocks, cache, chains, copies, mixes, quant, rows};
 
 fn has(graph: &Graph, is_wanted: impl Fn(&Op) -> bool) -> bool {
     graph.nodes.iter().any(|node| is_wanted(&node.op))
@@ -71,6 +71,7 @@ pub(crate) fn legalise(graph: &mut Graph, cx: &Loading) -> Result<()> {
         // Once the blocks are whole. What no convolution reads through is a copy of its own.
         graph.rewrite(&[&blocks::read_in_place]);
         if has(graph, |op| matches!(op, Op::Take(_))) {
+            graph.rewrite(&[&mixes::recognise]);
             graph.rewrite(&[&copies::remap]);
         }
         passes::finish(graph);

@@ -22,6 +22,7 @@ use crate::blocks::{Block, Layers};
 use crate::cache::Cached;
 use crate::chains::Fused;
 use crate::copies::{Join, Remap};
+use crate::mixes::Mixed;
 use crate::packed::Packer;
 use crate::quant;
 use crate::rows::Rows;
@@ -127,6 +128,8 @@ fn private(op: &Op, operands: &[&Value], packer: &Packer) -> Result<Body> {
         Ok(join.prepare(packer.isa))
     } else if let Some(remap) = op.private::<Remap>() {
         Ok(remap.prepare(packer.isa))
+    } else if let Some(mixed) = op.private::<Mixed>() {
+        Ok(mixed.prepare(packer.isa))
     } else if let Some(rows) = op.private::<Rows>() {
         Ok(rows.prepare(packer.isa))
     } else {

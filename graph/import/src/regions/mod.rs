@@ -2,6 +2,7 @@
 
 mod flow;
 mod import;
+mod inputs;
 mod payloads;
 mod state;
 mod tags;
@@ -41,6 +42,9 @@ pub fn prepare(plan: &mut Plan) -> Result<()> {
 /// Rewrites a plan's steps. With [`optimize`](pteron_runtime::Options::optimize) off, it only opens each payload.
 pub fn rewrite(plan: &mut Plan, cx: &Loading, compiler: &dyn Compiler) -> Result<()> {
     pteron_runtime::ensure_room(plan.steps.len().saturating_mul(BYTES_PER_NODE))?;
+    if cx.options.optimize {
+        inputs::set_apart(plan);
+    }
     let flow = if cx.options.optimize { flow::analyse(plan) } else { None };
     let runs = match &flow {
         Some(flow) => split(plan, flow)?,

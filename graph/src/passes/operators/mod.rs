@@ -23,7 +23,7 @@ pub fn translate(graph: &mut Graph, node: &Node) -> Option<ValueId> {
             norms::groups(graph, call, &node.inputs)
         }
         _ if graph[x].dynamic || graph[x].count() == 0 => None,
-        "index.Tensor_out" => takes::index(graph, call, &node.inputs),
+        "index.Tensor_out" => takes::index(graph, node, call),
         "flip.out" => takes::flip(graph, x, call.ints(1)?),
         "reflection_pad1d.out" | "replication_pad1d.out" => takes::pad(graph, x, call, 1),
         "reflection_pad2d.out" | "replication_pad2d.out" => takes::pad(graph, x, call, 2),

@@ -3,7 +3,7 @@
 
 use pteron_runtime::{Buffer, Bytes, DType, Scalar};
 
-use crate::{Argument, Call, Constant, Graph, Op, ValueId};
+use crate::{Argument, Call, Constant, Graph, Node, Op, ValueId};
 
 /// Longer axes get no table.
 const MAX_AXIS: usize = 1 << 16;
@@ -36,23 +36,27 @@ fn take(
     graph.add(Op::Take(axis), &[x, table]).ok()
 }
 
-/// Indices for neighbouring axes, each of which varies along its own alone.
-pub(super) fn index(graph: &mut Graph, call: &Call, inputs: &[ValueId]) -> Option<ValueId> {
-    let (mut x, Argument::Inputs(list)) = (inputs[0], call.args.get(1)?) else { return None };
+/// Indices for neighbouring axes, each of which varies along axes of its own, after those of the one before.
+pub(super) fn index(graph: &mut Graph, node: &Node, call: &Call) -> Option<ValueId> {
+    let (mut x, Argument::Inputs(list)) = (node.inputs[0], call.args.get(1)?) else { return None };
     let (first, last) = (list.iter().position(Option::is_some)?, list.iter().rposition(Option::is_some)?);
     let indices =
-        list[first..=last].iter().map(|index| Some(inputs[(*index)?])).collect::<Option<Vec<_>>>()?;
-    if list.len() > graph[x].rank()
-        || indices.iter().map(|&index| graph[index].rank()).max()? != indices.len()
-    {
-        return None;
+        list[first..=last].iter().map(|index| Some(node.inputs[(*index)?])).collect::<Option<Vec<_>>>()?;
+    let mut common = vec![1; indices.iter().map(|&index| graph[index].rank()).max()?];
+    let mut free = 0;
+    for &index in &indices {
+        let axes = (common.len() - graph[index].rank()..).zip(graph[index].bounds());
+        for (axis, size) in axes.filter(|&(_, size)| size != 1) {
+            (common[axis], free) = (size, (axis >= free).then_some(axis + 1)?);
+        }
     }
+    let shape = Some(graph[x].bounds()).filter(|shape| list.len() <= shape.len())?;
     for (axis, &index) in (first..).zip(&indices) {
-        let table = positions(graph, index, graph[x].shape[axis].bound, true)?;
-        let own = graph[index].shape.iter().rev().nth(last - axis).map_or(1, |dim| dim.bound);
-        x = (own == table.len()).then(|| take(graph, x, axis, own, &|at| table[at]))??;
+        let table = positions(graph, index, shape[axis], true)?;
+        x = take(graph, x, axis, table.len(), &|at| table[at])?;
     }
-    Some(x)
+    let shape = [&shape[..first], &common, &shape[last + 1..]].concat();
+    if graph[x].bounds() == shape { Some(x) } else { graph.reshape(x, &shape).ok() }
 }
 
 pub(super) fn flip(graph: &mut Graph, mut x: ValueId, axes: &[i64]) -> Option<ValueId> {

@@ -327,7 +327,7 @@ fn on_floats(isa: Isa, link: Link, operands: [&[u8]; 3], y: &mut [u8]) {
         Link::Binary(function, ..) => binary::dense(isa, function, a, b, y),
         Link::Math(function, ..) => functions::apply(isa, function, a, b, y),
         Link::Compare(relation, ..) => dispatch!(isa, V => lanes::compare(relation, a, b, y)),
-        _ => dispatch!(isa, V => lanes::select(a, b, c, y)),
+        _ => dispatch!(isa, V => lanes::select::<i32>(a, cast_slice(b), cast_slice(c), cast_slice_mut(y))),
     }
 }
 

@@ -1,14 +1,16 @@
-//! The rarer functions of floats, written for one element without branches, so that the compiler vectorises them.
+//! The rarer functions of floats.
 //!
-//! Most compute in f64 to about 1e-10, and so nearly always round correctly: `log10(1000)` is 3, and `pow(3, 2)` is 9.
-//! Each gives NaN outside the range that it is good for. Those elements are then done again by libm, which so decides
-//! every special case.
+//! Logarithms, powers and arctangents are in [`vectors`](super::vectors). The others are written for one element without
+//! branches, so that the compiler vectorises them, and compute in f64 to about 1e-10. Each gives NaN outside the range that
+//! it is good for. Those elements are then done again by libm, which so decides every special case.
 
-use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, LOG10_E, PI, SQRT_2};
+use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, PI, SQRT_2};
 
 use pteron_parallel::Parallel;
 
-use crate::simd::dispatch;
+use super::vectors;
+use crate::rows::each_vector;
+use crate::simd::{Vector, dispatch};
 use crate::tasks::{ELEMENT_WORK, for_rows};
 use crate::{Isa, Math};
 
@@ -20,36 +22,67 @@ const TWO_23: f32 = 8_388_608.0;
 pub(super) fn apply(isa: Isa, function: Math, a: &[f32], b: &[f32], y: &mut [f32]) {
     macro_rules! each {
         (|$a:ident, $b:tt| $fast:expr $(, $exact:expr)?) => {{
-            let mut is_spoilt = false;
-            dispatch!(isa, V => for ((y, &$a), &$b) in y.iter_mut().zip(a).zip(b) {
-                *y = $fast as f32;
-                is_spoilt |= y.is_nan();
+            // A flag from outside the loop's function would be stored for each element.
+            let _is_spoilt = dispatch!(isa, V => {
+                let mut is_spoilt = 0;
+                for ((y, &$a), &$b) in y.iter_mut().zip(a).zip(b) {
+                    let result = $fast as f32;
+                    (*y, is_spoilt) = (result, is_spoilt | u32::from(result.is_nan()));
+                }
+                is_spoilt != 0
             });
-            $(if is_spoilt {
+            $(if _is_spoilt {
                 redo(a, b, y, |$a, $b| $exact);
             })?
         }};
     }
+    macro_rules! lanes {
+        (|$a:ident, $b:tt| $fast:expr) => {
+            dispatch!(isa, V => {
+                let mut spoilt = V::zero();
+                each_vector!(V, y.len(), part => {
+                    let ($a, $b) = (V::read_or(&a[part()], V::splat(0.5)), V::read_or(&b[part()], V::splat(0.5)));
+                    let result: V = $fast;
+                    result.write(&mut y[part()]);
+                    spoilt = result.if_equal(result, spoilt, V::splat(1.0));
+                });
+                spoilt.largest() > 0.0
+            })
+        };
+    }
+    let (a, b) = (&a[..y.len()], &b[..y.len()]);
     #[allow(clippy::unnecessary_cast)]
     match function {
         Math::Round => each!(|x, _| round(x)),
         Math::Trunc => each!(|x, _| trunc(x)),
         Math::Sign => each!(|x, _| f32::from(x > 0.0) - f32::from(x < 0.0)),
         Math::Expm1 => each!(|x, _| if x == 0.0 { x.into() } else { exp_m1(x.into()) }),
-        Math::Log1p => each!(|x, _| ln_1p(x.into()), libm::log1pf(x)),
-        Math::Log2 | Math::Log10 => {
-            let factor = if function == Math::Log2 { LOG2_E } else { LOG10_E };
-            each!(|x, _| ln(x.into()) * factor, libm::logf(x))
+        Math::Log1p if lanes!(|x, _| vectors::ln_1p(x)) => redo(a, b, y, |x, _| libm::log1pf(x)),
+        Math::Log2 if lanes!(|x, _| vectors::log2(x)) => redo(a, b, y, |x, _| libm::log2f(x)),
+        Math::Log10 if lanes!(|x, _| vectors::log10(x)) => redo(a, b, y, |x, _| libm::log10f(x)),
+        Math::Atan => _ = lanes!(|x, _| vectors::atan2(x, V::splat(1.0))),
+        Math::Atan2 if lanes!(|y, x| vectors::atan2(y, x)) => redo(a, b, y, libm::atan2f),
+        Math::Pow if lanes!(|x, power| vectors::pow(x, power)) => {
+            let is_spoilt = dispatch!(isa, V => {
+                let mut is_spoilt = 0;
+                for ((y, &x), &power) in y.iter_mut().zip(a).zip(b) {
+                    let (quick, precise) = (*y, pow(x, power) as f32);
+                    let result = if quick.is_nan() { precise } else { quick };
+                    (*y, is_spoilt) = (result, is_spoilt | u32::from(result.is_nan()));
+                }
+                is_spoilt != 0
+            });
+            if is_spoilt {
+                redo(a, b, y, libm::powf);
+            }
         }
+        Math::Log1p | Math::Log2 | Math::Log10 | Math::Atan2 | Math::Pow => {}
         Math::Tan => each!(|x, _| tan(x.into()), libm::tanf(x)),
         Math::Asin | Math::Acos => each!(|x, _| arc(x.into(), function == Math::Asin)),
-        Math::Atan => each!(|x, _| atan2(x.into(), 1.0)),
-        Math::Atan2 => each!(|y, x| atan2(y.into(), x.into()), libm::atan2f(y, x)),
         Math::Sinh | Math::Cosh => each!(|x, _| hyperbolic(x.into(), function == Math::Sinh)),
         Math::Asinh => each!(|x, _| asinh(x.into()), libm::asinhf(x)),
         Math::Acosh => each!(|x, _| acosh(x.into()), if x < 1.0 { f32::NAN } else { x }),
         Math::Atanh => each!(|x, _| atanh(x.into()), libm::atanhf(x)),
-        Math::Pow => each!(|x, power| pow(x, power), libm::powf(x, power)),
         Math::TruncDiv => each!(|a, b| trunc(a / b)),
         Math::Fmod | Math::Remainder | Math::FloorDiv => {
             each!(|a, b| from_rest(function, a, b, rest(a, b)), from_rest(function, a, b, a % b))
@@ -92,11 +125,12 @@ fn sqrt(x: f64) -> f64 {
 
 #[inline(always)]
 fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
-    let mut sum = coefficients[0];
-    for coefficient in &coefficients[1..] {
-        sum = sum * x + coefficient;
+    // Two chains, since each step waits for the one before.
+    let (mut sums, square) = ([coefficients[0], coefficients[1]], x * x);
+    for coefficient in &coefficients[2..] {
+        sums = [sums[1], sums[0] * square + coefficient];
     }
-    sum
+    sums[0] * x + sums[1]
 }
 
 /// The last `N` terms of a Taylor series, whose `k`th is `sign^k / (first + step k)`, or that factorial's inverse.

@@ -49,18 +49,21 @@ fn divide(isa: Isa, function: Math, a: &[i64], b: &[i64], y: &mut [i64]) {
     const SMALL: i64 = 1 << 40;
     let floors = matches!(function, Math::FloorDiv | Math::Remainder);
     let gives_rest = matches!(function, Math::Remainder | Math::Fmod);
-    let mut beyond = 0;
-    dispatch!(isa, V => for (y, (&a, &b)) in y.iter_mut().zip(a.iter().zip(b)) {
-        beyond |= a.wrapping_add(SMALL) | b.wrapping_add(SMALL);
-        let a = f64::from_bits(ROUNDER.to_bits().wrapping_add_signed(a)) - ROUNDER;
-        let b = f64::from_bits(ROUNDER.to_bits().wrapping_add_signed(b)) - ROUNDER;
-        let nearest = a / b + ROUNDER - ROUNDER;
-        let rest = a - nearest * b;
-        // The remainder has the sign of the divisor or of the dividend.
-        let is_over = rest * (if floors { b } else { a }) < 0.0;
-        let quotient = if is_over { nearest + 1f64.copysign(rest * b) } else { nearest };
-        let result = if gives_rest { a - quotient * b } else { quotient };
-        *y = if b == 0.0 { 0 } else { (result + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64 };
+    let beyond = dispatch!(isa, V => a.iter().zip(b).fold(0, |all, (a, b)| all | a.wrapping_add(SMALL) | b.wrapping_add(SMALL)));
+    dispatch!(isa, V => {
+        // Copies, which the stores cannot change.
+        let (floors, gives_rest) = (floors, gives_rest);
+        for (y, (&a, &b)) in y.iter_mut().zip(a.iter().zip(b)) {
+            let a = f64::from_bits(ROUNDER.to_bits().wrapping_add_signed(a)) - ROUNDER;
+            let b = f64::from_bits(ROUNDER.to_bits().wrapping_add_signed(b)) - ROUNDER;
+            let nearest = a / b + ROUNDER - ROUNDER;
+            let rest = a - nearest * b;
+            // The remainder has the sign of the divisor or of the dividend.
+            let is_over = rest * (if floors { b } else { a }) < 0.0;
+            let quotient = if is_over { nearest + 1f64.copysign(rest * b) } else { nearest };
+            let result = if gives_rest { a - quotient * b } else { quotient };
+            *y = if b == 0.0 { 0 } else { (result + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64 };
+        }
     });
     if !(0..2 * SMALL).contains(&beyond) {
         each(a, b, y, |a, b| {

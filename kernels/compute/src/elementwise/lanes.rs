@@ -1,5 +1,7 @@
 //! The two types that chains compute in, and how elements get into and out of them.
 
+use core::ops::{BitAnd, BitXor, Neg};
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use pteron_parallel::Serial;
 
@@ -105,10 +107,13 @@ pub(super) fn cast(isa: Isa, [from, to]: [Element; 2], x: &[u8], y: &mut [u8], s
         (Element::F32, _) => {
             let (spare, is_signed) = to.spare_bits();
             let (spare, mask) = (spare - 32, if is_signed { -1 } else { 255 });
-            let mut is_small = true;
-            dispatch!(isa, V => for (y, &x) in cast_slice_mut::<_, f32>(y).iter_mut().zip(cast_slice::<_, f32>(x)) {
-                is_small &= x.abs() < 4e6;
-                *y = (((trunc(x) + ROUNDER).to_bits() as i32) << spare >> spare & mask) as f32;
+            let is_small = dispatch!(isa, V => {
+                let mut is_small = 1;
+                for (y, &x) in cast_slice_mut::<_, f32>(y).iter_mut().zip(cast_slice::<_, f32>(x)) {
+                    is_small &= u32::from(x.abs() < 4e6);
+                    *y = (((trunc(x) + ROUNDER).to_bits() as i32) << spare >> spare & mask) as f32;
+                }
+                is_small != 0
             });
             if !is_small {
                 each(x, y, |x: f32| wrap(x as i64, to) as f32);
@@ -131,21 +136,27 @@ pub(super) fn cast(isa: Isa, [from, to]: [Element; 2], x: &[u8], y: &mut [u8], s
 #[inline(always)]
 pub(super) fn compare<T: PartialOrd + Copy>(relation: Compare, a: &[T], b: &[T], y: &mut [f32]) {
     let (a, b) = if matches!(relation, Compare::Gt | Compare::Ge) { (b, a) } else { (a, b) };
-    let [if_less, if_equal, otherwise] = match relation {
-        Compare::Eq => [0.0, 1.0, 0.0],
-        Compare::Ne => [1.0, 0.0, 1.0],
-        Compare::Lt | Compare::Gt => [1.0, 0.0, 0.0],
-        Compare::Le | Compare::Ge => [1.0, 1.0, 0.0],
-    };
-    for (y, (a, b)) in y.iter_mut().zip(a.iter().zip(b)) {
-        let unless_less = if a == b { if_equal } else { otherwise };
-        *y = if a < b { if_less } else { unless_less };
+    let pairs = y.iter_mut().zip(a.iter().zip(b));
+    let [if_less, if_equal, flips] = match relation {
+        Compare::Eq => [false, true, false],
+        Compare::Ne => [false, true, true],
+        Compare::Lt | Compare::Gt => [true, false, false],
+        Compare::Le | Compare::Ge => [true, true, false],
+    }
+    .map(|is| u32::from(is) * 1f32.to_bits());
+    let mask = |holds: bool| u32::from(holds).wrapping_neg();
+    for (y, (a, b)) in pairs {
+        *y = f32::from_bits((mask(a < b) & if_less | mask(a == b) & if_equal) ^ flips);
     }
 }
 
+/// Takes bits of both sides by a mask, since a branch would be mispredicted.
 #[inline(always)]
-pub(super) fn select<T: Copy>(conditions: &[f32], a: &[T], b: &[T], y: &mut [T]) {
+pub(super) fn select<T>(conditions: &[f32], a: &[T], b: &[T], y: &mut [T])
+where
+    T: Copy + From<bool> + Neg<Output = T> + BitAnd<Output = T> + BitXor<Output = T>,
+{
     for ((y, &condition), (&a, &b)) in y.iter_mut().zip(conditions).zip(a.iter().zip(b)) {
-        *y = if condition == 0.0 { b } else { a };
+        *y = b ^ ((a ^ b) & -T::from(condition != 0.0));
     }
 }

@@ -8,3 +8,4 @@ mod integers;
 pub(crate) mod lanes;
 pub(crate) mod tiling;
 pub(crate) mod unary;
+mod vectors;

@@ -14,7 +14,7 @@ pub(crate) const RAISED: f32 = 16_777_216.0;
 const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
 
 #[inline(always)]
-pub(super) fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
+pub(crate) fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
     let mut sum = V::splat(coefficients[0]);
     for &coefficient in &coefficients[1..] {
         sum = sum.mul_add(x, V::splat(coefficient));
