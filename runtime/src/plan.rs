@@ -35,6 +35,10 @@ pub trait Routine: Send {
     fn name(&self) -> &str;
     /// Does the step's work.
     fn execute(&mut self, cx: &mut Context, args: &mut Args) -> Result<()>;
+    /// Whether the last execution wrote its results, rather than finding that none was needed.
+    fn has_run(&self) -> bool {
+        true
+    }
     /// The arithmetic operations that the execution in `event` stands for.
     fn flops(&self, event: &Event) -> u64;
 }

@@ -67,7 +67,8 @@ impl<'a> Event<'a> {
     pub fn outputs(&self) -> impl Iterator<Item = (Tensor<'a>, Option<Origin>)> {
         let memory = self.memory;
         let written = self.step.slots().filter(|(_, access)| *access != Access::Read);
-        written.map(|(slot, _)| (memory.tensor(slot), memory.slot(slot).origin))
+        let has_run = !matches!(&self.step.action, Action::Routine(routine) if !routine.has_run());
+        written.map(move |(slot, _)| (memory.tensor(slot), memory.slot(slot).origin.filter(|_| has_run)))
     }
 
     /// The arithmetic operations that the step stands for, or 0 if they are not counted.

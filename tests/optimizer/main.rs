@@ -2,8 +2,12 @@
 //!
 //! The generators are shared with the fuzzers. `PTERON_TEST_CASES` asks for another number of seeds.
 
+mod copies;
+mod elementwise;
 mod memory_plans;
+mod narrow;
 mod patterns;
+mod repeats;
 mod state;
 mod targets;
 mod types;
@@ -23,7 +27,7 @@ fn random_graphs_keep_their_results() {
         let attempt = || random_graphs::check(Choices::new(&[], seed), &format!("seed {seed}"));
         std::panic::catch_unwind(attempt).map_err(|_| seed)
     };
-    let outcomes: Vec<_> = seeds(400).map(check).collect();
+    let outcomes: Vec<_> = seeds(600).map(check).collect();
     assert_eq!(
         Vec::from_iter(outcomes.iter().filter_map(|outcome| outcome.as_ref().err())),
         [&0; 0],
@@ -38,6 +42,9 @@ fn random_graphs_keep_their_results() {
         "silu",
         "swish",
         "gather",
+        "elementwise",
+        "group_norm",
+        "take",
         "jump",
         "rotary_embedding",
     ] {

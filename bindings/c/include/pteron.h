@@ -72,6 +72,9 @@ typedef struct pteron_value {
     size_t count;
 } pteron_value;
 
+// One of the `PTERON_PRECISION_` codes.
+typedef int32_t pteron_precision;
+
 // One of the `PTERON_LIMIT_` codes.
 typedef int32_t pteron_limit;
 
@@ -289,6 +292,12 @@ typedef struct pteron_plugin {
 // The most axes of a tensor. 16.
 #define PTERON_LIMIT_RANK 6
 
+// The types that the file has. The default.
+#define PTERON_PRECISION_FILE 0
+
+// bf16, where the processor is faster at that. Results keep about two digits.
+#define PTERON_PRECISION_BF16 1
+
 #define PTERON_LOG_ERROR 1
 
 #define PTERON_LOG_WARNING 2
@@ -379,6 +388,9 @@ pteron_status pteron_options_set_threads(struct pteron_options *options, size_t 
 
 // Whether to fuse and reorder the method's work at load. Without it, each instruction runs as written.
 pteron_status pteron_options_set_optimize(struct pteron_options *options, bool optimize);
+
+// What the layers of an optimised f32 model multiply in. Sums are in f32 either way.
+pteron_status pteron_options_set_precision(struct pteron_options *options, pteron_precision precision);
 
 // Where random operators start.
 pteron_status pteron_options_set_seed(struct pteron_options *options, uint64_t seed);

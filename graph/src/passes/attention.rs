@@ -1,6 +1,8 @@
 //! Recognises `softmax(scale × Q K + mask) V`, as PyTorch decomposes it and as models write it out.
 
-use crate::{Attention, Binary, Compare, Dim, Graph, Layout, Math, Node, Op, Reduction, ValueId};
+use crate::{
+    Attention, Binary, Compare, Dim, Graph, Heads, Layout, Math, Node, Op, Reduction, ValueId, View,
+};
 
 pub fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let (Op::MatMul, &[weights, v]) = (&node.op, &node.inputs[..]) else { return None };
@@ -45,7 +47,7 @@ pub fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
             mask
         });
     }
-    let layouts = [0, 1, 2].map(|index| match graph.made_by(operands[index]) {
+    let mut layouts = [0, 1, 2].map(|index| match graph.made_by(operands[index]) {
         // The kernel needs each query dense.
         Some((Op::Permute(axes), &[source])) if axes.len() == 4 && (index > 0 || axes[3] == 3) => {
             if graph[operands[index]].shape[1] != Dim::fixed(heads) {
@@ -57,7 +59,7 @@ pub fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         _ => Layout::Dense,
     });
     let output_axes = (layouts[0] != Layout::Dense || graph[operands[0]].rank() == 2).then_some([0, 1, 2]);
-    let shared_heads = share_heads(graph, &mut operands, &layouts, heads).unwrap_or(heads);
+    let shared_heads = share_heads(graph, &mut operands, &mut layouts, heads).unwrap_or(heads);
     let op = Attention { heads, shared_heads, scale, zero_masked_rows, mask_replaces, layouts, output_axes };
     let result = graph.add(Op::Attention(Box::new(op)), &operands).ok()?;
     let wanted = &graph[node.outputs[0]];
@@ -78,25 +80,47 @@ pub fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
 fn share_heads(
     graph: &mut Graph,
     operands: &mut [ValueId],
-    layouts: &[Layout; 3],
+    layouts: &mut [Layout; 3],
     heads: usize,
 ) -> Option<usize> {
     let [keys, values] = [1, 2].map(|index| {
-        let (Op::Reshape(_), &[copies]) = graph.made_by(operands[index])? else { return None };
-        let (Op::Broadcast(_), &[x]) = graph.made_by(copies).filter(|_| !graph[copies].dynamic)? else {
-            return None;
-        };
-        let &[batch, own, 1, rows, columns] = &graph[x].bounds()[..] else { return None };
-        let keeps_heads =
-            matches!(layouts[index], Layout::Dense | Layout::Permuted { axes: [0, 1, _, _], .. });
-        let is_repeated = graph[copies].bounds() == [batch, own, heads.checked_div(own)?, rows, columns]
-            && graph[operands[index]].bounds().ends_with(&[rows, columns])
-            && (layouts[index] == Layout::Dense || graph[operands[index]].shape[0] == Dim::fixed(batch));
-        (keeps_heads && is_repeated && heads.is_multiple_of(own)).then_some((x, [batch, own, rows, columns]))
+        let operand =
+            Some(&graph[operands[index]]).filter(|operand| !operand.dynamic && operand.count() > 0)?;
+        layouts[index].shape(&operand.shape, heads)?;
+        let Heads { offset, shape, strides } = layouts[index].locate(&operand.bounds(), heads);
+        // The keys are a transposed matrix.
+        let view = View { offset, shape: shape.into(), strides: strides.into() };
+        unrepeated(graph, operands[index], if index == 1 { view.permute(&[0, 1, 3, 2]) } else { view })
     });
     let ((keys, key_shape), (values, value_shape)) = (keys?, values?);
     let fewer = [graph.reshape(keys, &key_shape).ok()?, graph.reshape(values, &value_shape).ok()?];
-    (key_shape[1] == value_shape[1]).then(|| operands[1..3].copy_from_slice(&fewer)).map(|()| key_shape[1])
+    (key_shape[1] == value_shape[1]).then_some(())?;
+    operands[1..3].copy_from_slice(&fewer);
+    (layouts[1], layouts[2]) = (Layout::Permuted { axes: [0, 1, 3, 2], first_head: 0 }, Layout::Dense);
+    Some(key_shape[1])
+}
+
+/// The dense `[batch, heads, rows, columns]` that a view of `x` shows, if it shows each head several times in a row.
+fn unrepeated(graph: &Graph, mut x: ValueId, mut view: View) -> Option<(ValueId, [usize; 4])> {
+    let [batch, heads, rows, columns] = view.shape[..].try_into().ok()?;
+    loop {
+        let (op, &[source]) = graph.made_by(x)? else { return None };
+        let dense = Some(View::dense(&graph[source].bounds())).filter(|_| !graph[source].dynamic)?;
+        match op {
+            Op::Reshape(_) => {}
+            Op::Permute(axes) => view = view.through(&dense.permute(axes))?,
+            Op::Broadcast(_) => {
+                let (times, shown) =
+                    (graph[x].count() / dense.count(), view.through(&dense.expand(&graph[x].bounds())?)?);
+                let own = Some(heads / times).filter(|own| own * times == heads)?;
+                let wanted = View::dense(&[batch, own, 1, rows, columns])
+                    .expand(&[batch, own, times, rows, columns])?;
+                return (shown.runs() == wanted.runs()).then_some((source, [batch, own, rows, columns]));
+            }
+            _ => return None,
+        }
+        x = source;
+    }
 }
 
 /// The operand of the expansion that makes `value`, if it has the same bounds, and so is repeated only along an axis

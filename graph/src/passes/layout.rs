@@ -8,6 +8,9 @@ use crate::{Dim, Graph, GroupNorm, Node, Op, Pad, Slice, ValueId, View, inverse}
 /// What follows an operation on images.
 pub const TO_PLANES: [usize; 4] = [0, 3, 1, 2];
 
+/// With fewer channels than this, a shuffled image is most likely a result, and slow to copy by pixels.
+const FEW_CHANNELS: usize = 4;
+
 pub fn sink(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let rank = graph[*node.outputs.first()?].rank();
     let permuted = node.inputs.iter().filter_map(|&input| match graph.made_by(input)? {
@@ -101,7 +104,7 @@ fn shuffle(graph: &mut Graph, source: ValueId, axes: &[usize], wanted: &[usize])
         (count == size).then_some(group)
     });
     let groups = [images?, rows?, columns?, planes?];
-    if groups[3].is_empty() || !groups.iter().filter_map(|group| group.iter().min()).is_sorted() {
+    if channels < FEW_CHANNELS || !groups.iter().filter_map(|group| group.iter().min()).is_sorted() {
         return None;
     }
     let moved = graph.permute(source, &[units, groups.concat()].concat()).ok()?;

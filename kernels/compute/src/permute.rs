@@ -69,7 +69,11 @@ pub fn copy_strided(
     let across = axes.take(0);
     let contiguous = across.strides[0] == 1;
     let dense_axis = axes.as_slice().iter().position(|axis| axis.strides[0] == 1).filter(|_| !contiguous);
-    let down = axes.take(dense_axis.unwrap_or(0));
+    // Finding a plane takes longer than copying a tiny one, so it then goes along the first long axis.
+    let down = dense_axis.unwrap_or(0);
+    let is_tiny = axes.as_slice().get(down).is_some_and(|down| down.size.saturating_mul(across.size) < BLOCK);
+    let long_axis = axes.as_slice().iter().position(|axis| axis.size >= BLOCK).filter(|_| is_tiny);
+    let down = axes.take(long_axis.unwrap_or(down));
     let columns = across.size.min(if contiguous { 8192 } else { BLOCK * BLOCK / down.size.min(BLOCK) });
     let rows = (4 * BLOCK * BLOCK / columns).max(if contiguous { 1 } else { BLOCK }).min(down.size);
     let (wide, high) = (across.size.div_ceil(columns), down.size.div_ceil(rows));
@@ -190,6 +194,12 @@ impl Plane {
                 (0..rows).for_each(|row| {
                     to.add(row * to_stride).copy_from_nonoverlapping(from.add(row * down), columns)
                 });
+                return;
+            }
+            if across == 1 && columns == 2 {
+                for row in 0..rows {
+                    *to.add(row * to_stride).cast::<[[u8; WIDTH]; 2]>() = *from.add(row * down).cast();
+                }
                 return;
             }
             // The longer side goes inside.

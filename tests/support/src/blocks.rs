@@ -80,3 +80,44 @@ pub fn unsqueezed(x: Var<'_>, axis: usize) -> Var<'_> {
     let spec = if x.spec().dynamic { spec.dynamic() } else { spec };
     x.builder().call("aten::unsqueeze_copy.out", args![x, axis], spec)
 }
+
+/// Reflects, or else replicates, `amount` pixels at each edge of the last two axes.
+pub fn padded(x: Var<'_>, amount: usize, reflects: bool) -> Var<'_> {
+    let (mut spec, name) =
+        (x.spec(), if reflects { "aten::reflection_pad2d.out" } else { "aten::replication_pad2d.out" });
+    spec.shape.iter_mut().rev().take(2).for_each(|size| *size += 2 * amount);
+    x.builder().call(name, args![x, [amount as i64; 4]], spec)
+}
+
+/// A group norm of a static image or, without `groups`, an instance norm of a single one.
+pub fn normalised<'m>(rng: &mut Choices, x: Var<'m>, groups: Option<usize>) -> Var<'m> {
+    let (m, shape) = (x.builder(), x.shape());
+    let [gamma, beta] = [(); 2].map(|()| weights(m, rng, &shape[1..2]));
+    let [batch, channels, pixels] = [shape[0], shape[1], shape[2..].iter().product()].map(|size| size as i64);
+    let (name, arguments, statistics) = match groups {
+        Some(groups) => (
+            "aten::native_group_norm.out",
+            Vec::from_iter(args![x, gamma, beta, batch, channels, pixels, groups as i64, 0.1]),
+            Spec::f32([shape[0], groups]),
+        ),
+        None => (
+            "aten::_native_batch_norm_legit.no_stats_out",
+            Vec::from_iter(args![x, gamma, beta, true, 0.1, 0.1]),
+            Spec::f32([shape[1]]),
+        ),
+    };
+    m.call_multi(name, arguments, [x.spec(), statistics.clone(), statistics])[0]
+}
+
+/// ShuffleNet's exchange of channels between two halves.
+pub fn shuffled(x: Var<'_>) -> Var<'_> {
+    let shape = x.shape();
+    x.view_copy([shape[0], 2, shape[1] / 2, shape[2], shape[3]]).transpose(1, 2).view_copy(shape)
+}
+
+/// Each pixel twice along both axes.
+pub fn enlarged(x: Var<'_>) -> Var<'_> {
+    let mut spec = x.spec();
+    spec.shape[2..].iter_mut().for_each(|size| *size *= 2);
+    x.builder().call("aten::upsample_nearest2d.vec_out", args![x, (), [2.0, 2.0]], spec)
+}

@@ -54,7 +54,7 @@ fn run(method: &mut Method, inputs: &[Value], names: &mut Names) -> Result<Outpu
 pub fn steps_of(program: &Program, options: &Options, shape: &[usize]) -> Vec<String> {
     let (zeros, mut names) = (vec![0.0f32; shape.iter().product()], Names::default());
     let mut method = load(program, options, "steps");
-    run(&mut method, &[Tensor::new(&zeros, shape).unwrap().into()], &mut names).unwrap();
+    method.run_traced(&[Tensor::new(&zeros, shape).unwrap().into()], &mut names).unwrap();
     names.0
 }
 

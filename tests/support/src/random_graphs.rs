@@ -6,7 +6,9 @@ use pteron::{DType, DimOrder};
 use pteron_builder::xnnpack::{self, Payload, xnn};
 use pteron_builder::{ConvOptions, Dim, MethodBuilder, Spec, Var, args};
 
-use crate::blocks::{Mask, attention, expanded, rotary, size_of, unsqueezed};
+use crate::blocks::{
+    Mask, attention, enlarged, expanded, normalised, padded, rotary, shuffled, size_of, unsqueezed,
+};
 use crate::choices::Choices;
 use crate::compare::{compare_where_plain_runs, weights};
 
@@ -80,7 +82,8 @@ impl<'m> Generator<'m> {
 
     fn grow(&mut self) -> Option<Item<'m>> {
         let item = self.pick();
-        let x = match self.rng.usize(0..10) {
+        let x = match self.rng.usize(0..12) {
+            9 | 10 => self.resample(item)?,
             0..3 => return self.rearrange(item),
             3..6 => self.pointwise(item),
             6..9 => self.layer(item)?,
@@ -188,6 +191,34 @@ impl<'m> Generator<'m> {
             _ => x.copy(),
         };
         Some(Item { x, varying })
+    }
+
+    /// What a convolution can read through, or write into.
+    fn resample(&mut self, item @ Item { x, .. }: Item<'m>) -> Option<Var<'m>> {
+        let (shape, axis) = (x.shape(), self.rng.usize(0..x.shape().len()));
+        let is_image = Some(shape.len() == 4).filter(|_| !x.spec().dynamic)?;
+        Some(match self.rng.usize(0..9) {
+            0 | 1 if is_image => padded(x, 1, shape[2].min(shape[3]) > 1 && self.rng.one_in(2)),
+            2 if is_image => enlarged(x),
+            3 if is_image => {
+                let groups = self.rng.pick(&[Some(1), Some(shape[1]), Some(1).filter(|_| shape[0] > 1)]);
+                normalised(&mut self.rng, x, groups)
+            }
+            4 | 5 if is_image => {
+                let other = self.layer(item).filter(|other| other.shape()[2..] == shape[2..])?;
+                let joined = self.m.cat(&self.rng.pick(&[[x, other], [other, x]]), 1);
+                if joined.shape()[1].is_multiple_of(2) { shuffled(joined) } else { joined }
+            }
+            6 => self.m.call("aten::flip.out", args![x, [axis as i64]], x.spec()),
+            _ => {
+                let mut spec = x.spec();
+                spec.shape[axis] = self.rng.usize(1..10);
+                let table =
+                    Vec::from_iter((0..spec.shape[axis]).map(|_| self.rng.usize(0..shape[axis]) as i64));
+                let table = self.m.constant(&table, [table.len()]);
+                self.m.call("aten::index_select.out", args![x, axis as i64, table], spec)
+            }
+        })
     }
 
     fn layer(&mut self, item @ Item { x, varying }: Item<'m>) -> Option<Var<'m>> {

@@ -1,5 +1,5 @@
 //! Lets a convolution read its input where it lies: as a network's NCHW input, as some channels of a wider image, or
-//! through a table, as reflected padding is.
+//! through a table, as reflected padding and nearest upsampling are.
 
 use pteron_compute::Pixels;
 use pteron_graph::passes::operators::positions;
@@ -31,6 +31,13 @@ impl Source {
         shape[3] = self.first_channel.map_or(shape[3], |_| Dim::fixed(channels));
     }
 
+    /// The maps into `image`, which is the operand so far.
+    fn maps_of(&mut self, graph: &Graph, image: ValueId) -> Option<&mut [Vec<usize>; 2]> {
+        let sizes = [1, 2].map(|axis| graph[image].shape[axis + usize::from(self.is_planar)].bound);
+        graph.ensure_allowance(size_of::<usize>().saturating_mul(sizes[0] + sizes[1])).ok()?;
+        Some(self.maps.get_or_insert_with(|| sizes.map(|size| (0..size).collect())))
+    }
+
     pub fn pixels<'a>(&'a self, data: &'a [f32], [batch, a, b, c]: [usize; 4]) -> Pixels<'a> {
         let (size, pitch) = if self.is_planar { ([batch, b, c], None) } else { ([batch, a, b], Some(c)) };
         let maps = self.maps.as_ref().map(|maps| maps.each_ref().map(Vec::as_slice));
@@ -38,18 +45,30 @@ impl Source {
     }
 }
 
+/// If `image` is `repeated` reshaped, and that repeats each pixel of a smaller one: that one, and the two factors.
+fn enlarged(graph: &mut Graph, repeated: ValueId, image: ValueId) -> Option<(ValueId, [usize; 2])> {
+    let (Op::Broadcast(_), &[base]) = graph.made_by(repeated)? else { return None };
+    let [batch, height, down, width, across, channels] = graph[repeated].bounds().try_into().ok()?;
+    let fits = graph[base].bounds() == [batch, height, 1, width, 1, channels]
+        && graph[image].bounds() == [batch, height * down, width * across, channels];
+    Some((fits.then(|| graph.reshape(base, &[batch, height, width, channels]).ok())??, [down, across]))
+}
+
 pub(crate) fn read_in_place(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let mut x = *node.inputs.first()?;
-    graph.made_by(x).filter(|(op, _)| matches!(op, Op::Permute(_) | Op::Take(_) | Op::Slice(_)))?;
+    graph
+        .made_by(x)
+        .filter(|(op, _)| matches!(op, Op::Permute(_) | Op::Take(_) | Op::Slice(_) | Op::Reshape(_)))?;
     let mut layers = Layers::of(&node.op).filter(|layers| layers.source == Source::default())?;
     let (shape, is_alone) = (layers.convolutions[0].shape, layers.convolutions.len() == 1);
     // A depthwise convolution has kernels of its own.
     if shape.groups > 1 && shape.inputs == shape.groups {
         return None;
     }
-    let source = &mut layers.source;
+    // A 1×1 convolution reads each pixel once, and fastest as a row of a matrix.
+    let (source, takes_maps) = (&mut layers.source, is_alone && shape.window.kernel != [1; 2]);
     while let Some((op, operands)) = graph.made_by(x) {
-        let (inner, first_axis) = (*operands.first()?, 1 + usize::from(source.is_planar));
+        let (mut inner, first_axis) = (*operands.first()?, 1 + usize::from(source.is_planar));
         let is_static = !graph[inner].dynamic && graph[inner].count() > 0;
         match op {
             Op::Permute(axes)
@@ -67,27 +86,21 @@ pub(crate) fn read_in_place(graph: &mut Graph, node: &Node) -> Option<ValueId> {
             Op::Slice(slice) if is_static && !source.is_planar && (slice.axis, slice.step) == (3, 1) => {
                 *source.first_channel.get_or_insert(0) += slice.resolve(graph[inner].shape[3].bound).0;
             }
-            // A 1×1 convolution reads each pixel once, and fastest as a row of a matrix.
-            &Op::Take(axis)
-                if is_static
-                    && is_alone
-                    && shape.window.kernel != [1; 2]
-                    && graph[operands[1]].rank() == 1 =>
-            {
+            &Op::Take(axis) if is_static && takes_maps && graph[operands[1]].rank() == 1 => {
                 let table = positions(graph, operands[1], graph[inner].shape[axis].bound, false);
                 let Some(table) = table.filter(|_| (first_axis..first_axis + 2).contains(&axis)) else {
                     break;
                 };
-                let whole = || [0, 1].map(|side| (0..graph[x].shape[first_axis + side].bound).collect());
-                if graph
-                    .ensure_allowance(size_of::<usize>() * graph[x].bounds().iter().sum::<usize>())
-                    .is_err()
-                {
-                    break;
+                let Some(maps) = source.maps_of(graph, x) else { break };
+                maps[axis - first_axis].iter_mut().for_each(|index| *index = table[*index]);
+            }
+            Op::Reshape(_) if is_static && takes_maps && !source.is_planar => {
+                let Some((small, factors)) = enlarged(graph, inner, x) else { break };
+                let Some(maps) = source.maps_of(graph, x) else { break };
+                for (map, factor) in maps.iter_mut().zip(factors) {
+                    map.iter_mut().for_each(|index| *index /= factor);
                 }
-                source.maps.get_or_insert_with(whole)[axis - first_axis]
-                    .iter_mut()
-                    .for_each(|index| *index = table[*index]);
+                inner = small;
             }
             _ => break,
         }

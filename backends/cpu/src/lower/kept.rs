@@ -18,6 +18,8 @@ use crate::routines::products;
 /// The work must be at least this many multiplications for each element that is compared, and a share of all work.
 const WORK_PER_ELEMENT: u64 = 32;
 const SHARE: u64 = 8;
+/// Less work than this takes no longer than the steps that would watch it.
+const LEAST_WORK: u64 = 1 << 20;
 /// This many first bytes of each other input tell whether a run repeats it.
 const SAMPLE: usize = 4096;
 
@@ -112,6 +114,7 @@ impl Kept {
         let pays = |kept: &Self| {
             kept.work
                 >= (total / SHARE)
+                    .max(LEAST_WORK)
                     .max(WORK_PER_ELEMENT.saturating_mul(graph[graph.inputs[kept.input]].count() as u64 + 1))
         };
         all.into_values().filter(pays).max_by_key(|kept| (kept.work, kept.input))
@@ -275,6 +278,10 @@ impl Routine for Skippable {
             _ => {}
         }
         Ok(())
+    }
+
+    fn has_run(&self) -> bool {
+        self.has_run
     }
 
     fn flops(&self, event: &Event) -> u64 {

@@ -21,7 +21,7 @@ pub(super) fn groups(graph: &mut Graph, call: &Call, inputs: &[ValueId]) -> Opti
     } else {
         // Without weights, nothing says how many channels a dynamic image has.
         let is_known = x.shape[1].is_fixed() || inputs.len() > 1;
-        (Some(channels).filter(|_| is_known && batch.bound == 1 && size(3) == Some(1))?, call.number(5)?)
+        (Some(channels).filter(|_| is_known && batch.bound == 1)?, call.number(5)?)
     };
     let numbers = |position: usize, absent: f32| match tensor(call, inputs, position) {
         Some(vector) => {

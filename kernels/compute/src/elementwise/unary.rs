@@ -3,7 +3,7 @@
 
 use pteron_parallel::Parallel;
 
-use crate::simd::{MAX_LANES, Vector, dispatch, math, outline};
+use crate::simd::{MAX_LANES, Pair, Vector, dispatch, math, outline};
 use crate::tasks::{ELEMENT_WORK, Shared, for_ranges};
 use crate::{Isa, Unary};
 
@@ -100,12 +100,15 @@ unsafe fn map(isa: Isa, function: Unary, block: &Block) {
 unsafe fn choose<V: Vector>(function: Unary, block: &Block) {
     macro_rules! each {
         ($x:ident => $y:expr) => {
+            each!(V, $x => $y)
+        };
+        ($vector:ty, $x:ident => $y:expr) => {
             // SAFETY: the caller vouches for the block.
             outline!(V, unsafe {
                 map_with(
                     *block,
                     #[inline(always)]
-                    move |$x: V| $y,
+                    move |$x: $vector| $y,
                 )
             })
         };
@@ -120,15 +123,15 @@ unsafe fn choose<V: Vector>(function: Unary, block: &Block) {
         Unary::Reciprocal => each!(x => V::splat(1.0) / x),
         Unary::Floor => each!(x => x.floor()),
         Unary::Ceil => each!(x => x.negate().floor().negate()),
-        Unary::Exp => each!(x => math::exp(x)),
-        Unary::Log => each!(x => math::log(x)),
-        Unary::Sigmoid => each!(x => math::sigmoid(x)),
-        Unary::Tanh => each!(x => math::tanh(x)),
-        Unary::Erf => each!(x => math::erf(x)),
-        Unary::Gelu => each!(x => math::gelu(x)),
-        Unary::GeluTanh => each!(x => math::gelu_tanh(x)),
-        Unary::Silu => each!(x => x * math::sigmoid(x)),
-        Unary::Swish { slope } => each!(x => x * math::sigmoid(x * V::splat(slope))),
+        Unary::Exp => each!(Pair<V>, x => math::exp(x)),
+        Unary::Log => each!(Pair<V>, x => math::log(x)),
+        Unary::Sigmoid => each!(Pair<V>, x => math::sigmoid(x)),
+        Unary::Tanh => each!(Pair<V>, x => math::tanh(x)),
+        Unary::Erf => each!(Pair<V>, x => math::erf(x)),
+        Unary::Gelu => each!(Pair<V>, x => math::gelu(x)),
+        Unary::GeluTanh => each!(Pair<V>, x => math::gelu_tanh(x)),
+        Unary::Silu => each!(Pair<V>, x => x / math::logistic_divisor(x)),
+        Unary::Swish { slope } => each!(Pair<V>, x => x / math::logistic_divisor(x * Pair::splat(slope))),
         Unary::HardSwish => each!(x => x * math::hard_sigmoid(x)),
         Unary::HardSigmoid => each!(x => math::hard_sigmoid(x)),
         Unary::LeakyRelu { slope } => each!(x => x.if_less(V::zero(), x * V::splat(slope), x)),

@@ -92,10 +92,16 @@ pub(crate) fn log<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub(crate) fn sigmoid<V: Vector>(x: V) -> V {
-    // As in PyTorch, the result is zero only once e^-x overflows. Half of that always has an exponent that fits.
+    V::splat(1.0) / logistic_divisor(x)
+}
+
+/// 1 + e^-x.
+#[inline(always)]
+pub(crate) fn logistic_divisor<V: Vector>(x: V) -> V {
+    // As in PyTorch, a sigmoid is zero only once e^-x overflows. Half of that always has an exponent that fits.
     let (rounded, p) = split_exp(x.negate().at_least(V::splat(-30.0)).at_most(V::splat(89.0)), -1.0);
     let (scale, one) = (rounded.shift_left(23), V::splat(1.0));
-    one / p.mul_add(scale, scale).mul_add(V::splat(2.0), one)
+    p.mul_add(scale, scale).mul_add(V::splat(2.0), one)
 }
 
 #[inline(always)]
@@ -140,7 +146,7 @@ pub(crate) fn gelu<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub(crate) fn gelu_tanh<V: Vector>(x: V) -> V {
     // (1 + tanh u) / 2 is the sigmoid of 2u.
-    x * sigmoid(x * polynomial(x * x, [0.071_354_814, 1.595_769_2]))
+    x / logistic_divisor(x * polynomial(x * x, [0.071_354_814, 1.595_769_2]))
 }
 
 #[inline(always)]

@@ -45,6 +45,7 @@ mod macros;
 pub(crate) mod math;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub(crate) mod neon;
+mod pair;
 #[cfg(target_arch = "x86_64")]
 mod sse2;
 mod tuning;
@@ -55,6 +56,7 @@ pub(crate) mod wasm;
 #[cfg(not(target_arch = "x86_64"))]
 pub(crate) use array::Portable as Baseline;
 pub(crate) use macros::{dispatch, outline, unroll, with_vector};
+pub(crate) use pair::Pair;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use sse2::Sse2 as Baseline;
 pub(crate) use tuning::{Steps, Tuning};

@@ -6,6 +6,7 @@
 
 mod dense;
 mod depthwise;
+mod order;
 mod pack;
 mod pass;
 pub(crate) mod tile;

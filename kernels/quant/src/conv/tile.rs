@@ -1,8 +1,11 @@
 //! The innermost loops: a tile of pixels times a panel, with the sums in registers.
 
+use core::mem::MaybeUninit;
+
 use pteron_compute::prefetch;
 
 use super::HEADER;
+use super::order::{FEW_PIXELS, MOST_STEPS, Order};
 use crate::Affine;
 use crate::dynamic::Columns;
 use crate::simd::{Register, Sums, load_row, load_two_rows, outline, unroll};
@@ -74,7 +77,9 @@ pub(crate) fn in_whole_tiles(count: usize, rows: usize) -> usize {
 }
 
 /// How far a strip has got.
-struct Cursor {
+struct Cursor<'a> {
+    /// The steps, if they are not taken as they come.
+    order: Option<Order<'a>>,
     pixel: usize,
     x: usize,
     row: *const u8,
@@ -102,7 +107,14 @@ impl Strip {
 
     #[inline(always)]
     unsafe fn run_width<V: Register, const N: usize, const DEPTHWISE: bool>(&self) {
-        let cursor = &mut Cursor { pixel: 0, x: 0, row: self.windows.start, upcoming: self.upcoming.0 };
+        let (mut room, mut order) = ([const { MaybeUninit::uninit() }; MOST_STEPS], None);
+        if const { V::HAS_MILD_STEPS && !DEPTHWISE } && self.pixels >= FEW_PIXELS {
+            let (weights, room) = (self.panel.wrapping_add(HEADER * N * V::BYTES), &mut room);
+            // SAFETY: the caller vouches for the panel.
+            order = outline!(V, unsafe { Order::new::<V, N>(self.windows, weights, room) });
+        }
+        let cursor =
+            &mut Cursor { order, pixel: 0, x: 0, row: self.windows.start, upcoming: self.upcoming.0 };
         let whole = in_whole_tiles(self.pixels, V::ROWS);
         // SAFETY: the caller's contract.
         unsafe {
@@ -126,7 +138,7 @@ impl Strip {
         end: usize,
     ) {
         let Windows { width, strides, .. } = self.windows;
-        let Cursor { mut pixel, mut x, mut row, mut upcoming } = *cursor;
+        let Cursor { order, mut pixel, mut x, mut row, mut upcoming } = *cursor;
         while pixel < end {
             let count = R.min(end - pixel);
             let mut rows = [row.wrapping_add(x * strides[1]); R];
@@ -147,18 +159,19 @@ impl Strip {
             }
             // SAFETY: the caller's contract.
             unsafe {
-                let sums = self.sum::<V, R, N, DEPTHWISE>(rows, &mut upcoming);
+                let sums = self.sum::<V, R, N, DEPTHWISE>(rows, order, &mut upcoming);
                 self.store::<V, R, N, DEPTHWISE>(sums, pixel, count);
             }
             pixel += count;
         }
-        *cursor = Cursor { pixel, x, row, upcoming };
+        *cursor = Cursor { order, pixel, x, row, upcoming };
     }
 
     #[inline(always)]
     unsafe fn sum<V: Register, const R: usize, const N: usize, const DEPTHWISE: bool>(
         &self,
         rows: [*const u8; R],
+        order: Option<Order>,
         upcoming: &mut *const u8,
     ) -> Sums<V, R, N> {
         let Windows { runs, run_strides, steps, .. } = self.windows;
@@ -170,6 +183,18 @@ impl Strip {
             let floats = !DEPTHWISE && matches!(self.finish, Finish::Floats { .. });
             let mut sums = [if floats { [V::splat(0); N] } else { load_row(self.panel) }; R];
             let mut weights = self.panel.add(HEADER * step_len);
+            if const { V::HAS_MILD_STEPS && !DEPTHWISE && R > 1 }
+                && let Some(order) = order
+            {
+                order.sum(
+                    &mut sums,
+                    &rows,
+                    weights,
+                    #[inline(always)]
+                    || self.fetch::<R>(weights, step_len, upcoming, 1),
+                );
+                return sums;
+            }
             if !DEPTHWISE {
                 V::regroup(&mut sums);
             }

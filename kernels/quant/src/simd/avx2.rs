@@ -19,6 +19,7 @@ impl<const VNNI: bool> Register for Avx2<VNNI> {
     const LANES: usize = 8;
     const ROWS: usize = if VNNI { 6 } else { 4 };
     const WIDTH: usize = 2;
+    const HAS_MILD_STEPS: bool = !VNNI;
     const NIBBLE_ROWS: usize = 4;
     const NIBBLE_FACTOR: f32 = if VNNI { 16.0 } else { 1.0 };
     const NIBBLE_DEPTH: usize = if VNNI { 1 << 15 } else { 32 };
@@ -73,6 +74,13 @@ impl<const VNNI: bool> Register for Avx2<VNNI> {
             let even = Self(_mm256_madd_epi16(inputs[0].0, weights[0].0));
             self.add(even).add(Self(_mm256_madd_epi16(inputs[1].0, weights[1].0)))
         };
+        // It does not saturate where no two neighbouring weights add up to more than 128.
+        fn is_mild(self) -> bool = {
+            let pairs = _mm256_abs_epi16(_mm256_maddubs_epi16(Self::bytes(1).0, self.0));
+            _mm256_movemask_epi8(_mm256_cmpgt_epi16(pairs, _mm256_set1_epi16(128))) == 0
+        };
+        fn mild_dot(self, inputs: Self, weights: Self) -> Self =
+            self.add(Self(_mm256_madd_epi16(_mm256_maddubs_epi16(inputs.0, weights.0), _mm256_set1_epi16(1))));
 
         fn nibbles(self) -> [Self; 2] = if VNNI {
             [self.shift_left(4).and(Self::bytes(0xf0)), self.and(Self::bytes(0xf0))]

@@ -92,6 +92,19 @@ pub(crate) trait Register: Copy {
     /// Adds the four products of each lane to it, exactly.
     fn dot(self, inputs: [Self; 2], weights: [Self; 2]) -> Self;
 
+    /// Whether some weights are mild, which is to say that [`mild_dot`](Self::mild_dot) is faster for them, and exact.
+    const HAS_MILD_STEPS: bool = false;
+
+    #[inline(always)]
+    fn is_mild(self) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    fn mild_dot(self, inputs: Self, weights: Self) -> Self {
+        self.dot(inputs.inputs(), weights.weights())
+    }
+
     /// Loads a byte into each lane.
     ///
     /// # Safety
@@ -332,7 +345,7 @@ pub(crate) unsafe fn load_two_rows<V: Register, const N: usize>(from: *const u8)
 
 /// Four bytes, in every lane.
 #[inline(always)]
-unsafe fn broadcast<V: Register>(from: *const u8) -> V {
+pub(crate) unsafe fn broadcast<V: Register>(from: *const u8) -> V {
     // SAFETY: the caller vouches for four bytes.
     V::splat(unsafe { from.cast::<i32>().read_unaligned() })
 }

@@ -61,7 +61,13 @@ impl Case {
         let layer = |isa| Conv::new(isa, self.shape, self.extra, precision).unwrap();
         let Some(size) = layer(Isa::portable()).output_size([height, width]) else { return false };
 
-        let (data, scales) = (random.bytes(outputs * taps * depth), random.floats(outputs, 0.002, 0.01));
+        let (mut data, scales) = (random.bytes(outputs * taps * depth), random.floats(outputs, 0.002, 0.01));
+        // As in a trained layer, where most steps are mild.
+        if random.pick(0..=1) == 0 {
+            data.iter_mut()
+                .filter(|_| random.pick(0..=40) > 0)
+                .for_each(|byte| *byte = (*byte as i8 / 2) as u8);
+        }
         let (bias, each) = (random.floats(outputs, -1.0, 1.0), taps * depth);
         let [y, x, channel] =
             [[window.kernel[1] * depth, depth, 1], [window.kernel[1], 1, taps]][random.pick(0..=1)];
@@ -189,4 +195,15 @@ fn layers_large_enough_for_bands_and_threads() {
         let shape = ConvShape { window, groups, inputs, outputs };
         assert!(Case { shape, extra: None, size }.check(random, precision));
     }
+}
+
+#[test]
+fn mild_weights_never_saturate() {
+    use crate::simd::{Register, outline, with_register};
+    with_register!(Isa::detect(), V => outline!(V, for pair in 0..=u16::MAX {
+        let (weights, mut sum) = (V::splat(i32::from(pair)), [0i32]);
+        V::splat(0).mild_dot(V::bytes(255), weights).write(&mut sum);
+        let [first, second] = pair.to_le_bytes().map(|byte| i32::from(byte as i8));
+        assert_eq!(sum[0] == 255 * (first + second), weights.is_mild() || !V::HAS_MILD_STEPS, "{first} {second}");
+    }));
 }
