@@ -109,3 +109,16 @@ fn a_large_input_is_read_in_place_or_copied_alike() {
         assert_eq!(outputs[1].as_slice::<f32>().unwrap()[1], 1.0 + round as f32);
     }
 }
+
+#[test]
+fn linear_interpolation_between_takes_is_one_pass() {
+    let names = steps(&[2, 3, 9], |x| {
+        let m = x.builder();
+        let [below, above] = [0, 1].map(|tap| {
+            let table = m.constant(&Vec::from_iter((0..18i64).map(|at| (at / 2 + tap).min(8))), [18]);
+            m.call("aten::index.Tensor_out", args![x, vec![None, None, Some(table)]], Spec::f32([2, 3, 18]))
+        });
+        below + (above - below) * weights(m, &mut Choices::new(&[], 0), &[18])
+    });
+    assert_eq!(names, ["interpolate"]);
+}

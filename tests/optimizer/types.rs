@@ -117,7 +117,7 @@ fn functions_of_two() {
         bitwise_right_shift.Tensor_out";
     check(of_bits, &INTEGERS, SAME, |o| args![o.x, o.y].into());
     let with_bits = "bitwise_and.Scalar_out bitwise_or.Scalar_out bitwise_xor.Scalar_out \
-        bitwise_left_shift.Tensor_Scalar_out bitwise_right_shift.Tensor_Scalar_out";
+        bitwise_left_shift.Tensor_Scalar_out bitwise_right_shift.Tensor_Scalar_out __lshift__.Scalar_out __rshift__.Scalar_out";
     check(with_bits, &INTEGERS, SAME, |o| args![o.x, 3i64].into());
     check("logical_and.out logical_or.out logical_xor.out", &[DType::Bool], SAME, |o| args![o.x, o.y].into());
     check("mul.out", &[DType::F32], SAME, |o| args![o.x, o.mask].into());

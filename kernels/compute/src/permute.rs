@@ -162,7 +162,8 @@ impl Plane {
         let (from, to) = (self.from.cast::<f32>(), self.to.cast::<f32>());
         // SAFETY: every access lies in the matrices: a last vector or square overlaps the one before it.
         unsafe {
-            if across == 1 && (V::LANES..=256).contains(&columns) {
+            // Not `memcpy`, whose string instructions some processors take far longer over at some alignments.
+            if across == 1 && columns >= V::LANES {
                 for row in 0..rows {
                     for vector in 0..columns.div_ceil(V::LANES) {
                         let column = (vector * V::LANES).min(columns - V::LANES);

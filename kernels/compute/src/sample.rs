@@ -4,7 +4,6 @@
 use pteron_parallel::Parallel;
 
 use crate::Isa;
-use crate::rows::each_vector;
 use crate::simd::{Vector, dispatch};
 use crate::tasks::{ELEMENT_WORK, Shared, for_ranges};
 
@@ -19,7 +18,7 @@ const TWO_23: f32 = 8_388_608.0;
 /// for each plane.
 ///
 /// # Panics
-/// If the input is empty, a plane has 2²³ pixels or more, or the lengths are not whole planes.
+/// If the input is empty, a plane has a side of 1 or 2²³ pixels or more, or the lengths are not whole planes.
 pub fn sample_bilinear(
     isa: Isa,
     (input, [height, width]): (&[f32], [usize; 2]),
@@ -29,54 +28,77 @@ pub fn sample_bilinear(
 ) {
     let (area, planes) = (height * width, input.len() / (height * width));
     assert!(
-        area < 1 << 23 && planes * area == input.len() && output.len().is_multiple_of(planes),
+        height.min(width) > 1
+            && area < 1 << 23
+            && planes * area == input.len()
+            && output.len().is_multiple_of(planes),
         "lengths do not match"
     );
     let (count, output) = (output.len() / planes, Shared::new(output.as_mut_ptr()));
     for_ranges(threads, count.div_ceil(POINTS), POINTS * (planes + 1) * 6 * ELEMENT_WORK, &|pieces, _| {
         let (mut xs, mut ys) = ([0.0; POINTS], [0.0; POINTS]);
-        // For each corner: where it is, its weight, and all ones if it lies on the plane.
-        let mut corners = [[[0.0; POINTS]; 3]; 4];
+        // For each corner of a point's square: its weight, and all ones if it counts.
+        let (mut corners, mut offsets) = ([[[0.0; POINTS]; 2]; 4], [0.0f32; POINTS]);
+        // Neighbours are fetched together, which is faster than any processor's gather.
+        let (mut upper, mut lower) = ([[0.0; 2]; POINTS], [[0.0; 2]; POINTS]);
         for first in pieces.map(|piece| piece * POINTS) {
             let len = POINTS.min(count - first);
             locate(first, &mut xs[..len], &mut ys[..len]);
-            dispatch!(isa, V => {
-                for at in (0..len).step_by(V::LANES) {
-                    let (columns, rows) = (taps(V::read(&xs[at..]), width), taps(V::read(&ys[at..]), height));
-                    for (corner, [offsets, weights, masks]) in corners.iter_mut().enumerate() {
-                        let (row, column) = (rows[corner / 2], columns[corner % 2]);
-                        let offset = row[0] * V::splat(width as f32) + column[0] + V::splat(TWO_23);
-                        (offset & V::from_bits((1 << 23) - 1) & row[2] & column[2]).write(&mut offsets[at..]);
-                        (row[1] * column[1]).write(&mut weights[at..]);
-                        (row[2] & column[2]).write(&mut masks[at..]);
-                    }
-                }
-                for (index, plane) in input.chunks_exact(area).enumerate() {
-                    // SAFETY: each task has its own points.
-                    let output = unsafe { core::slice::from_raw_parts_mut(output.get().add(index * count + first), len) };
-                    each_vector!(V, len, part => {
-                        let (at, mut sum) = (part().start, V::zero());
-                        for [offsets, weights, masks] in &corners {
-                            // SAFETY: an offset is that of a pixel, or else masked to 0.
-                            let pixels = unsafe { V::read(&offsets[at..]).pick(plane.as_ptr()) };
-                            sum = (pixels & V::read(&masks[at..])).mul_add(V::read(&weights[at..]), sum);
-                        }
-                        sum.write(&mut output[part()]);
-                    });
+            dispatch!(isa, V => for at in (0..len).step_by(V::LANES) {
+                let ((left, columns), (top, rows)) = (taps(V::read(&xs[at..]), width), taps(V::read(&ys[at..]), height));
+                let offset = top * V::splat(width as f32) + left + V::splat(TWO_23);
+                (offset & V::from_bits((1 << 23) - 1)).write(&mut offsets[at..]);
+                for (corner, [weights, masks]) in corners.iter_mut().enumerate() {
+                    let (row, column) = (rows[corner / 2], columns[corner % 2]);
+                    (row[0] * column[0]).write(&mut weights[at..]);
+                    (row[1] & column[1]).write(&mut masks[at..]);
                 }
             });
+            for (index, plane) in input.chunks_exact(area).enumerate() {
+                // SAFETY: each task has its own points, and every square lies on the plane.
+                let output = unsafe {
+                    for ((upper, lower), offset) in upper.iter_mut().zip(&mut lower).zip(&offsets[..len]) {
+                        let corner = plane.as_ptr().add(offset.to_bits() as usize);
+                        (*upper, *lower) =
+                            (*corner.cast::<[f32; 2]>(), *corner.add(width).cast::<[f32; 2]>());
+                    }
+                    core::slice::from_raw_parts_mut(output.get().add(index * count + first), len)
+                };
+                dispatch!(isa, V => blend(&upper, &lower, &corners, output));
+            }
         }
     });
 }
 
-/// The two pixels around each position on an axis: the index, the weight, and all ones if it lies on the axis.
 #[inline(always)]
-fn taps<V: Vector>(at: V, size: usize) -> [[V; 3]; 2] {
-    let (below, one) = (at.floor(), V::splat(1.0));
-    let mut taps = [[below, one - (at - below), one], [below + one, at - below, one]];
-    for [index, _, mask] in &mut taps {
-        let is_before_end = index.if_less(V::splat(size as f32), V::from_bits(u32::MAX), V::zero());
-        *mask = V::splat(-1.0).if_less(*index, is_before_end, V::zero());
+fn blend(
+    upper: &[[f32; 2]; POINTS],
+    lower: &[[f32; 2]; POINTS],
+    corners: &[[[f32; POINTS]; 2]; 4],
+    output: &mut [f32],
+) {
+    for (at, y) in (0..POINTS).zip(output) {
+        let mut sum = 0.0;
+        for (pixel, [weights, masks]) in
+            [upper[at][0], upper[at][1], lower[at][0], lower[at][1]].into_iter().zip(corners)
+        {
+            sum += f32::from_bits(pixel.to_bits() & masks[at].to_bits()) * weights[at];
+        }
+        *y = sum;
     }
-    taps
+}
+
+/// The first of the two pixels of an axis that are nearest to each position, and for both their weight, and all ones if
+/// they are the position's neighbours.
+#[inline(always)]
+fn taps<V: Vector>(at: V, size: usize) -> (V, [[V; 2]; 2]) {
+    let (below, one, last) = (at.floor(), V::splat(1.0), V::splat((size - 2) as f32));
+    let (first, all) = (V::zero().if_less(below, below.at_most(last), V::zero()), V::from_bits(u32::MAX));
+    let mut taps = [[first; 2], [first + one; 2]];
+    for tap in &mut taps {
+        let [index, _] = *tap;
+        tap[0] = index.if_equal(below, one - (at - below), at - below);
+        tap[1] = index.if_equal(below, all, index.if_equal(below + one, all, V::zero()));
+    }
+    (first, taps)
 }

@@ -18,6 +18,17 @@ impl Instruction<'_> {
             .then_some(narrow)
     }
 
+    /// With a scale, it is SELU. A narrower type would be rounded twice.
+    pub(super) fn elu(&mut self, x: ValueId, alpha: f64, scale: f64) -> Option<ValueId> {
+        (scale == 1.0 || self.graph[x].dtype == DType::F32).then_some(())?;
+        let plain = self.unary(Unary::Elu { alpha: self.setting(x, alpha)? }, x)?;
+        if scale == 1.0 {
+            return Some(plain);
+        }
+        let scale = self.graph.scalar(scale as f32).ok()?;
+        self.add(Op::Binary(Binary::Mul, None), &[plain, scale])
+    }
+
     pub(super) fn gelu(&mut self, x: ValueId, approximate: &str) -> Option<ValueId> {
         match approximate {
             "none" => self.unary(Unary::Gelu, x),

@@ -69,8 +69,7 @@ table! {
     "sqrt.out" (x: Tensor) => c.unary(Unary::Sqrt, x);
     "tanh.out" (x: Tensor) => c.unary(Unary::Tanh, x);
     "clamp.out" | "hardtanh.out" (x: Tensor, min: Option<Scalar>, max: Option<Scalar>) => c.clamp(x, min, max);
-    "elu.out" (x: Tensor, alpha: f64, _scale: One, _input_scale: One) =>
-        c.unary(Unary::Elu { alpha: c.setting(x, alpha)? }, x);
+    "elu.out" (x: Tensor, alpha: f64, scale: f64, _input_scale: One) => c.elu(x, alpha, scale);
     "gelu.out" (x: Tensor, approximate: &str) => c.gelu(x, approximate);
     "leaky_relu.out" (x: Tensor, slope: f64) => c.unary(Unary::LeakyRelu { slope: c.setting(x, slope)? }, x);
     "acos.out" (x: Tensor) => c.add(Op::Math(Math::Acos), &[x]);
@@ -112,9 +111,11 @@ table! {
     "logical_and.out" (x: Tensor, y: Tensor) => c.logical(Math::And, &[x, y]);
     "logical_or.out" (x: Tensor, y: Tensor) => c.logical(Math::Or, &[x, y]);
     "logical_xor.out" (x: Tensor, y: Tensor) => c.logical(Math::Xor, &[x, y]);
-    "bitwise_left_shift.Tensor_out" | "bitwise_left_shift.Tensor_Scalar_out" (x: Term, by: Term) =>
+    "bitwise_left_shift.Tensor_out" | "bitwise_left_shift.Tensor_Scalar_out"
+        | "__lshift__.Tensor_out" | "__lshift__.Scalar_out" (x: Term, by: Term) =>
         c.math(Math::ShiftLeft, x, by);
-    "bitwise_right_shift.Tensor_out" | "bitwise_right_shift.Tensor_Scalar_out" (x: Term, by: Term) =>
+    "bitwise_right_shift.Tensor_out" | "bitwise_right_shift.Tensor_Scalar_out"
+        | "__rshift__.Tensor_out" | "__rshift__.Scalar_out" (x: Term, by: Term) =>
         c.math(Math::ShiftRight, x, by);
 
     // Comparisons, selection and casts.

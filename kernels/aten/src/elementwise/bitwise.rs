@@ -3,6 +3,10 @@
 use super::prelude::*;
 
 kernels! {
+    "aten::__lshift__.Scalar_out" => binary!(shift_left(Tensor, Scalar)),
+    "aten::__lshift__.Tensor_out" => binary!(shift_left(Tensor, Tensor)),
+    "aten::__rshift__.Scalar_out" => binary!(shift_right(Tensor, Scalar)),
+    "aten::__rshift__.Tensor_out" => binary!(shift_right(Tensor, Tensor)),
     "aten::bitwise_and.Scalar_out" => binary!(and(Tensor, Scalar)),
     "aten::bitwise_and.Tensor_out" => binary!(and(Tensor, Tensor)),
     "aten::bitwise_left_shift.Tensor_out" => binary!(shift_left(Tensor, Tensor)),

@@ -95,7 +95,7 @@ fn grid_sample(
         (x, grid) => bail!("images of shape {x:?} cannot be sampled by a grid of shape {grid:?}"),
     }
     let sampler = Sampler { mode, padding, align_corners };
-    let is_planar = x.is_row_major() || x.shape()[1] < 8;
+    let is_planar = (x.is_row_major() || x.shape()[1] < 8) && !x.shape()[2..].contains(&1);
     if mode == BILINEAR && lane_of(x.dtype()) == DType::F32 && is_planar && volume(&x.shape()[2..]) < 1 << 23
     {
         return sample_planes(cx, sampler, &x, &grid, &mut out);

@@ -114,6 +114,13 @@ impl Scatter<'_> {
     fn run<T: Number>(&self, cx: &Context, combine: fn(T, T) -> T, out: &mut TensorMut) -> Result<()> {
         let (values, dtype) = (self.values.read::<T>(cx)?, out.dtype());
         view_mut(out).update(cx, |out: &mut [T]| {
+            if self.reduction == "sum" && self.include_self {
+                self.offsets
+                    .iter()
+                    .zip(values.iter())
+                    .for_each(|(&at, &value)| out[at] = out[at].plus(value));
+                return Ok(());
+            }
             let mut counts = cx.scratch::<usize>(out.len())?;
             counts.fill(self.include_self.into());
             for (&offset, &value) in self.offsets.iter().zip(values.iter()) {

@@ -75,7 +75,7 @@ impl Order {
         let room = if self.prefers_nan {
             len
         } else {
-            self.ranks.end.saturating_mul(2).saturating_add(2 * CHUNK).min(len)
+            self.ranks.end.saturating_mul(2).saturating_add(CHUNK).min(len)
         };
         let mut pairs = cx.scratch::<[u64; 2]>(x.numel() / len * room)?;
         dispatch!(x.dtype(), f32 | f64 | i64 | u64, rank(cx, x, self, room, &mut pairs))?;
@@ -108,15 +108,19 @@ impl Order {
         pairs.iter_mut().zip(row).zip(0..).for_each(|((pair, &x), index)| *pair = [key(x) ^ flip, index]);
         let (mut bar, mut bar_key) = (row[0], 0);
         for (chunk, start) in row[pairs.len()..].chunks(CHUNK).zip((pairs.len() as u64..).step_by(CHUNK)) {
-            if count + CHUNK > pairs.len() {
+            if count + CHUNK > pairs.len() || count > 2 * wanted {
                 place_ranks(&mut pairs[..count], wanted - 1..wanted);
                 (count, bar, bar_key) = (wanted, row[pairs[wanted - 1][1] as usize], pairs[wanted - 1][0]);
             }
+            let loses = |x: T| if self.descending { x <= bar } else { x >= bar };
             let all_lose = match self.descending {
                 true => chunk.iter().fold(true, |all, &x| all & (x <= bar)),
                 false => chunk.iter().fold(true, |all, &x| all & (x >= bar)),
             };
-            for (&x, index) in chunk.iter().zip(start..).filter(|_| !all_lose) {
+            if all_lose {
+                continue;
+            }
+            for (&x, index) in chunk.iter().zip(start..).filter(|&(&x, _)| !loses(x)) {
                 pairs[count] = [key(x) ^ flip, index];
                 count += usize::from(pairs[count][0] < bar_key);
             }

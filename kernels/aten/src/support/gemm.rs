@@ -29,6 +29,12 @@ pub fn gemm<T: Number>(
                     &a[index / m * a_strides[0] + index % m * a_strides[1]..],
                     &b[index / m * b_strides[0]..],
                 );
+                if a_strides[2] == 1 && b_strides[1] == 1 {
+                    row.iter_mut()
+                        .enumerate()
+                        .for_each(|(i, y)| *y = dot(&a[..k], &b[i * b_strides[2]..][..k]));
+                    continue;
+                }
                 row.fill(T::ZERO);
                 for depth in 0..k {
                     let (a, b) = (a[depth * a_strides[2]], &b[depth * b_strides[1]..]);
@@ -43,4 +49,13 @@ pub fn gemm<T: Number>(
         });
     }
     Ok(())
+}
+
+/// In several chains, for speed.
+fn dot<T: Number>(a: &[T], b: &[T]) -> T {
+    let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [T::ZERO; 8]);
+    for (a, b) in a.iter().zip(b) {
+        sums = core::array::from_fn(|i| sums[i].plus(a[i].times(b[i])));
+    }
+    a_rest.iter().zip(b_rest).map(|(a, b)| a.times(*b)).chain(sums).fold(T::ZERO, T::plus)
 }

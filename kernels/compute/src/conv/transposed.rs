@@ -1,5 +1,7 @@
 //! Transposed convolution: each tap is a matrix product that adds into every stride-th output pixel.
 
+use alloc::vec::Vec;
+
 use pteron_parallel::Parallel;
 
 use super::{ConvShape, Images};
@@ -8,6 +10,7 @@ use crate::gemm::Product;
 use crate::gemm::panels::Weights;
 use crate::gemm::tile::Rows;
 use crate::shape::volume;
+use crate::simd::dispatch;
 use crate::tasks::{Shared, for_ranges};
 use crate::{Binary, Epilogue, Isa, OutOfMemory, Strided, Window, binary_in_place, unary_in_place};
 use pteron_terms::inside;
@@ -22,6 +25,8 @@ const PIECE: usize = 512;
 pub struct ConvTranspose2d {
     shape: ConvShape,
     weights: Weights,
+    /// `[tap][channel]`, if each channel is a group. Its products would be one float wide.
+    depthwise: Vec<f32>,
 }
 
 impl ConvTranspose2d {
@@ -42,7 +47,16 @@ impl ConvTranspose2d {
     ) -> Result<Self, OutOfMemory> {
         let [outputs, height, width, inputs] = shape.filter_shape();
         let sizes = [shape.groups, outputs / shape.groups, height, width, inputs];
-        Ok(Self { shape, weights: Weights::new(isa, filter, sizes, bias, packing.into())? })
+        let (weights, mut depthwise) = (Weights::new(isa, filter, sizes, bias, packing.into())?, Vec::new());
+        if inputs == 1 && outputs == shape.groups {
+            let ([channel, _, down, across, _], len) = (filter.strides, height * width * outputs);
+            depthwise.try_reserve_exact(len).map_err(|_| OutOfMemory { bytes: 4 * len })?;
+            let places = (0..len).map(|at| {
+                at % outputs * channel + at / outputs % width * across + at / outputs / width * down
+            });
+            depthwise.extend(places.map(|place| filter.data[place]));
+        }
+        Ok(Self { shape, weights, depthwise })
     }
 
     /// What it was made with.
@@ -52,7 +66,7 @@ impl ConvTranspose2d {
 
     /// The memory that the packed weights take.
     pub fn bytes(&self) -> usize {
-        self.weights.bytes()
+        self.weights.bytes() + size_of_val(&self.depthwise[..])
     }
 
     /// Turns NHWC images of `size = [batch, height, width]` into NHWC images of [`Window::transposed_size`].
@@ -125,6 +139,16 @@ impl ConvTranspose2d {
                     across.pad + x,
                     output.len() / outputs,
                 );
+                if !self.depthwise.is_empty() {
+                    let factors = &self.depthwise[(tap_y * across.kernel + tap_x) * outputs..][..outputs];
+                    dispatch!(weights.panels.isa, V => for column in real.clone() {
+                        // SAFETY: the `real` pixels lie in the image.
+                        let pixel = unsafe { core::slice::from_raw_parts(images.pixel(image, reach / down.stride, column), inputs) };
+                        let sums = output[(across.input(column, tap_x) - x) * outputs..].iter_mut();
+                        sums.zip(pixel.iter().zip(factors)).for_each(|(sum, (x, factor))| *sum += x * factor);
+                    });
+                    continue;
+                }
                 for group in (0..groups).take_while(|_| !real.is_empty()) {
                     let input =
                         images.pixel(image, reach / down.stride, real.start).wrapping_add(group * depth);

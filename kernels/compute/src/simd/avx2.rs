@@ -74,8 +74,24 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f32, count: usize) {
-        // SAFETY: masked lanes are not accessed.
-        unsafe { if count == 8 { self.store(to) } else { _mm256_maskstore_ps(to, first(count), self.0) } }
+        // SAFETY: the pieces add up to `count`. AMD's processors take some forty cycles over a masked store.
+        unsafe {
+            if count == 8 {
+                return self.store(to);
+            }
+            let mut rest = _mm256_castps256_ps128(self.0);
+            if count & 4 > 0 {
+                _mm_storeu_ps(to, rest);
+                rest = _mm256_extractf128_ps::<1>(self.0);
+            }
+            if count & 2 > 0 {
+                _mm_storel_epi64(to.add(count & 4).cast(), _mm_castps_si128(rest));
+                rest = _mm_movehl_ps(rest, rest);
+            }
+            if count & 1 > 0 {
+                to.add(count & 6).write_unaligned(_mm_cvtss_f32(rest));
+            }
+        }
     }
 
     #[inline(always)]
