@@ -11,6 +11,8 @@ pub struct Kernel {
     signature: &'static [Param],
     /// A set of the bits below.
     properties: u8,
+    /// The positions of the parameters that older releases lacked, the newest first. 0 is none.
+    pub(crate) newest: [u8; 2],
     /// `None` for a closure, which the registry holds.
     run: Option<fn(&mut Context, &mut Args) -> Result<()>>,
 }
@@ -44,11 +46,11 @@ impl Kernel {
         _function: &F,
         run: fn(&mut Context, &mut Args) -> Result<()>,
     ) -> Self {
-        Self { name, signature: F::SIGNATURE, properties: 0, run: Some(run) }
+        Self { name, signature: F::SIGNATURE, properties: 0, newest: [0; 2], run: Some(run) }
     }
 
     pub(crate) fn of_closure(name: &'static str, signature: &'static [Param]) -> Self {
-        Self { name, signature, properties: 0, run: None }
+        Self { name, signature, properties: 0, newest: [0; 2], run: None }
     }
 
     #[doc(hidden)]
@@ -74,6 +76,12 @@ impl Kernel {
         /// No bit of a result depends on the sign of a zero in a tensor. Leaving this out is safe: it only keeps
         /// the optimiser from rewrites before the call.
         blind_to_zero_signs, is_blind_to_zero_signs, BLIND_TO_ZERO_SIGNS;
+    }
+
+    /// Names the parameters that older releases lacked, the newest first. A call that is short by so many gives them None.
+    #[doc(hidden)]
+    pub const fn added(self, newest: u8, before: u8) -> Self {
+        Self { newest: [newest, before], ..self }
     }
 
     /// The operator's name and overload, such as `aten::add.out`.

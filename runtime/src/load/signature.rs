@@ -3,21 +3,25 @@
 use alloc::vec::Vec;
 
 use crate::plan::{Arg, Operand, Plan};
-use crate::{Kernel, Param, ParamKind, Result, Scalar, ensure, error, table};
+use crate::{Kernel, Param, ParamKind, Result, Scalar, bail, error, table};
 
 /// Pairs each operand with its parameter.
 #[inline(never)]
 pub(super) fn bind(kernel: &Kernel, operands: Vec<Operand>, plan: &mut Plan) -> Result<Vec<Arg>> {
     let (name, params) = (kernel.name(), kernel.signature());
-    // Most calls end with one more entry, which repeats the results.
-    ensure!(
-        operands.len() == params.len() || operands.len() == params.len() + 1,
-        InvalidFile,
-        "it has {} arguments, but the kernel for {name} takes {}",
-        operands.len(),
-        params.len()
-    );
-    let bind_one = |(position, (param, operand)): (usize, (&Param, Operand))| {
+    // Most calls end with one more entry, which repeats the results. It must not stand in for a parameter.
+    let repeats =
+        matches!(operands[..], [.., Operand::Tensor(result), Operand::Tensor(last)] if result == last);
+    let given = operands.len() - usize::from(repeats || operands.len() > params.len());
+    let missing =
+        kernel.newest.get(..params.len().wrapping_sub(given)).filter(|missing| !missing.contains(&0));
+    let Some(missing) = missing else {
+        bail!(InvalidFile, "it has {given} arguments, but the kernel for {name} takes {}", params.len());
+    };
+    let mut operands = operands.into_iter();
+    let bind_one = |(position, param): (usize, &Param)| {
+        let operand = if missing.contains(&(position as u8)) { None } else { operands.next() };
+        let operand = operand.unwrap_or(Operand::None);
         let found = operand.kind();
         let operand = adapt(*param, operand, plan).ok_or_else(|| {
             error!(
@@ -27,7 +31,7 @@ pub(super) fn bind(kernel: &Kernel, operands: Vec<Operand>, plan: &mut Plan) -> 
         })?;
         Ok(Arg { operand, access: param.kind.access() })
     };
-    table::collect(params.iter().zip(operands).enumerate().map(bind_one))
+    table::collect(params.iter().enumerate().map(bind_one))
 }
 
 /// The operand in the form that the parameter reads, if PyTorch would accept it.

@@ -88,9 +88,16 @@ fn kernel(method: &Method, operator: &str, args: &[usize]) -> Vec<(usize, Access
         accesses[parameters.len()].1 = Access::Write;
     }
     let signature = KERNELS.kernel(operator).map_or(&[][..], |kernel| kernel.signature());
-    for (parameter, (_, access)) in signature.iter().zip(&mut accesses) {
-        if parameter.kind == ParamKind::InPlace && *access == Access::Read {
-            *access = Access::Update;
+    for (parameter, (value, access)) in
+        signature.iter().zip(&mut accesses).filter(|(_, arg)| arg.1 == Access::Read)
+    {
+        // CMSIS-NN's kernels take their scratch memory as an ordinary argument.
+        let is_scratch = operator.starts_with("cortex_m::")
+            && method.tensor(*value).is_some_and(|tensor| !tensor.is_constant());
+        match parameter.kind {
+            ParamKind::InPlace => *access = Access::Update,
+            ParamKind::Ignored if is_scratch => *access = Access::Write,
+            _ => {}
         }
     }
     accesses

@@ -1,18 +1,22 @@
 //! Convolutions, with a multiplier and a shift for each channel of the result.
 
 use super::fixed::{Levels, dot, int8, per_channel, rescale};
-use super::image::{Image, Patch};
+use super::image::{Image, Patch, windows};
 use crate::support::prelude::*;
-use crate::support::window::WindowArgs;
+use crate::support::window::{Slide, WindowArgs};
 
 kernels! {
-    #[costly] "cortex_m::quantized_conv2d.out" => convolution,
-    #[costly] "cortex_m::quantized_depthwise_conv2d.out" => depthwise,
+    #[costly] #[added(12, 0)] "cortex_m::quantized_conv2d.out" => convolution::<false>,
+    #[costly] "cortex_m::quantized_conv2d_nhwc.out" => convolution::<true>,
+    #[costly] #[added(13, 0)] "cortex_m::quantized_depthwise_conv2d.out" => depthwise::<false>,
+    #[costly] "cortex_m::quantized_depthwise_conv2d_nhwc.out" => depthwise::<true>,
+    #[costly] #[added(14, 13)] "cortex_m::quantized_transpose_conv2d.out" => transposed::<false>,
+    #[costly] "cortex_m::quantized_transpose_conv2d_nhwc.out" => transposed::<true>,
 }
 
-/// What both kinds are given.
+/// What all kinds are given.
 struct Layer<'a> {
-    window: WindowArgs<'a>,
+    slides: [Slide; 2],
     bias: Option<Tensor<'a>>,
     multipliers: Tensor<'a>,
     shifts: Tensor<'a>,
@@ -24,15 +28,14 @@ impl Layer<'_> {
     fn run(
         &self,
         image: &Image,
-        kernel: [usize; 2],
-        channels: usize,
+        sizes @ [channels, ..]: [usize; 3],
         out: &mut TensorMut,
         sum: &dyn Fn(&Patch, usize) -> i32,
     ) -> Result<()> {
         let bias = per_channel("bias", self.bias.as_ref(), channels)?;
         let multipliers = per_channel("multipliers", Some(&self.multipliers), channels)?;
         let shifts = per_channel("shifts", Some(&self.shifts), channels)?;
-        image.map_windows(&image.slides(kernel, self.window, false)?, channels, out, &|patch, channel| {
+        image.map_windows(&self.slides, sizes, out, &|patch, channel| {
             let total = sum(patch, channel).wrapping_add(*bias.get(channel).unwrap_or(&0));
             self.levels.of(rescale(total, multipliers[channel], shifts[channel]))
         })
@@ -47,7 +50,7 @@ fn filters<'a>(weight: &Tensor<'a>) -> Result<(&'a [i8], [usize; 4])> {
 }
 
 /// The weight is `[outputs, height, width, inputs of a group]`.
-fn convolution(
+fn convolution<const NHWC: bool>(
     _: &mut Context,
     x: Tensor,
     weight: Tensor,
@@ -64,7 +67,7 @@ fn convolution(
     _scratch: Ignored,
     mut out: TensorMut,
 ) -> Result<()> {
-    let (image, (weights, [outputs, height, width, depth])) = (Image::new(&x)?, filters(&weight)?);
+    let (image, (weights, [outputs, height, width, depth])) = (Image::new(&x, NHWC)?, filters(&weight)?);
     let groups = image.channels / depth;
     ensure!(
         image.channels.is_multiple_of(depth) && outputs.is_multiple_of(groups),
@@ -72,9 +75,9 @@ fn convolution(
         weight.shape(),
         image.channels
     );
-    let window = WindowArgs { stride, padding, dilation };
-    let layer = Layer { window, bias, multipliers, shifts, levels: Levels::new(zero, min, max)? };
-    layer.run(&image, [height, width], outputs, &mut out, &|patch, channel| {
+    let slides = image.slides([height, width], WindowArgs { stride, padding, dilation }, false)?;
+    let layer = Layer { slides, bias, multipliers, shifts, levels: Levels::new(zero, min, max)? };
+    layer.run(&image, windows(outputs, &slides), &mut out, &|patch, channel| {
         let (filter, first) =
             (&weights[channel * height * width * depth..], channel / (outputs / groups) * depth);
         let mut sum = 0i32;
@@ -90,7 +93,7 @@ fn convolution(
 }
 
 /// The weight is `[1, height, width, outputs]`.
-fn depthwise(
+fn depthwise<const NHWC: bool>(
     _: &mut Context,
     x: Tensor,
     weight: Tensor,
@@ -108,19 +111,59 @@ fn depthwise(
     _scratch: Ignored,
     mut out: TensorMut,
 ) -> Result<()> {
-    let (image, (weights, [one, height, width, outputs])) = (Image::new(&x)?, filters(&weight)?);
+    let (image, (weights, [one, height, width, outputs])) = (Image::new(&x, NHWC)?, filters(&weight)?);
     ensure!(
         one == 1 && outputs.is_multiple_of(image.channels),
         "a depthwise weight of shape {:?} does not fit {} channels",
         weight.shape(),
         image.channels
     );
-    let window = WindowArgs { stride, padding, dilation };
-    let layer = Layer { window, bias, multipliers, shifts, levels: Levels::new(zero, min, max)? };
-    layer.run(&image, [height, width], outputs, &mut out, &|patch, channel| {
+    let slides = image.slides([height, width], WindowArgs { stride, padding, dilation }, false)?;
+    let layer = Layer { slides, bias, multipliers, shifts, levels: Levels::new(zero, min, max)? };
+    layer.run(&image, windows(outputs, &slides), &mut out, &|patch, channel| {
         let (mut sum, input) = (0i32, channel / (outputs / image.channels));
         patch.each_tap(input, |tap, x| {
             sum = sum.wrapping_add(dot(x, offset as i32, &[weights[tap * outputs + channel]]));
+        });
+        sum
+    })
+}
+
+/// The weight is `[outputs, height, width, inputs]`.
+fn transposed<const NHWC: bool>(
+    _: &mut Context,
+    x: Tensor,
+    weight: Tensor,
+    bias: Option<Tensor>,
+    stride: &[i64],
+    padding: &[i64],
+    extra: &[i64],
+    dilation: &[i64],
+    offset: i64,
+    zero: i64,
+    multipliers: Tensor,
+    shifts: Tensor,
+    min: i64,
+    max: i64,
+    _scratch: Ignored,
+    _output_scratch: Ignored,
+    mut out: TensorMut,
+) -> Result<()> {
+    let (image, (weights, [outputs, height, width, depth])) = (Image::new(&x, NHWC)?, filters(&weight)?);
+    ensure!(
+        image.channels == depth,
+        "a weight of shape {:?} does not fit {} channels",
+        weight.shape(),
+        image.channels
+    );
+    let slides = image.spreads([height, width], WindowArgs { stride, padding, dilation }, extra)?;
+    let layer = Layer { slides, bias, multipliers, shifts, levels: Levels::new(zero, min, max)? };
+    layer.run(&image, [outputs, slides[0].input, slides[1].input], &mut out, &|patch, channel| {
+        let mut sum = 0i32;
+        patch.each_source(|tap, x| {
+            let weights = &weights[(channel * height * width + tap) * depth..][..depth];
+            sum =
+                sum.wrapping_add(dot(x.iter().step_by(patch.channel_step().max(1)), offset as i32, weights));
         });
         sum
     })

@@ -1,9 +1,10 @@
-//! The fully connected layer.
+//! The fully connected layer, and products of two activations.
 
 use super::fixed::{Levels, dot, int8, per_channel, rescale};
 use crate::support::prelude::*;
 
 kernels! {
+    #[costly] #[added(7, 0)] "cortex_m::quantized_batch_matmul.out" => product,
     #[costly] "cortex_m::quantized_linear.out" => linear,
 }
 
@@ -45,6 +46,39 @@ fn linear(
                 dot(x, offset, weights).wrapping_add(start).wrapping_add(*bias.get(channel).unwrap_or(&0));
             *y = levels.of(rescale(sum, multiplier as i32, shift as i32));
         }
+    }
+    Ok(())
+}
+
+/// The second operand is transposed, and each has an offset to add.
+fn product(
+    _: &mut Context,
+    a: Tensor,
+    a_offset: i64,
+    b: Tensor,
+    b_offset: i64,
+    zero: i64,
+    multiplier: i64,
+    shift: i64,
+    _scratch: Ignored,
+    mut out: TensorMut,
+) -> Result<()> {
+    let (batch, rows, columns, depth) = match (a.shape(), b.shape()) {
+        (&[batch, m, k], &[count, n, depth]) if (batch, k) == (count, depth) => (batch, m, n, k),
+        (a, b) => bail!("shape {a:?} cannot be multiplied by the transpose of {b:?}"),
+    };
+    ensure!(a.is_row_major() && b.is_row_major(), Unsupported, "the operands are not row-major");
+    let (a, b, levels) =
+        (int8("first operand", &a)?, int8("second operand", &b)?, Levels::new(zero, -128, 127)?);
+    out.resize(&[batch, rows, columns])?;
+    for (index, y) in out.as_mut_slice::<i8>()?.iter_mut().enumerate() {
+        let (a, b) = (
+            &a[index / columns * depth..][..depth],
+            &b[(index / columns / rows * columns + index % columns) * depth..],
+        );
+        let moved = |x: i8, offset: i64| i32::from(x).wrapping_add(offset as i32);
+        let terms = a.iter().zip(b).map(|(&a, &b)| moved(a, a_offset).wrapping_mul(moved(b, b_offset)));
+        *y = levels.of(rescale(terms.fold(0, i32::wrapping_add), multiplier as i32, shift as i32));
     }
     Ok(())
 }

@@ -1,35 +1,41 @@
 //! Pools, whose results have their inputs' scale. The padding takes no part.
 
 use super::fixed::Levels;
-use super::image::Image;
+use super::image::{Image, windows};
 use crate::support::prelude::*;
 use crate::support::window::{WindowArgs, entry};
 
 kernels! {
-    #[costly] "cortex_m::quantized_avg_pool2d.out" => average,
-    #[costly] "cortex_m::quantized_max_pool2d.out" => largest,
+    #[costly] #[added(4, 8)] "cortex_m::quantized_avg_pool2d.out" => average::<false>,
+    #[costly] "cortex_m::quantized_avg_pool2d_nhwc.out" => average::<true>,
+    #[costly] "cortex_m::quantized_max_pool2d.out" => largest::<false>,
+    #[costly] "cortex_m::quantized_max_pool2d_nhwc.out" => largest::<true>,
 }
 
 fn kernel_of(sizes: &[i64]) -> Result<[usize; 2]> {
     Ok([entry("kernel", sizes, 0, 2, 1)?, entry("kernel", sizes, 1, 2, 1)?])
 }
 
-fn average(
+fn average<const NHWC: bool>(
     _: &mut Context,
     x: Tensor,
     kernel: &[i64],
     stride: &[i64],
     padding: &[i64],
-    ceil: bool,
+    ceil: Option<bool>,
     _zero: Ignored,
     _multiplier: Ignored,
     _shift: Ignored,
     _scratch: Ignored,
     mut out: TensorMut,
 ) -> Result<()> {
-    let image = Image::new(&x)?;
-    let slides = image.slides(kernel_of(kernel)?, WindowArgs { stride, padding, dilation: &[1] }, ceil)?;
-    image.map_windows(&slides, image.channels, &mut out, &|patch, channel| {
+    let image = Image::new(&x, NHWC)?;
+    let slides = image.slides(
+        kernel_of(kernel)?,
+        WindowArgs { stride, padding, dilation: &[1] },
+        ceil == Some(true),
+    )?;
+    image.map_windows(&slides, windows(image.channels, &slides), &mut out, &|patch, channel| {
         let (mut sum, mut count) = (0i64, 0i64);
         patch.each_tap(channel, |_, x| (sum, count) = (sum + i64::from(x[0]), count + 1));
         // Halves go away from zero, as in CMSIS-NN.
@@ -37,7 +43,7 @@ fn average(
     })
 }
 
-fn largest(
+fn largest<const NHWC: bool>(
     _: &mut Context,
     x: Tensor,
     kernel: &[i64],
@@ -52,9 +58,9 @@ fn largest(
     mut out: TensorMut,
 ) -> Result<()> {
     ensure!(zero == out_zero, "a max pool cannot move the zero point from {zero} to {out_zero}");
-    let (image, levels) = (Image::new(&x)?, Levels::new(0, min, max)?);
+    let (image, levels) = (Image::new(&x, NHWC)?, Levels::new(0, min, max)?);
     let slides = image.slides(kernel_of(kernel)?, WindowArgs { stride, padding, dilation }, ceil)?;
-    image.map_windows(&slides, image.channels, &mut out, &|patch, channel| {
+    image.map_windows(&slides, windows(image.channels, &slides), &mut out, &|patch, channel| {
         let mut largest = i8::MIN;
         patch.each_tap(channel, |_, x| largest = largest.max(x[0]));
         levels.of(largest.into())

@@ -4,9 +4,9 @@
 ///
 /// An attribute such as `#[costly]` before a name calls that method of [`Kernel`](pteron_runtime::Kernel).
 macro_rules! kernels {
-    ($($(#[$property:ident])* $name:literal => $function:expr),+ $(,)?) => {
+    ($($(#[$property:ident $(($($argument:literal),+))?])* $name:literal => $function:expr),+ $(,)?) => {
         pub(super) const KERNELS: &[pteron_runtime::Kernel] =
-            &[$(pteron_runtime::kernel!($name, $function).standard()$(.$property())*),+];
+            &[$(pteron_runtime::kernel!($name, $function).standard()$(.$property($($($argument),+)?))*),+];
     };
 }
 

@@ -13,7 +13,7 @@ use crate::harness::options;
 #[test]
 fn exported_layers_give_exactly_what_pytorch_does() {
     let mut called = BTreeSet::new();
-    for cpu in ["m4", "m55"] {
+    for cpu in ["m4", "m55", "calls"] {
         let path = format!("{}/../../tests/fixtures/layers.{cpu}.pte", env!("CARGO_MANIFEST_DIR"));
         let program = Program::new(std::fs::read(path).unwrap()).unwrap();
         let [mut forward, mut inputs, mut expected] =
@@ -122,4 +122,20 @@ fn a_convolution_takes_and_gives_any_dim_order() {
             ) == sums.shuffled(rng)
         );
     }
+}
+
+#[test]
+fn older_calls_lack_the_parameters_that_came_later() {
+    let x = Array::new(I8, [1, 1, 1, 5], [9, 1, 2, -2, -3]);
+    let (means, scratch) = (Array::new(I8, [1, 1, 1, 2], [5, 0]), Array::new(I8, [1], [0]));
+    // A zero point where `ceil_mode` now stands, with the scratch of 1.4 and without.
+    for zero in [0, 1, -128] {
+        check!("cortex_m::quantized_avg_pool2d.out"(x, [1, 2], [1, 2], [0, 0], zero, 0, 0, scratch) == means);
+        check!("cortex_m::quantized_avg_pool2d.out"(x, [1, 2], [1, 2], [0, 0], zero, 0, 0) == means);
+    }
+    let (half, doubled) = (1 << 30, Array::new(I8, [1, 1, 1, 5], [18, 2, 4, -4, -6]));
+    check!("cortex_m::quantized_add.out"(x, 0, half, 0, x, 0, half, 0, 0, half, -18) == doubled);
+    let error = call!("cortex_m::quantized_avg_pool2d.out"(x, [1, 2], [1, 2], [0, 0], 0, 0) -> means.spec)
+        .unwrap_err();
+    assert!(error.to_string().contains("it has 7 arguments"), "{error}");
 }

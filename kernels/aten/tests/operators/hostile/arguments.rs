@@ -47,7 +47,7 @@ impl Theme {
         if operator.starts_with("cortex_m::") {
             // These take nothing but what their exporter writes.
             return Self {
-                rank: rng.pick(&[2, 4, 4]),
+                rank: if operator.contains("matmul") { 3 } else { rng.pick(&[2, 4, 4]) },
                 size: rng.pick(&[1, 1, 4]),
                 dtype: I8,
                 other_dtypes: [I32, I32, I32, F32],
