@@ -17,7 +17,8 @@ PEERS=$TOOLS/peers
 CORPUS=$PWD/../shared
 # The oldest Rust that is supported. The other targets are built with it, which also checks that it suffices.
 OLDEST_RUST=1.93.1
-OTHER_TARGETS=(aarch64-unknown-linux-gnu aarch64-linux-android aarch64-apple-ios wasm32-unknown-unknown)
+OTHER_TARGETS=(aarch64-unknown-linux-gnu aarch64-linux-android aarch64-apple-ios wasm32-unknown-unknown
+    x86_64-pc-windows-msvc aarch64-apple-darwin)
 
 # Runs the named scripts of .ci/steps in order.
 run_steps() {
@@ -93,7 +94,7 @@ use_cross_rust() {
         return
     fi
     for target in "${OTHER_TARGETS[@]}"; do packages+=("rust-std-$target=$OLDEST_RUST"); done
-    [ -d "$prefix/lib/rustlib/aarch64-apple-ios" ] ||
+    [ -d "$prefix/lib/rustlib/${OTHER_TARGETS[-1]}" ] ||
         micromamba create --yes --prefix "$prefix" --channel conda-forge "${packages[@]}" >/dev/null
     export PATH=$prefix/bin:$PATH
 }

@@ -1,6 +1,6 @@
 //! The threads that methods run on.
 
-#[cfg(target_vendor = "apple")]
+#[cfg(any(target_vendor = "apple", test))]
 mod apple;
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod linux;
