@@ -31,6 +31,7 @@ mod registry;
 pub mod replace;
 mod sharing;
 mod threads;
+pub mod train;
 #[doc(hidden)]
 pub mod units;
 mod weight_cache;

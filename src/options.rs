@@ -26,6 +26,7 @@ pub struct Options {
     threads: Option<usize>,
     optimize: bool,
     precision: Precision,
+    is_reference: bool,
     seed: u64,
     limits: Limits,
     backend_options: Vec<[String; 3]>,
@@ -50,6 +51,7 @@ impl Options {
             threads: None,
             optimize: true,
             precision: Precision::File,
+            is_reference: false,
             seed: 0,
             limits: Limits::default(),
             backend_options: Vec::new(),
@@ -78,6 +80,12 @@ impl Options {
     /// Lets layers multiply in a narrower type than the file's, for speed. Without [`optimize`](Self::optimize) they do not.
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
+    }
+
+    /// The plain path, with convolutions and attention on plain loops in f64. It is slow, and is for `pteron check`.
+    #[doc(hidden)]
+    pub fn reference(self) -> Self {
+        Self { optimize: false, is_reference: true, ..self }
     }
 
     /// Where random operators start. The same seed gives the same numbers.
@@ -147,7 +155,7 @@ impl Options {
         });
         let mut options = pteron_runtime::Options::new(Arc::clone(registry));
         (options.optimize, options.seed, options.limits) = (self.optimize, self.seed, self.limits);
-        options.precision = self.precision;
+        (options.precision, options.is_reference) = (self.precision, self.is_reference);
         for [backend, key, _] in &self.backend_options {
             ensure!(
                 registry.backend(backend).is_some(),

@@ -98,6 +98,10 @@ impl Program {
         self.inner.data_keys()
     }
 
+    pub(crate) fn file_entry(&self, key: &str) -> Option<(Bytes, Option<pteron_schema::DataLayout>)> {
+        self.inner.file_entry(key)
+    }
+
     pub(crate) fn data(&self, key: &str) -> Option<crate::Bytes> {
         self.inner.data(key)
     }

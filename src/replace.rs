@@ -61,6 +61,14 @@ impl Replacement {
     }
 }
 
+/// Replaces or creates a file by what `fill` writes.
+pub fn save(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> crate::Result<()> {
+    let write = |mut file: Replacement| fill(&mut file).and_then(|()| file.finish()?.put_in_place());
+    Replacement::create(path)
+        .and_then(write)
+        .map_err(|why| crate::error!(Io, "cannot write {}: {why}", path.display()))
+}
+
 impl Write for Replacement {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes)

@@ -6,6 +6,7 @@ use std::fmt;
 use pteron::{DType, DimOrder, Error, Event, Origin, Result, Tensor, Tracer, error};
 
 use crate::array::Array;
+use crate::not_finite::Firsts;
 use crate::number::Number;
 
 /// The default tolerance. It is far above what reordered f32 sums give, and far below a wrong formula.
@@ -45,7 +46,7 @@ impl Scope {
 }
 
 /// A copy of a tensor whose axis `i` is axis `axes[i]` of a value, with the axes in the value's order.
-fn in_file_order(tensor: &Tensor, axes: DimOrder) -> Result<Array> {
+pub fn in_file_order(tensor: &Tensor, axes: DimOrder) -> Result<Array> {
     let (array, mut shape) = (Array::from_tensor(tensor)?, tensor.shape().to_vec());
     for (axis, &size) in axes.axes(tensor.rank()).zip(tensor.shape()) {
         *shape.get_mut(axis).ok_or_else(|| error!("a step names axis {axis} of {:?}", tensor.shape()))? =
@@ -106,11 +107,12 @@ pub struct Comparison {
     tolerance: Option<f64>,
     is_coarse: bool,
     compared: Vec<Compared>,
+    pub firsts: Firsts,
 }
 
 impl Comparison {
     pub fn new(recording: Recording, tolerance: Option<f64>) -> Self {
-        Self { recording, tolerance, is_coarse: false, compared: Vec::new() }
+        Self { recording, tolerance, is_coarse: false, compared: Vec::new(), firsts: Firsts::default() }
     }
 
     pub fn tolerance(&self) -> f64 {
@@ -154,11 +156,30 @@ impl Tracer for Comparison {
         let is_narrow =
             |tensor: Tensor| matches!(tensor.dtype(), DType::I8 | DType::U8 | DType::F16 | DType::BF16);
         self.is_coarse |= event.inputs().chain(event.outputs().map(|(tensor, _)| tensor)).any(is_narrow);
+        self.firsts.note(&self.recording.scope.0, event);
         for (key, tensor, axes) in self.recording.scope.exit(event) {
             if let Err(error) = self.compare(key, event, &tensor, axes) {
                 self.recording.error.get_or_insert(error);
             }
         }
+    }
+}
+
+/// How far apart two numbers are. Two NaNs are the same.
+pub fn gap((a, b): (f64, f64)) -> f64 {
+    match (a - b).abs() {
+        _ if a == b || (a.is_nan() && b.is_nan()) => 0.0,
+        gap if gap.is_nan() => f64::INFINITY,
+        gap => gap,
+    }
+}
+
+/// A number with all the digits that its dtype has.
+pub fn in_full(number: Number, dtype: DType) -> String {
+    match number {
+        Number::Float(x) if dtype != DType::F64 => (x as f32).to_string(),
+        Number::Float(x) => x.to_string(),
+        _ => number.to_string(),
     }
 }
 
@@ -180,11 +201,6 @@ impl Difference {
         let parts = |number: Number| {
             if let Number::Complex(re, im) = number { [re, im] } else { [number.real(), 0.0] }
         };
-        let gap = |(a, b): (f64, f64)| match (a - b).abs() {
-            _ if a == b || (a.is_nan() && b.is_nan()) => 0.0,
-            gap if gap.is_nan() => f64::INFINITY,
-            gap => gap,
-        };
         let (mut worst, mut scale) = (None, f64::MIN_POSITIVE);
         let mut largest = 0.0;
         for (index, (a, b)) in optimised.numbers().zip(plain.numbers()).enumerate() {
@@ -201,11 +217,7 @@ impl Difference {
             _ => (largest / scale, 0.0),
         };
         let excess = worst.filter(|_| size > allowed).map(|(index, a, b)| {
-            let [a, b] = [a, b].map(|number| match number {
-                Number::Float(x) if plain.dtype != DType::F64 => (x as f32).to_string(),
-                Number::Float(x) => x.to_string(),
-                _ => number.to_string(),
-            });
+            let [a, b] = [a, b].map(|number| in_full(number, plain.dtype));
             format!(
                 "element {index} of {} {:?} is {a}, but {b} on the plain path (a difference of {size:.1e}, where \
                  {allowed:e} is allowed)",

@@ -5,12 +5,15 @@ mod array;
 mod claims;
 mod commands;
 mod divergence;
+mod dump;
+mod expect;
 mod files;
 mod formats;
 mod input;
 mod limits;
 mod memory;
 mod model;
+mod not_finite;
 mod number;
 mod output;
 mod plugins;
@@ -52,11 +55,13 @@ enum Command {
     /// Generate text with a language model
     #[cfg(feature = "generate")]
     Generate(commands::generate::Generate),
+    /// Train a program that was exported with its backward pass, and save its weights
+    Train(commands::train::Train),
     /// Time a method's loading and its runs, and measure its memory
     Bench(commands::bench::Bench),
     /// Time each step of a method, inside delegates too
     Profile(commands::profile::Profile),
-    /// Run the optimised and the plain path on the same inputs, and name the first value that diverges
+    /// Run the optimised and the plain path on the same inputs, and name the first value that diverges or is NaN
     Check(commands::check::Check),
     /// Describe a program: its methods, what they need, and what takes its bytes
     Inspect(commands::inspect::Inspect),
@@ -75,6 +80,7 @@ fn execute(Arguments { command, limits }: Arguments) -> pteron::Result<()> {
         Command::Run(command) => command.execute(),
         #[cfg(feature = "generate")]
         Command::Generate(command) => command.execute(),
+        Command::Train(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Profile(command) => command.execute(),
         Command::Check(command) => command.execute(),

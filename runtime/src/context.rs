@@ -27,6 +27,7 @@ pub(crate) struct Resources {
     pub draws: Cell<u64>,
     pub headroom: Cell<Headroom>,
     pub epoch: IfHosted<u64>,
+    is_reference: bool,
 }
 
 /// How much more scratch memory than it asks for a kernel gets in the first run, so that larger shapes find it there.
@@ -49,6 +50,7 @@ impl Resources {
             draws: Cell::new(0),
             headroom: Cell::default(),
             epoch: IfHosted::default(),
+            is_reference: options.is_reference,
         }
     }
 
@@ -76,6 +78,13 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
+    /// See [`Options::is_reference`].
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_reference(&self) -> bool {
+        crate::hosted::HOSTED && self.resources.is_reference
+    }
+
     /// The threads to share large work between.
     #[inline]
     pub fn threads(&self) -> &'a dyn Parallel {

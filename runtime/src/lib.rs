@@ -5,12 +5,15 @@
 #![no_std]
 
 extern crate alloc;
+#[cfg(not(target_os = "none"))]
+extern crate std;
 
 mod allowance;
 mod backend;
 mod buffer;
 mod bytes;
 mod context;
+mod disagreement;
 mod dtype;
 mod error;
 mod execute;

@@ -233,7 +233,8 @@ impl Method {
         let ran = self.interpreter.run(&self.watch, tracer);
         self.mapped.check()?;
         // Taking back the draws lets a method whose only state is its random sequence go on without a reset.
-        ran.inspect_err(|_| self.interpreter.resources.draws.set(draws))?;
+        ran.inspect_err(|_| self.interpreter.resources.draws.set(draws))
+            .map_err(|cause| if HOSTED { self.explain(cause) } else { cause })?;
         self.state.health = Health::Sound;
         Ok(())
     }

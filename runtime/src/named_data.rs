@@ -13,6 +13,7 @@ pub(crate) struct NamedEntry {
     pub key: String,
     pub bytes: Bytes,
     pub layout: Option<DataLayout>,
+    pub is_from_data_file: bool,
 }
 
 /// The entries are in the order of their keys.
@@ -44,6 +45,7 @@ impl NamedData {
             key: entry.key,
             bytes: file.slice(entry.range).unwrap_or_default(),
             layout: entry.layout,
+            is_from_data_file: true,
         }));
         Self::new(self.0)
     }

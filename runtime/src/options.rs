@@ -40,6 +40,24 @@ impl Default for Limits {
     }
 }
 
+macro_rules! setters {
+    ($($field:ident: $type:ty),+) => {$(
+        #[doc = concat!("These limits, with another `", stringify!($field), "`.")]
+        pub fn $field(self, $field: $type) -> Self {
+            Self { $field: $field.into(), ..self }
+        }
+    )+};
+}
+
+impl Limits {
+    /// The defaults, for the methods below to change.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters!(max_memory: u64, max_nesting: usize, max_values: usize, max_rank: usize, loop_fuel: u64, timeout: Duration);
+}
+
 /// What the layers of an f32 model multiply in. Sums are in f32 either way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -63,6 +81,9 @@ pub struct Options {
     pub optimize: bool,
     /// What an optimiser may multiply in.
     pub precision: Precision,
+    /// Whether convolutions and attention take plain loops, against which the fast kernels can be checked.
+    #[doc(hidden)]
+    pub is_reference: bool,
     /// Where random operators start. The same seed gives the same numbers.
     pub seed: u64,
     /// Caps on what the method may use.
@@ -86,6 +107,7 @@ impl Options {
             threads,
             optimize: true,
             precision: Precision::File,
+            is_reference: false,
             seed: 0,
             limits: Limits::default(),
             clock: None,

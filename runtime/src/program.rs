@@ -45,7 +45,12 @@ impl Program {
         let mut program = Self { file, name, data: Arc::default(), by_name, mapped, outer: None };
         let entries = program.root().named_data().unwrap_or_default().iter().map(|entry| {
             let key = entry.key().unwrap_or_default().into();
-            Ok(NamedEntry { key, bytes: program.segment(entry.segment())?, layout: None })
+            Ok(NamedEntry {
+                key,
+                bytes: program.segment(entry.segment())?,
+                layout: None,
+                is_from_data_file: false,
+            })
         });
         let data = table::collect(entries).and_then(|entries| {
             NamedData::new(entries).map_err(|_| error!(InvalidFile, "two weights have the same name"))
@@ -119,7 +124,12 @@ impl Program {
         delegates: load::Delegates,
         weights: Vec<(String, Bytes)>,
     ) -> Result<Plan> {
-        let entries = weights.into_iter().map(|(key, bytes)| NamedEntry { key, bytes, layout: None });
+        let entries = weights.into_iter().map(|(key, bytes)| NamedEntry {
+            key,
+            bytes,
+            layout: None,
+            is_from_data_file: false,
+        });
         let program = &Self { data: Arc::new(NamedData::new(entries.collect())?), ..self.clone() };
         let budget = &Budget::new(options, self.file.bytes().len());
         load::plan(&mut InitContext { program, options, budget, depth: 0, backend: "" }, name, delegates)
@@ -189,6 +199,15 @@ impl Program {
     #[doc(hidden)]
     pub fn data(&self, key: &str) -> Option<Bytes> {
         self.data.get(key).map(|entry| entry.bytes.clone())
+    }
+
+    /// What a data file stores under a key.
+    #[doc(hidden)]
+    pub fn file_entry(&self, key: &str) -> Option<(Bytes, Option<pteron_schema::DataLayout>)> {
+        self.data
+            .get(key)
+            .filter(|entry| entry.is_from_data_file)
+            .map(|entry| (entry.bytes.clone(), entry.layout.clone()))
     }
 
     pub(crate) fn data_entry(&self, key: &str) -> Result<&NamedEntry> {

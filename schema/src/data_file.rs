@@ -4,7 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use flatbuffers::{ForwardsUOffset, Vector};
+use flatbuffers::{FlatBufferBuilder, ForwardsUOffset, Vector};
 
 use crate::foreign::expect_identifier;
 use crate::verifier::root;
@@ -91,4 +91,66 @@ fn root_slots(flatbuffer: &[u8]) -> Result<u64, FormatError> {
     let table = read(0, 4)?;
     let vtable = table.wrapping_add_signed(-i64::from(read(table, 4)? as i32));
     Ok(read(vtable, 2)?.saturating_sub(4) / 2)
+}
+
+/// A key, its bytes and their layout.
+pub type NewEntry<'a> = (&'a str, &'a [u8], Option<DataLayout>);
+
+/// Gives `write` the pieces of a `.ptd` file.
+pub fn write_data_file<E>(
+    entries: &[NewEntry],
+    write: &mut dyn FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    const HEADER: usize = 48;
+    const ALIGN: usize = 128;
+    let (fbb, slot) = (&mut FlatBufferBuilder::new(), |field: u16| 4 + 2 * field);
+    let (mut segments, mut tables, mut end) = (Vec::new(), Vec::new(), 0usize);
+    for (index, (key, bytes, layout)) in entries.iter().enumerate() {
+        let (offset, segment) = (end.next_multiple_of(ALIGN), fbb.start_table());
+        fbb.push_slot_always(slot(0), offset as u64);
+        fbb.push_slot_always(slot(1), bytes.len() as u64);
+        segments.push(fbb.end_table(segment));
+        end = offset + bytes.len();
+        let layout = layout.as_ref().map(|DataLayout { dtype, sizes, dim_order }| {
+            let (sizes, dim_order, layout) =
+                (fbb.create_vector(sizes), fbb.create_vector(dim_order), fbb.start_table());
+            fbb.push_slot_always(slot(0), *dtype);
+            fbb.push_slot_always(slot(1), sizes);
+            fbb.push_slot_always(slot(2), dim_order);
+            fbb.end_table(layout)
+        });
+        let (key, entry) = (fbb.create_string(key), fbb.start_table());
+        fbb.push_slot_always(slot(0), key);
+        fbb.push_slot_always(slot(1), index as u32);
+        layout.into_iter().for_each(|layout| fbb.push_slot_always(slot(2), layout));
+        tables.push(fbb.end_table(entry));
+    }
+    let (segments, tables, root) =
+        (fbb.create_vector(&segments), fbb.create_vector(&tables), fbb.start_table());
+    fbb.push_slot_always(slot(1), segments);
+    fbb.push_slot_always(slot(2), tables);
+    let root = fbb.end_table(root);
+    fbb.finish(root, Some("FT01"));
+
+    // The header goes after the root's offset and the identifier, and moves the root by its own length.
+    let flatbuffer = fbb.finished_data();
+    let (root, base) = (
+        field(flatbuffer, 0, 4).unwrap_or(0) as usize + HEADER,
+        (flatbuffer.len() + HEADER).next_multiple_of(ALIGN),
+    );
+    let numbers = [HEADER, flatbuffer.len(), base, end, 0].map(|number| (number as u64).to_le_bytes());
+    let start = [
+        &(root as u32).to_le_bytes()[..],
+        b"FT01FH01",
+        &40u32.to_le_bytes(),
+        numbers.as_flattened(),
+        &flatbuffer[8..],
+    ]
+    .concat();
+    let mut written = 0usize;
+    [&start[..]].into_iter().chain(entries.iter().map(|entry| entry.1)).try_for_each(|bytes| {
+        write(&[0; ALIGN][..written.next_multiple_of(ALIGN) - written])?;
+        written = written.next_multiple_of(ALIGN) + bytes.len();
+        write(bytes)
+    })
 }

@@ -32,7 +32,7 @@ mod generated {
 }
 
 pub use bundle_file::parse_bundle_file;
-pub use data_file::{DataEntry, DataLayout, parse_data_file};
+pub use data_file::{DataEntry, DataLayout, NewEntry, parse_data_file, write_data_file};
 pub use error::FormatError;
 pub use flatbuffer::Owner;
 pub use flatbuffers;

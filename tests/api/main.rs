@@ -18,6 +18,7 @@ mod quantised;
 mod sharing;
 mod state;
 mod threads;
+mod training;
 mod weight_cache;
 
 #[global_allocator]

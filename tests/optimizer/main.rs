@@ -41,7 +41,7 @@ fn random_graphs_keep_their_results() {
         "hardswish",
         "silu",
         "swish",
-        "gather",
+        "transpose",
         "elementwise",
         "group_norm",
         "take",

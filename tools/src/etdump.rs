@@ -1,6 +1,6 @@
 //! Writes ETDump files, the profiles that ExecuTorch's Inspector opens. Times are in nanoseconds.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Instant;
 
 use pteron::{Event, Method, Result, Tracer, Value};
@@ -13,14 +13,14 @@ const MAX_SPANS: usize = 1 << 20;
 pub struct EtDump {
     epoch: Instant,
     runs: Vec<Vec<Span>>,
-    spans: Vec<Span>,
+    /// The steps of the run in progress, each as it ends.
+    steps: Vec<Span>,
     recorded: usize,
     /// The instruction and start of each step that has been entered.
     open: Vec<(usize, u64)>,
-    /// How many steps inside the present instruction have ended.
-    inner_steps: usize,
 }
 
+#[derive(Clone)]
 struct Span {
     name: String,
     instruction: Option<usize>,
@@ -39,14 +39,15 @@ impl Default for EtDump {
 impl EtDump {
     /// A dump with no runs.
     pub fn new() -> Self {
-        let (runs, spans, open) = Default::default();
-        Self { epoch: Instant::now(), runs, spans, recorded: 0, open, inner_steps: 0 }
+        let (runs, steps, open) = Default::default();
+        Self { epoch: Instant::now(), runs, steps, recorded: 0, open }
     }
 
-    /// Runs a method, and records the time of each step.
+    /// Runs a method, and records the time of each step as one run.
     pub fn run<'m>(&mut self, method: &'m mut Method, inputs: &[Value]) -> Result<&'m [Value<'m>]> {
-        let backends: HashSet<String> = method.meta().delegates().iter().map(|d| d.backend.clone()).collect();
-        (self.spans, self.open, self.inner_steps) = Default::default();
+        let backends =
+            Vec::from_iter(method.meta().delegates().iter().map(|delegate| delegate.backend.clone()));
+        (self.steps, self.open) = Default::default();
         let start = self.now();
         let outputs = method.run_traced(inputs, self)?;
         let whole = Span {
@@ -56,24 +57,40 @@ impl EtDump {
             start,
             end: self.now(),
         };
-        let mut spans = Vec::new();
-        // ExecuTorch records a kernel twice, once under its own name. The Inspector goes by these names.
-        for span in self.spans.drain(..) {
-            let named = |name: String| Span { name, ..span };
-            if span.is_inner {
-                spans.push(span);
-            } else if backends.contains(&span.name) {
-                spans.push(named("DELEGATE_CALL".into()));
-            } else {
-                spans.push(named(format!(
-                    "native_call_{}",
-                    span.name.rsplit("::").next().unwrap_or_default()
-                )));
-                spans.push(named("OPERATOR_CALL".into()));
+        let (mut spans, mut counts) = (Vec::new(), HashMap::<_, usize>::new());
+        // The Inspector goes by ExecuTorch's names, and merges the events of an instruction that share one.
+        let mut add = |span: &Span, name: &str| {
+            let count = counts
+                .entry((span.instruction, name.to_owned()))
+                .and_modify(|count| *count += 1)
+                .or_insert(1);
+            spans.push(Span {
+                name: if *count > 1 { format!("{name} #{count}") } else { name.into() },
+                ..span.clone()
+            });
+        };
+        let is_delegated = |step: &Span| step.is_inner || backends.contains(&step.name);
+        for steps in
+            self.steps.chunk_by(|a, b| (a.instruction, is_delegated(a)) == (b.instruction, is_delegated(b)))
+        {
+            for step in steps {
+                match step.name.rsplit("::").next() {
+                    Some(name) if !is_delegated(step) => add(step, &format!("native_call_{name}")),
+                    _ if step.is_inner => add(step, &step.name),
+                    _ => {}
+                }
             }
+            let (start, end) = steps
+                .iter()
+                .fold((u64::MAX, 0), |(start, end), step| (start.min(step.start), end.max(step.end)));
+            let call = Span { is_inner: false, start, end, ..steps[0].clone() };
+            add(&call, if is_delegated(&steps[0]) { "DELEGATE_CALL" } else { "OPERATOR_CALL" });
         }
-        spans.push(whole);
-        self.runs.push(spans);
+        if self.recorded < MAX_SPANS || !spans.is_empty() {
+            spans.push(whole);
+            self.runs.push(spans);
+            self.recorded += 1;
+        }
         Ok(outputs)
     }
 
@@ -102,19 +119,12 @@ impl Tracer for EtDump {
     fn exit(&mut self, event: &Event) {
         let end = self.now();
         let Some((own, start)) = self.open.pop() else { return };
-        let outer = self.open.first().map(|outer| outer.0);
-        self.inner_steps = if outer.is_some() { self.inner_steps + 1 } else { 0 };
         if self.recorded < MAX_SPANS {
-            // The Inspector merges the inner steps that share a name.
-            let name =
-                outer.map_or(event.name().into(), |_| format!("{:.200} #{}", event.name(), self.inner_steps));
-            self.spans.push(Span {
-                name,
-                instruction: outer.or(Some(own)),
-                is_inner: outer.is_some(),
-                start,
-                end,
-            });
+            let (outer, main) = (self.open.first().map(|outer| outer.0), event.lineage().main);
+            let node = main.node.map(|node| format!(" (node {node})")).unwrap_or_default();
+            let instruction = outer.or(main.node.map(|_| main.instruction)).or(Some(own));
+            let (name, is_inner) = (format!("{:.200}{node}", event.name()), outer.or(main.node).is_some());
+            self.steps.push(Span { name, instruction, is_inner, start, end });
             self.recorded += 1;
         }
     }

@@ -210,8 +210,11 @@ impl Forms<'_> {
         match function {
             Math::Not => self.add("bitwise_not.out", operands),
             Math::And | Math::Or | Math::Xor => self.pair(&format!("bitwise_{name}"), OVERLOADS, &[]),
-            Math::ShiftLeft => self.pair("bitwise_left_shift", ["Tensor_out", "Tensor_Scalar_out"], &[]),
-            Math::ShiftRight => self.pair("bitwise_right_shift", ["Tensor_out", "Tensor_Scalar_out"], &[]),
+            Math::ShiftLeft | Math::ShiftRight => {
+                let side = if function == Math::ShiftLeft { "left" } else { "right" };
+                self.pair(&format!("bitwise_{side}_shift"), ["Tensor_out", "Tensor_Scalar_out"], &[]);
+                self.pair(&format!("__{}shift__", &side[..1]), OVERLOADS, &[]);
+            }
             Math::Remainder | Math::Fmod => self.pair(name, OVERLOADS, &[]),
             Math::Pow => {
                 self.pair(name, ["Tensor_Tensor_out", "Tensor_Scalar_out"], &[]);

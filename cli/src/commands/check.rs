@@ -1,12 +1,13 @@
 //! `pteron check`
 
-use pteron::{Method, Result, Value, bail};
+use pteron::{Method, Result, Value, bail, ensure};
 
 use crate::array::Array;
 use crate::divergence::{Compared, Comparison, Difference, Recording};
 use crate::input::InputArgs;
 use crate::model::MethodArgs;
-use crate::text::count;
+use crate::not_finite::kinds;
+use crate::text::{count, note};
 use crate::{files, memory};
 
 #[derive(clap::Args)]
@@ -31,10 +32,9 @@ impl Check {
         self.model.claim()?;
         self.inputs.claim()?;
         let program = self.model.program.open()?;
-        let load = |optimize| {
-            program.method_with(self.model.name(&program)?, &self.model.options()?.optimize(optimize))
-        };
-        let (mut optimised, mut plain) = (load(true)?, load(false)?);
+        let (name, options) = (self.model.name(&program)?, self.model.options()?);
+        let mut optimised = program.method_with(name, &options.clone().optimize(true))?;
+        let mut plain = program.method_with(name, &options.reference())?;
         let meta = plain.meta().clone();
         // Ones would hide a transposed weight or a shifted window.
         let calls = self.inputs.read_for(&meta, self.model.seed, "random")?;
@@ -81,7 +81,7 @@ impl Agreement {
             (Err(error), _) => bail!("only the optimised path fails: {error}"),
             (_, Err(error)) => bail!("only the plain path fails: {error}"),
         };
-        let tolerance = comparison.tolerance();
+        let (tolerance, firsts) = (comparison.tolerance(), std::mem::take(&mut comparison.firsts));
         for Compared { key, steps, difference } in comparison.finish()? {
             self.add(difference, format_args!("{key}, from {steps}"))?;
             self.values += 1;
@@ -99,6 +99,20 @@ impl Agreement {
                 self.outputs += 1;
             }
         }
+        // An infinity inside is usually a mask's, and one in an output may be meant.
+        let mut has_infinity = false;
+        for (position, expected) in expected.iter().enumerate() {
+            let [nan, infinity] = expected
+                .as_ref()
+                .map_or(Ok([false; 2]), |array| array.tensor().map(|tensor| kinds(&tensor)))?;
+            let cause = firsts.nan.as_deref().unwrap_or("it comes straight from an input or a weight");
+            ensure!(
+                !nan,
+                "output {position} holds NaN on both paths: {cause}; if the inputs are out of the model's range, give real ones"
+            );
+            has_infinity |= infinity;
+        }
+        firsts.nan.into_iter().chain(firsts.infinity.filter(|_| has_infinity)).for_each(note);
         Ok(())
     }
 

@@ -11,3 +11,4 @@ pub mod profile;
 pub mod run;
 #[cfg(feature = "tools")]
 pub mod tools;
+pub mod train;

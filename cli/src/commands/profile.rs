@@ -174,7 +174,9 @@ impl<'a> Report<'a> {
         let step_heads = ["min ms", "median", "share", "GFLOP/s", "instruction", "step", "shapes"];
         let operator_heads = ["min ms", "median", "share", "GFLOP/s", "steps", "operator"];
         format!(
-            "{} of {}, over {}\n{}\nBy operator\n{}",
+            "total {:.4} ms at the least, {:.4} ms as a median\n{} of {}, over {}\n{}\nBy operator\n{}",
+            total.min_ms,
+            total.median_ms,
             self.steps.len(),
             count(total.steps, "step"),
             count(self.runs, "run"),
@@ -215,7 +217,7 @@ fn trace(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
         json!({
             "name": step.name, "ph": "X", "pid": 1, "tid": 1,
             "ts": start.as_secs_f64() * 1e6, "dur": duration.as_secs_f64() * 1e6,
-            "args": { "instruction": step.path, "shapes": step.shapes(), "flops": step.flops },
+            "args": { "instruction": step.path, "origin": step.origin, "shapes": step.shapes(), "flops": step.flops },
         })
     });
     write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":")?;

@@ -1,10 +1,15 @@
 //! `pteron run`
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+
 use pteron::Result;
 
 #[cfg(feature = "tools")]
-use super::tools::bundled::{DeveloperArgs, is_bundle};
-use crate::input::InputArgs;
+use super::tools::bundled::{DeveloperArgs, Style, is_bundle};
+use crate::dump::Dump;
+use crate::expect::Expected;
+use crate::input::{InputArgs, claim_all};
 use crate::model::MethodArgs;
 use crate::output::{Output, OutputArgs};
 use crate::saving::Batch;
@@ -17,21 +22,34 @@ pub struct Run {
     inputs: InputArgs,
     #[command(flatten)]
     outputs: OutputArgs,
+    /// Compare the outputs with saved ones, in any form that --input takes, and fail if they differ (repeatable)
+    #[arg(long, value_name = "[N=]FILE", allow_hyphen_values = true)]
+    expect: Vec<OsString>,
+    /// Save the value of each instruction and payload node in a .safetensors or .npz file
+    #[arg(long, value_name = "FILE")]
+    dump: Option<PathBuf>,
     #[cfg(feature = "tools")]
     #[command(flatten)]
     developer: DeveloperArgs,
+    #[cfg(not(feature = "tools"))]
+    #[command(flatten)]
+    tolerances: crate::expect::Tolerances,
 }
 
 impl Run {
     pub fn execute(&self) -> Result<()> {
         self.model.claim()?;
         self.inputs.claim()?;
-        let files = self.outputs.claim()?;
+        claim_all(&self.expect)?;
+        let (files, dump) = (self.outputs.claim()?, self.dump.as_deref().map(Dump::claim).transpose()?);
         #[cfg(feature = "tools")]
         let mut recorder = self.developer.recorder()?;
         #[cfg(feature = "tools")]
         if is_bundle(&self.model.program.model) {
-            let is_plain = !self.inputs.are_given() && !self.outputs.are_asked_for();
+            let is_plain = !self.inputs.are_given()
+                && !self.outputs.are_asked_for()
+                && self.expect.is_empty()
+                && dump.is_none();
             pteron::ensure!(
                 is_plain,
                 InvalidInput,
@@ -39,7 +57,7 @@ impl Run {
             );
             return self.developer.run_bundle(
                 &self.model.program,
-                self.model.method.as_deref(),
+                (self.model.method.as_deref(), Style::Own),
                 &self.model.options()?,
                 recorder,
             );
@@ -48,6 +66,20 @@ impl Run {
         let meta = method.meta().clone();
         let calls = self.inputs.read_for(&meta, self.model.seed, "ones")?;
         let (destination, mut outputs) = (self.outputs.prepare(files, &meta, calls.len())?, Vec::new());
+        let (expected, mut batch) = (Expected::read(&self.expect)?, Batch::default());
+        if let Some(mut dump) = dump {
+            let mut plain = self
+                .model
+                .program
+                .open()?
+                .method_with(meta.name(), &self.model.options()?.optimize(false))?;
+            let ran = calls.iter().try_for_each(|call| dump.run(&mut plain, &call.values(&meta)?));
+            dump.save(&mut batch)?;
+            // The values before a failure are what explains it.
+            if ran.is_err() {
+                return batch.commit().and(ran);
+            }
+        }
         for (index, call) in calls.into_iter().enumerate() {
             #[cfg(feature = "tools")]
             let results = recorder.run(&mut method, &call.values(&meta)?)?;
@@ -57,11 +89,14 @@ impl Run {
                 outputs.push(Output::new(index, position, value)?);
             }
         }
-        let mut batch = Batch::default();
         destination.save(&outputs, &mut batch)?;
         #[cfg(feature = "tools")]
         recorder.finish(&mut batch)?;
         batch.commit()?;
-        destination.print(&outputs)
+        destination.print(&outputs)?;
+        #[cfg(feature = "tools")]
+        return expected.compare(&outputs, self.developer.tolerances);
+        #[cfg(not(feature = "tools"))]
+        expected.compare(&outputs, self.tolerances)
     }
 }

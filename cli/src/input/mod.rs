@@ -1,12 +1,12 @@
 //! Turns the command line's inputs into calls.
 
-mod calls;
+pub mod calls;
 pub mod fit;
 mod normalize;
 #[cfg(feature = "pictures")]
 mod picture;
 pub mod source;
-mod spec;
+pub mod spec;
 
 use std::path::PathBuf;
 
@@ -50,10 +50,8 @@ impl InputArgs {
     }
 
     pub fn claim(&self) -> Result<()> {
-        // A mistake in an argument is reported when it is read.
-        let specs = self.input.iter().filter_map(|argument| Spec::parse(argument).ok());
-        let paths = specs.filter_map(|spec| spec.file());
-        paths.chain(self.calls.clone()).try_for_each(|path| claims::read(&path))
+        claim_all(&self.input)?;
+        self.calls.iter().try_for_each(|path| claims::read(path))
     }
 
     /// At least one call. A calls file is read without opening the model.
@@ -146,4 +144,10 @@ impl InputArgs {
         }
         Ok(slots)
     }
+}
+
+/// Claims the files that some arguments name. A mistake in one is reported when it is read.
+pub fn claim_all(arguments: &[std::ffi::OsString]) -> Result<()> {
+    let specs = arguments.iter().filter_map(|argument| Spec::parse(argument).ok());
+    specs.filter_map(|spec| spec.file()).try_for_each(|path| claims::read(&path))
 }

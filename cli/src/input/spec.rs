@@ -18,6 +18,9 @@ pub struct Spec {
     pub shape: Option<Vec<usize>>,
 }
 
+/// The arrays of a file.
+type Named = Vec<(String, Source)>;
+
 impl Spec {
     /// The name of a file that exists is never taken apart.
     pub fn parse(argument: &OsStr) -> Result<Self> {
@@ -60,6 +63,11 @@ impl Spec {
 
     /// What the argument holds: one input, or several from a file that numbers its arrays.
     pub fn open(&self) -> Result<Vec<Source>> {
+        self.open_with(&mut |_| false)
+    }
+
+    /// The same, unless `take` says that it has taken what it wants of a whole file's arrays.
+    pub fn open_with(&self, take: &mut dyn FnMut(&mut Named) -> bool) -> Result<Vec<Source>> {
         let (text, path) = (self.what.to_string_lossy(), Path::new(&self.what));
         let (typed, exists) = (text.trim(), path.exists());
         let source = match typed.to_lowercase().as_str() {
@@ -81,7 +89,9 @@ impl Spec {
             }
             _ => {
                 let (path, name) = self.file_and_name(&text);
-                return pick(source::read(path)?, path, name);
+                let mut arrays = source::read(path)?;
+                let is_taken = name.is_none() && self.position.is_none() && take(&mut arrays);
+                return if is_taken { Ok(Vec::new()) } else { pick(arrays, path, name) };
             }
         };
         if path.is_file() {

@@ -38,8 +38,8 @@ pub struct OutputArgs {
 
 /// A copy of one output of one call.
 pub struct Output {
-    call: usize,
-    position: usize,
+    pub call: usize,
+    pub position: usize,
     content: Content,
 }
 
@@ -66,7 +66,7 @@ impl Output {
         format!("out.{}.{}", self.call, self.position)
     }
 
-    fn array(&self) -> Option<&Array> {
+    pub fn array(&self) -> Option<&Array> {
         match &self.content {
             Content::Tensor(array) | Content::Scalar(array) => Some(array),
             _ => None,

@@ -3,6 +3,7 @@
 mod arrays;
 mod bad_input;
 mod commands;
+mod debugging;
 #[cfg(target_os = "linux")]
 mod endings;
 #[cfg(feature = "generate")]
@@ -20,3 +21,4 @@ mod shell;
 mod tables;
 #[cfg(feature = "tools")]
 mod tools;
+mod training;

@@ -139,5 +139,38 @@ fn a_bundle_reports_on_each_case() {
     assert_eq!(&shell.read("run.etdp")[8..12], b"ED00");
     shell.succeeds("run m.bpte --atol 0.5");
     shell.succeeds("--model_path m.bpte --bundleio_atol=0.5");
+    shell.succeeds("-bundleio_atol 0.5 -model_path m.bpte");
     shell.refuses("run m.bpte --input ones", &["own cases"]);
+
+    // The wrong case expects 0.25 in place of 0. Off by 0.004, it passes at the runner's tolerance alone.
+    let mut bundle = shell.read("m.bpte");
+    let at =
+        bundle.windows(8).position(|pair| pair[..4] == 0.25f32.to_le_bytes() && pair[4..] != [0; 4]).unwrap();
+    bundle[at..at + 4].copy_from_slice(&0.004f32.to_le_bytes());
+    shell.write("m.bpte", bundle);
+    assert!(shell.succeeds("--model_path m.bpte").stderr.contains("index[2] Test_result: PASS"));
+    assert_eq!(shell.pipe(&[], "run m.bpte").code, Some(1));
+}
+
+#[test]
+fn an_etdump_has_a_run_for_each_execution_and_a_name_for_each_step() {
+    let shell = Shell::with_model("tests/fixtures/residual.xnnpack.pte");
+    for path in ["", "--no-optimize"] {
+        shell.succeeds(&format!("run m.pte --etdump_path dump {path}"));
+        let dump = String::from_utf8_lossy(&shell.read("dump")).into_owned();
+        let mut steps =
+            Vec::from_iter(dump.split('\0').filter(|text| text.contains("conv") && text.contains("(node")));
+        let count = steps.len();
+        steps.sort();
+        steps.dedup();
+        assert!(count > 1 && steps.len() == count, "{steps:?}");
+    }
+    shell.succeeds("--model_path m.pte --method_name forward --num_executions 3 --etdump_path dump");
+    assert_eq!(String::from_utf8_lossy(&shell.read("dump")).matches("Method::execute").count(), 3);
+}
+
+#[test]
+fn the_scratch_of_a_cortex_m_operator_is_not_read() {
+    let shell = Shell::with_model("tests/fixtures/layers.m55.pte");
+    assert!(!shell.succeeds("verify m.pte").stdout.contains("before"));
 }

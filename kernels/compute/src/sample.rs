@@ -7,6 +7,8 @@ use crate::Isa;
 use crate::simd::{Vector, dispatch};
 use crate::tasks::{ELEMENT_WORK, Shared, for_ranges};
 
+type Locate<'a> = &'a (dyn Fn(usize, &mut [f32], &mut [f32]) + Sync);
+
 /// The points whose taps are found at once, and then used for every plane.
 const POINTS: usize = 256;
 /// Adding this leaves a smaller whole number in the low bits.
@@ -22,7 +24,7 @@ const TWO_23: f32 = 8_388_608.0;
 pub fn sample_bilinear(
     isa: Isa,
     (input, [height, width]): (&[f32], [usize; 2]),
-    locate: &(dyn Fn(usize, &mut [f32], &mut [f32]) + Sync),
+    locate: Locate<'_>,
     output: &mut [f32],
     threads: &dyn Parallel,
 ) {

@@ -146,13 +146,17 @@ fn compute(
     let (isa, threads, length, [a, b, c]) =
         (Isa::current(), cx.threads(), keys.sizes[2], &mut [None, None, None]);
     let ([strides @ .., _], query) = (query.strides(queries), query.floats(cx, queries, a)?);
-    if queries > 1 || !depth.is_multiple_of(Decode::DEPTH_STEP) {
+    if queries > 1 || cx.is_reference() || !depth.is_multiple_of(Decode::DEPTH_STEP) {
         let inputs = AttentionInputs {
             query,
             key: keys.floats(cx, seen, b)?,
             value: values.floats(cx, seen, c)?,
             mask,
         };
+        if cx.is_reference() {
+            shape.run_as_defined(inputs, (out, strides), &mut cx.scratch(length)?);
+            return Ok(());
+        }
         let mut scratch = cx.scratch(Attention { keys: length, ..shape }.scratch_len(threads.threads()))?;
         shape.run(isa, inputs, (out, strides), &mut scratch, threads);
         return Ok(());

@@ -5,7 +5,7 @@ use pteron::{Result, ensure};
 /// How far below the best a scaled logit may be and still count. A million such tokens share 0.004% of the odds.
 const NEGLIGIBLE: f32 = 24.0;
 
-/// How text is generated. Change the fields of [`Settings::default`].
+/// How text is generated. Start from [`Settings::new`], or change the fields of the default.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
@@ -26,6 +26,31 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The defaults, for the methods below to change.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Stops after this many tokens.
+    pub fn max_tokens(self, count: usize) -> Self {
+        Self { max_tokens: Some(count), ..self }
+    }
+
+    /// These settings, with another `temperature`.
+    pub fn temperature(self, temperature: f32) -> Self {
+        Self { temperature, ..self }
+    }
+
+    /// These settings, with another `top_k`.
+    pub fn top_k(self, top_k: usize) -> Self {
+        Self { top_k, ..self }
+    }
+
+    /// These settings, with another `top_p`.
+    pub fn top_p(self, top_p: f32) -> Self {
+        Self { top_p, ..self }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let Self { temperature, top_p, .. } = self;
         ensure!(

@@ -43,6 +43,13 @@ pub enum ErrorKind {
 
 impl core::error::Error for Error {}
 
+#[cfg(not(target_os = "none"))]
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        crate::error!(Io, "{error}")
+    }
+}
+
 impl From<alloc::collections::TryReserveError> for Error {
     fn from(_: alloc::collections::TryReserveError) -> Self {
         crate::error!(Limit, "out of memory")

@@ -87,6 +87,22 @@ impl Memory {
         TensorMut::of_slot(slot, bytes)
     }
 
+    /// One tensor to write and another to read, unless they overlap.
+    pub fn both(&mut self, target: usize, source: usize) -> Option<(TensorMut<'_>, Tensor<'_>)> {
+        let [target, source] = self.slots.get_disjoint_mut([target, source]).ok()?;
+        let (to, from) = (target.place, source.place);
+        let (written, read) = if to.region != from.region {
+            let [target, source] = self.regions.get_disjoint_mut([to.region, from.region]).ok()?;
+            (target.get_mut(to), source.get(from))
+        } else {
+            let Storage::Arena(arena) = &mut self.regions[to.region] else { return None };
+            let [written, read] =
+                arena.get_disjoint_mut([to.offset..to.end(), from.offset..from.end()]).ok()?;
+            (written, &*read)
+        };
+        Some((TensorMut::of_slot(target, written), Tensor::of_slot(source, read)))
+    }
+
     pub fn set_scalar(&self, index: usize, value: Option<Scalar>) {
         self.scalars[index].set(value);
     }

@@ -3,6 +3,7 @@
 //! Most of a large cache is never written, and so takes no memory. Resets and snapshots keep it so: they look only
 //! as far as each tensor has been handed out for writing, and skip pages of zeros within that.
 
+mod outputs;
 pub(crate) mod search;
 mod sharing;
 mod snapshot;

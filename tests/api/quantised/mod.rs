@@ -13,7 +13,7 @@ impl Tracer for Steps {
     fn enter(&mut self, _: usize) {}
 
     fn exit(&mut self, event: &Event) {
-        if !["permute", "gather", "slice", "copy", "move"].contains(&event.name()) {
+        if !["permute", "transpose", "broadcast", "slice", "copy", "move"].contains(&event.name()) {
             self.0.push(event.name().into());
         }
     }

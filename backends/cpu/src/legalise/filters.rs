@@ -1,7 +1,7 @@
 //! Convolutions whose filter is computed, as in training. Packing it in every run would cost more than it saves, so
-//! they go back to PyTorch's layouts, and to the operator's kernel.
+//! they go back to PyTorch's layouts, and to the operator's kernel. So do all in a reference run.
 
-use pteron_graph::{Argument, Call, Filter, Form, Graph, Node, Op, ValueId};
+use pteron_graph::{Argument, Call, Filter, Form, Graph, Node, Op, Pad, ValueId};
 use pteron_runtime::{Kernel, Scalar};
 
 pub(super) fn call_convolution(graph: &mut Graph, node: &Node, kernel: Kernel) -> Option<ValueId> {
@@ -10,8 +10,14 @@ pub(super) fn call_convolution(graph: &mut Graph, node: &Node, kernel: Kernel) -
         Op::Filter(Filter { form: Form::Transposed(shape, extra), .. }) => (shape, Some(extra)),
         _ => return None,
     };
-    let window = Some(shape.window).filter(|window| window.pad_before == window.pad_after)?;
-    let (mut operands, [height, width]) = (node.inputs.clone(), window.kernel);
+    let (mut operands, mut window, [height, width]) =
+        (node.inputs.clone(), shape.window, shape.window.kernel);
+    if window.pad_before != window.pad_after {
+        let [rows, columns] = [0, 1].map(|axis| [window.pad_before[axis], window.pad_after[axis]]);
+        let pad = Pad { sizes: vec![[0; 2], rows, columns, [0; 2]], fill: Scalar::Double(0.0) };
+        (operands[0], window.pad_before) =
+            (extra.is_none().then(|| graph.add(Op::Pad(pad), &operands[..1]).ok())??, [0; 2]);
+    }
     operands[0] = graph.permute(operands[0], &[0, 3, 1, 2]).ok()?;
     operands[1] =
         graph.permute(operands[1], if extra.is_some() { &[0, 4, 1, 2, 3] } else { &[0, 3, 1, 2] }).ok()?;

@@ -22,6 +22,9 @@ fn is_narrow_weight(graph: &Graph, value: ValueId) -> bool {
 /// Each walk is skipped where it has nothing to do, since folding legalises a graph for every node that it evaluates.
 pub(crate) fn legalise(graph: &mut Graph, cx: &Loading) -> Result<()> {
     let is_filter = |op: &Op| matches!(op, Op::Filter(_));
+    if let Some(kernel) = cx.kernel("aten::convolution.out").filter(|_| cx.options.is_reference) {
+        graph.rewrite(&[&|graph: &mut Graph, node: &Node| filters::call_convolution(graph, node, kernel)]);
+    }
     // The kernels take only weights that are packed, so layers are bound on the plain path too. That comes first,
     // while their weights are still as the file stores them.
     if has(graph, is_filter) {

@@ -69,6 +69,10 @@ pub(super) fn attention(op: &Attention, operands: &[&Value], packer: &Packer) ->
             strides[axis] = stride;
             stride *= [kernel.batch, kernel.heads, kernel.queries][axis];
         }
+        if cx.is_reference() {
+            kernel.run_as_defined(inputs, (out.cast_mut()?, strides), &mut cx.scratch(kernel.keys)?);
+            return Ok(());
+        }
         let mut scratch = cx.scratch(kernel.scratch_len(threads).max(most))?;
         kernel.run(isa, inputs, (out.cast_mut()?, strides), &mut scratch, cx.threads());
         Ok(())

@@ -28,5 +28,5 @@ fn a_tiny_constant_is_not_blown_up() {
         let many = b.op(Op::Strided(View::dense(&[1]).expand(&[8 << 20]).unwrap()), &[one]);
         b.op(Op::Reduce(Reduction::Mean, 0..1), &[many])
     });
-    assert_eq!(names, ["gather", "mean"]);
+    assert_eq!(names, ["broadcast", "mean"]);
 }

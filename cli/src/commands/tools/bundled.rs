@@ -3,13 +3,16 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use pteron::{Method, Options, Program, Result, Value, ensure};
 use pteron_tools::bundled::{Bundle, Tolerance};
 use pteron_tools::etdump::EtDump;
 
+use crate::expect::Tolerances;
 use crate::files;
 use crate::model::ProgramArgs;
+use crate::runner::printing::log;
 use crate::saving::{Batch, OutputFile};
 use crate::text::{count, printable};
 
@@ -18,12 +21,17 @@ pub struct DeveloperArgs {
     /// Save the time of each step as an ETDump, for ExecuTorch's Inspector
     #[arg(long = "etdump_path", alias = "etdump-path", value_name = "FILE")]
     etdump_path: Option<PathBuf>,
-    /// For a .bpte: the relative error that its cases allow
-    #[arg(long, alias = "bundleio_rtol", value_name = "X", default_value = "1e-5", value_parser = tolerance)]
-    rtol: f64,
-    /// For a .bpte: the absolute error that its cases allow
-    #[arg(long, alias = "bundleio_atol", value_name = "X", default_value = "1e-5", value_parser = tolerance)]
-    atol: f64,
+    #[command(flatten)]
+    pub tolerances: Tolerances,
+}
+
+/// Whose habits a bundle is run with.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// Every method, to 1e-5.
+    Own,
+    /// The first method, to 0.01.
+    Runner,
 }
 
 /// Runs methods, and records them if an ETDump was asked for.
@@ -61,7 +69,7 @@ impl DeveloperArgs {
     pub fn run_bundle(
         &self,
         file: &ProgramArgs,
-        only: Option<&str>,
+        (only, style): (Option<&str>, Style),
         options: &Options,
         mut recorder: Recorder,
     ) -> Result<()> {
@@ -69,14 +77,33 @@ impl DeveloperArgs {
         let bundle = Bundle::read(files::read(&file.model)?, &name)?;
         let program =
             file.data.iter().try_fold(Program::from_bytes(bundle.program.clone())?, Program::with_data)?;
+        let (only, default) = match style {
+            Style::Own => (only, 1e-5),
+            Style::Runner => (only.or(program.method_names().next()), 0.01),
+        };
+        let tolerance = Tolerance {
+            rtol: self.tolerances.rtol.unwrap_or(default),
+            atol: self.tolerances.atol.unwrap_or(default),
+        };
         let (mut total, mut failed) = (0, 0);
         for suite in bundle.suites.iter().filter(|suite| only.is_none_or(|only| only == suite.method)) {
             let mut method = program.method_with(&suite.method, options)?;
             for (index, case) in suite.cases.iter().enumerate() {
-                let outputs = recorder.run(&mut method, &case.inputs()?);
-                let verdict = outputs.and_then(|outputs| {
-                    case.compare(outputs, Tolerance { rtol: self.rtol, atol: self.atol })
-                });
+                let (inputs, start) = (case.inputs()?, Instant::now());
+                let outputs = recorder.run(&mut method, &inputs);
+                if style == Style::Runner && outputs.is_ok() {
+                    log(format_args!(
+                        "Model executed successfully 1 time(s) in {:.6} ms.",
+                        start.elapsed().as_secs_f64() * 1e3
+                    ));
+                }
+                let verdict = outputs.and_then(|outputs| case.compare(outputs, tolerance));
+                if style == Style::Runner {
+                    log(format_args!(
+                        "TEST: BundleIO index[{index}] Test_result: {}",
+                        if verdict.is_ok() { "PASS" } else { "FAIL" }
+                    ));
+                }
                 (total, failed) = (total + 1, failed + usize::from(verdict.is_err()));
                 let verdict = verdict.map_or_else(
                     |why| format!("FAILED: {why}"),
@@ -97,8 +124,4 @@ impl DeveloperArgs {
         );
         Ok(())
     }
-}
-
-fn tolerance(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|&number| number >= 0.0).ok_or("it must be a number, 0 or more")
 }

@@ -150,6 +150,9 @@ fn convolution(
     let (conv, shape) =
         Convolution::new(x.shape(), weight.shape(), args, transposed.then_some(extra), groups)?;
     out.resize(&shape)?;
+    if cx.is_reference() && lane_of(out.dtype()) == DType::F32 {
+        return convolve::<f64>(cx, conv, &x, &weight, bias.as_ref(), &mut out);
+    }
     if depthwise(cx, &conv, &x, &weight, bias.as_ref(), &mut out)? {
         return Ok(());
     }

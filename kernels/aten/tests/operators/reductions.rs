@@ -104,3 +104,19 @@ fn half_precision_is_summed_in_a_wider_type() {
     let ones = Array::new(BF16, [4096], vec![1; 4096]);
     check!("aten::sum.IntList_out"(ones, (), false, ()) == Array::new(BF16, [], [4096]));
 }
+
+#[test]
+fn the_best_few_of_a_long_row_are_found_in_any_order() {
+    let rng = &mut Rng::new(5);
+    for round in 0..60 {
+        let (len, k, largest) = (rng.between(300, 1500), rng.between(1, 40), rng.chance(0.5));
+        let mut row =
+            Vec::from_iter((0..len).map(|at| [rng.between(0, 200), at / 2, len - at][round % 3] as f64));
+        row[rng.between(0, len - 1)] = if round % 4 == 0 { f64::NAN } else { 7.0 };
+        let mut order = Vec::from_iter(0..len);
+        order.sort_by(|&a, &b| if largest { row[b].total_cmp(&row[a]) } else { row[a].total_cmp(&row[b]) });
+        let values = Array::f32([k], order[..k].iter().map(|&at| row[at]));
+        let places = Array::new(I64, [k], order[..k].iter().map(|&at| at as f64));
+        check!("aten::topk.values"(Array::f32([len], row), k, 0, largest, true) == values, places);
+    }
+}

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod blocks;
+mod reference;
 mod single;
 mod softmax;
 

@@ -81,8 +81,8 @@ impl Images {
     /// The row or the column that is stored for one that is seen.
     #[inline(always)]
     pub fn stored(&self, axis: usize, index: usize) -> usize {
-        // SAFETY: a map has an entry for each index of its axis.
         if self.is_mapped() && index < self.size[axis] {
+            // SAFETY: a map has an entry for each index of its axis.
             unsafe { *self.maps[axis].add(index) }
         } else {
             index

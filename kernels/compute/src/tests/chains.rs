@@ -52,7 +52,8 @@ fn the_rarer_functions_are_within_a_few_units_in_the_last_place() {
     numbers.extend(numbers.clone().into_iter().map(|x| -x));
     let (a, b) = pairs(&numbers);
     let floored = |a: f64, b: f64| if a % b != 0.0 && (a % b < 0.0) != (b < 0.0) { a % b + b } else { a % b };
-    let functions: [(Math, &dyn Fn(f64, f64) -> f64); _] = [
+    type Exact<'a> = &'a dyn Fn(f64, f64) -> f64;
+    let functions: [(Math, Exact); _] = [
         (Math::Round, &|x, _| x.round_ties_even()),
         (Math::Trunc, &|x, _| x.trunc()),
         (Math::Expm1, &|x, _| x.exp_m1()),

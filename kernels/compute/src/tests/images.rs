@@ -170,3 +170,26 @@ fn samples_outside_a_plane_are_zeros() {
         sample_bilinear(isa, (&input, size), &locate, output, threads)
     });
 }
+
+#[test]
+fn an_axis_is_mixed_by_any_filter() {
+    let random = &mut Random(31);
+    for _ in 0..60 {
+        let ([outer, input, outputs], inner) =
+            ([70, 20, 25].map(|most| 1 + random.below(most)), random.pick(&[1, 1, 3, 45]));
+        let width = 1 + random.below(5);
+        let inputs = Vec::from_iter((0..outputs * width).map(|_| random.below(input)));
+        let (weights, x) = (random.floats(inputs.len()), random.floats(outer * input * inner));
+        let expected = Vec::from_iter(indices([outer, outputs, inner]).map(|[item, row, at]| {
+            let term = |tap: usize| {
+                f64::from(weights[tap]) * f64::from(x[(item * input + inputs[tap]) * inner + at])
+            };
+            (row * width..(row + 1) * width).map(term).sum::<f64>()
+        }));
+        let mix = crate::Mix { width, inputs: &inputs, weights: &weights };
+        check(&[outer, input, inner], &expected, 1e-5, &|isa, output, threads| {
+            let mut scratch = dirty(mix.scratch_len(x.len(), [input, inner], THREADS));
+            mix.run(isa, (&x, [input, inner]), output, &mut scratch, threads)
+        });
+    }
+}

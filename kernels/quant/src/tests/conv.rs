@@ -201,9 +201,9 @@ fn layers_large_enough_for_bands_and_threads() {
 fn mild_weights_never_saturate() {
     use crate::simd::{Register, outline, with_register};
     with_register!(Isa::detect(), V => outline!(V, for pair in 0..=u16::MAX {
-        let (weights, mut sum) = (V::splat(i32::from(pair)), [0i32]);
+        let (weights, mut sum) = (V::splat(i32::from(pair)), [0u8; 4]);
         V::splat(0).mild_dot(V::bytes(255), weights).write(&mut sum);
         let [first, second] = pair.to_le_bytes().map(|byte| i32::from(byte as i8));
-        assert_eq!(sum[0] == 255 * (first + second), weights.is_mild() || !V::HAS_MILD_STEPS, "{first} {second}");
+        assert_eq!(i32::from_le_bytes(sum) == 255 * (first + second), weights.is_mild() || !V::HAS_MILD_STEPS, "{first} {second}");
     }));
 }

@@ -1,23 +1,26 @@
 //! The flags of ExecuTorch's `executor_runner`, so that scripts can switch by changing the command's name.
 
+pub mod printing;
+
 use std::ffi::OsString;
+use std::io::BufRead;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{CommandFactory, Parser, ValueEnum};
-use pteron::{MethodMeta, Options, Result, Value, ValueInfo, ensure};
+use pteron::{MethodMeta, Options, Result, Value, ValueInfo, ensure, error};
 
+use self::printing::log;
 use crate::array::Array;
 #[cfg(feature = "tools")]
-use crate::commands::tools::bundled::{DeveloperArgs, is_bundle};
+use crate::commands::tools::bundled::{DeveloperArgs, Style, is_bundle};
 use crate::input::{Call, filled};
 use crate::limits::LimitArgs;
-use crate::model::{ProgramArgs, default_method};
-use crate::output::{Output, Summary};
+use crate::model::ProgramArgs;
 use crate::plugins::PluginArgs;
 use crate::saving::{Batch, OutputFile};
-use crate::text::{count, note};
+use crate::text::count;
 use crate::{claims, files, limits};
 
 /// Runs a program, with the flags of ExecuTorch's executor_runner
@@ -39,12 +42,16 @@ pub struct Runner {
     /// How many times to run the method
     #[arg(long, value_name = "N", default_value = "1")]
     num_executions: NonZeroUsize,
-    /// The method [default: forward, or the only one]
+    /// The method [default: the file's first]
     #[arg(long, value_name = "NAME")]
     method_name: Option<String>,
     /// How many threads to use; 0 or less means the fast cores
     #[arg(long, value_name = "N", default_value_t = -1, allow_negative_numbers = true)]
     cpu_threads: isize,
+    /// Run once for each line of stdin, reading --inputs and writing --output_file anew each time
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "false")]
+    #[arg(action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    server_mode: bool,
     /// How much of the outputs to print
     #[arg(long, value_enum, default_value_t = Print::Summary)]
     print_output: Print,
@@ -71,7 +78,10 @@ impl Runner {
         let as_flag = |argument: &OsString| -> Option<OsString> {
             let flag = argument.to_str()?.strip_prefix('-')?.trim_start_matches('-');
             let name = flag.split('=').next();
-            command.get_arguments().any(|known| known.get_long() == name).then(|| format!("--{flag}").into())
+            let mut known = command
+                .get_arguments()
+                .flat_map(|known| known.get_all_aliases().into_iter().flatten().chain(known.get_long()));
+            known.any(|known| Some(known) == name).then(|| format!("--{flag}").into())
         };
         // The limits may come before a subcommand too, so they tell nothing.
         let mut arguments = std::env::args_os().skip(1);
@@ -101,43 +111,66 @@ impl Runner {
         let mut recorder = self.developer.recorder()?;
         #[cfg(feature = "tools")]
         if is_bundle(&file.model) {
-            return self.developer.run_bundle(&file, name, &options, recorder);
+            ensure!(
+                !self.server_mode,
+                InvalidInput,
+                "a bundled program runs its own cases; leave out --server_mode"
+            );
+            return self.developer.run_bundle(&file, (name, Style::Runner), &options, recorder);
         }
-        let program = file.open()?;
-        let name = name.map_or_else(|| default_method(&program, &file, "--method_name"), Ok)?;
+        let (start, program) = (Instant::now(), file.open()?);
+        let name = name
+            .or(program.method_names().next())
+            .ok_or_else(|| error!(NotFound, "the program has no method"))?;
         let meta = program.meta(name)?;
         let output_files = self.output_files(&meta)?;
+        let is_heard = !self.server_mode || self.output_file.as_ref().is_some_and(|base| !base.is_empty());
+        ensure!(is_heard, InvalidInput, "--server_mode writes its outputs to files; give --output_file");
         let mut method = program.method_with(name, &options)?;
-        let call = self.call(&meta)?;
-        let (inputs, start) = (call.values(&meta)?, Instant::now());
-        for _ in 1..self.num_executions.get() {
-            method.run(&inputs)?;
+        let loading = start.elapsed();
+        let mut first_call = if self.server_mode { None } else { Some(self.call(&meta)?) };
+        log(format_args!("Model loaded in {:.6} ms.", loading.as_secs_f64() * 1e3));
+
+        let times = if self.server_mode { 1 } else { self.num_executions.get() };
+        let mut round = |batch: &mut Batch| -> Result<(f64, Vec<u8>)> {
+            let call = first_call.take().map_or_else(|| self.call(&meta), Ok)?;
+            let (mut milliseconds, mut printed) = (0.0, Vec::new());
+            let inputs = call.values(&meta)?;
+            for left in (0..times).rev() {
+                let start = Instant::now();
+                #[cfg(feature = "tools")]
+                let outputs = recorder.run(&mut method, &inputs)?;
+                #[cfg(not(feature = "tools"))]
+                let outputs = method.run(&inputs)?;
+                milliseconds += start.elapsed().as_secs_f64() * 1e3;
+                if left == 0 {
+                    save(&output_files, outputs, batch)?;
+                    printing::outputs(
+                        if self.server_mode { Print::None } else { self.print_output },
+                        outputs,
+                        &mut printed,
+                    )?;
+                }
+            }
+            Ok((milliseconds, printed))
+        };
+        let (mut batch, mut result) = (Batch::default(), None);
+        if self.server_mode {
+            log("Running in server mode; waiting for stdin triggers.");
+            while std::io::stdin().lock().skip_until(b'\n')? > 0 {
+                round(&mut batch)?;
+                std::mem::take(&mut batch).commit()?;
+                log("SERVER MODE DONE");
+            }
+        } else {
+            result = Some(round(&mut batch)?);
         }
-        #[cfg(feature = "tools")]
-        let outputs = recorder.run(&mut method, &inputs)?;
-        #[cfg(not(feature = "tools"))]
-        let outputs = method.run(&inputs)?;
-        let milliseconds = start.elapsed().as_secs_f64() * 1e3;
-        let mut batch = Batch::default();
         #[cfg(feature = "tools")]
         recorder.finish(&mut batch)?;
-        for (file, value) in output_files.iter().zip(outputs) {
-            match value {
-                Value::Tensor(tensor) => batch.add(file, |out| out.write_all(tensor.bytes()))?,
-                Value::Scalar(scalar) => {
-                    let array = Array::from_scalar(*scalar)?;
-                    batch.add(file, |out| out.write_all(&array.bytes))?;
-                }
-                _ => {}
-            }
-        }
         batch.commit()?;
-        note(format_args!("{} in {milliseconds:.3} ms", count(self.num_executions.get(), "run")));
-        for (position, value) in outputs.iter().enumerate().filter(|_| self.print_output != Print::None) {
-            let (output, in_full) = (&Output::new(0, position, value)?, self.print_output == Print::All);
-            files::print(format_args!("output {position}: {}", Summary { output, in_full }))?;
-        }
-        Ok(())
+        let Some((milliseconds, printed)) = result else { return Ok(()) };
+        log(format_args!("Model executed successfully {times} time(s) in {milliseconds:.6} ms."));
+        files::print_with(|out| out.write_all(&printed)).map(drop)
     }
 
     fn input_paths(&self) -> impl Iterator<Item = &str> {
@@ -200,4 +233,14 @@ impl Runner {
         }
         Ok(call)
     }
+}
+
+fn save(files: &[OutputFile], outputs: &[Value], batch: &mut Batch) -> Result<()> {
+    files.iter().zip(outputs).try_for_each(|(file, value)| match value {
+        Value::Tensor(tensor) => batch.add(file, |out| out.write_all(tensor.bytes())),
+        Value::Scalar(scalar) => {
+            Array::from_scalar(*scalar).and_then(|array| batch.add(file, |out| out.write_all(&array.bytes)))
+        }
+        _ => Ok(()),
+    })
 }
