@@ -436,6 +436,12 @@ pteron_status pteron_method_load_group(const struct pteron_program *program,
                                        const struct pteron_options *options,
                                        struct pteron_method **out);
 
+// Describes an input of a loaded method, as `pteron_meta_input` does.
+pteron_status pteron_method_describe_input(const struct pteron_method *method,
+                                           size_t index,
+                                           struct pteron_value *out,
+                                           bool *dynamic);
+
 // Checks an input and copies it in. A tensor may have any dim order and any alignment.
 pteron_status pteron_method_set_input(struct pteron_method *method, size_t index, const struct pteron_value *value);
 

@@ -12,3 +12,5 @@ mod meta;
 mod method;
 mod options;
 mod program;
+mod training;
+mod values;

@@ -48,29 +48,28 @@ pub unsafe extern "C" fn pteron_meta_output_count(meta: *const pteron_meta) -> u
     unsafe { meta.as_ref() }.map_or(0, |meta| meta.inner.outputs().len())
 }
 
+/// What to call some values, and where a method has them.
+pub(crate) type List = (&'static str, fn(&MethodMeta) -> &[ValueInfo]);
+
 /// # Safety
 /// The library's contract.
-unsafe fn describe(
-    meta: *const pteron_meta,
-    (what, list): (&str, fn(&MethodMeta) -> &[ValueInfo]),
+pub(crate) unsafe fn describe(
+    meta: &MethodMeta,
+    (what, list): List,
     index: usize,
     out: *mut pteron_value,
     dynamic: *mut bool,
-) -> pteron_status {
-    guard(|| {
-        // SAFETY: the caller's promise.
-        let meta = &unsafe { reference(meta, "meta") }?.inner;
-        let missing =
-            || error!(InvalidInput, "`{}` has no {what} {index}: it has {}", meta.name(), list(meta).len());
-        let info = list(meta).get(index).ok_or_else(missing)?;
-        // SAFETY: as above.
-        unsafe {
-            if !dynamic.is_null() {
-                dynamic.write(matches!(info, ValueInfo::Tensor(info) if info.is_dynamic()));
-            }
-            write(out, pteron_value::describing(info))
+) -> pteron::Result<()> {
+    let missing =
+        || error!(InvalidInput, "`{}` has no {what} {index}: it has {}", meta.name(), list(meta).len());
+    let info = list(meta).get(index).ok_or_else(missing)?;
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !dynamic.is_null() {
+            dynamic.write(matches!(info, ValueInfo::Tensor(info) if info.is_dynamic()));
         }
-    })
+        write(out, pteron_value::describing(info))
+    }
 }
 
 /// Describes an input. A tensor has its largest shape and no `data`, and `*dynamic` (which may be NULL) says whether it
@@ -83,7 +82,9 @@ pub unsafe extern "C" fn pteron_meta_input(
     dynamic: *mut bool,
 ) -> pteron_status {
     // SAFETY: the library's contract.
-    unsafe { describe(meta, ("input", MethodMeta::inputs), index, out, dynamic) }
+    guard(|| unsafe {
+        describe(&reference(meta, "meta")?.inner, ("input", MethodMeta::inputs), index, out, dynamic)
+    })
 }
 
 /// Describes an output, as `pteron_meta_input` does an input.
@@ -95,7 +96,9 @@ pub unsafe extern "C" fn pteron_meta_output(
     dynamic: *mut bool,
 ) -> pteron_status {
     // SAFETY: the library's contract.
-    unsafe { describe(meta, ("output", MethodMeta::outputs), index, out, dynamic) }
+    guard(|| unsafe {
+        describe(&reference(meta, "meta")?.inner, ("output", MethodMeta::outputs), index, out, dynamic)
+    })
 }
 
 /// The bytes that the method's tensors need. Packed weights and scratch memory come on top.

@@ -100,6 +100,23 @@ pub unsafe extern "C" fn pteron_method_load_group(
     })
 }
 
+/// Describes an input of a loaded method, as `pteron_meta_input` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_method_describe_input(
+    method: *const pteron_method,
+    index: usize,
+    out: *mut pteron_value,
+    dynamic: *mut bool,
+) -> pteron_status {
+    let inputs: crate::meta::List = ("input", pteron::MethodMeta::inputs);
+    // SAFETY: the library's contract.
+    guard(|| unsafe {
+        with(method, |loaded, member| {
+            crate::meta::describe(loaded.method(member).meta(), inputs, index, out, dynamic)
+        })
+    })
+}
+
 /// Checks an input and copies it in. A tensor may have any dim order and any alignment.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pteron_method_set_input(

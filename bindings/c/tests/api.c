@@ -250,6 +250,50 @@ static void options_and_threads(void) {
     pteron_program_free(program);
 }
 
+static void one_call_describes_an_input(void) {
+    pteron_method *add = load(FIXTURE("total.pte"), "add", NULL);
+    pteron_value input;
+    OK(pteron_method_describe_input(add, 0, &input, NULL));
+    CHECK(input.tensor.dtype == PTERON_FLOAT32 && input.tensor.bytes == 8);
+    CHECK(run(add, pteron_tensor_value(PTERON_FLOAT32, 1, (size_t[]){2}, (float[]){1, 2}))[1] == 22);
+    input = pteron_tensor_value(PTERON_FLOAT32, 1, NULL, NULL);
+    FAILS(pteron_method_set_input(add, 0, &input), PTERON_ERROR_INVALID_INPUT, "");
+    pteron_method_free(add);
+}
+
+static void training(void) {
+    pteron_program *program;
+    pteron_trainer *trainer;
+    pteron_optimizer *optimizer;
+    pteron_value inputs[2], value;
+    OK(pteron_program_open(FIXTURE("training/inline.pte"), &program));
+    OK(pteron_trainer_load(program, "forward", NULL, &trainer));
+    pteron_program_free(program);
+    FAILS(pteron_optimizer_sgd(-1, 0, 0, &optimizer), PTERON_ERROR_INVALID_INPUT, "learning rate");
+    OK(pteron_optimizer_adamw(0.05, 0.9, 0.999, 1e-8, 0.1, &optimizer));
+    FAILS(pteron_trainer_gradient(trainer, 0, &value), PTERON_ERROR_INVALID_INPUT, "forward_backward");
+    pteron_method *answers = load(FIXTURE("training/answers.pte"), "adamw", NULL);
+    const float *expected = result(answers).tensor.data;
+    for (int step = 0; step < 20; step++) {
+        char name[] = {'b', 'a', 't', 'c', 'h', '0' + step % 4, 0};
+        pteron_method *batch = load(FIXTURE("training/answers.pte"), name, NULL);
+        double loss;
+        inputs[0] = result(batch);
+        OK(pteron_method_output(batch, 1, &inputs[1]));
+        OK(pteron_trainer_forward_backward(trainer, inputs, 2, &loss));
+        OK(pteron_trainer_apply(trainer, optimizer));
+        CHECK(fabs(loss - expected[step]) < 1e-4);
+        pteron_method_free(batch);
+    }
+    CHECK(!strcmp(pteron_trainer_parameter_name(trainer, 3), "last.bias") && !pteron_trainer_parameter_name(trainer, 4));
+    OK(pteron_trainer_parameter(trainer, 3, &value));
+    CHECK(value.tensor.bytes == 12);
+    FAILS(pteron_trainer_save(trainer, "nowhere/trained.ptd"), PTERON_ERROR_IO, "nowhere");
+    pteron_method_free(answers);
+    pteron_optimizer_free(optimizer);
+    pteron_trainer_free(trainer);
+}
+
 static void null_pointers(void) {
     pteron_program *program;
     pteron_method *method;
@@ -277,6 +321,8 @@ int main(void) {
     groups();
     changed_file();
     options_and_threads();
+    one_call_describes_an_input();
+    training();
     null_pointers();
     return 0;
 }

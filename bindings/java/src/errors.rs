@@ -75,6 +75,7 @@ fn kind(error: &pteron::Error) -> &'static str {
         InvalidInput => "INVALID_INPUT",
         Execution => "EXECUTION",
         Limit => "LIMIT",
+        Cancelled => "CANCELLED",
         _ => "INTERNAL",
     }
 }

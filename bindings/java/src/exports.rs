@@ -13,7 +13,7 @@ use crate::module::Module;
 use crate::wire;
 
 /// Runs a native method's body. An error or a panic becomes an exception.
-fn guard<'env, T: Default + 'env>(
+pub fn guard<'env, T: Default + 'env>(
     env: &mut EnvUnowned<'env>,
     body: impl FnOnce(&mut Env<'env>) -> Result<T>,
 ) -> T {
@@ -62,6 +62,8 @@ extern "system" fn Java_org_pteron_NativeModule_open<'env>(
     max_memory: jlong,
     timeout_millis: jlong,
     weight_cache: JObject<'env>,
+    backend_options: JObjectArray<'env>,
+    records: jboolean,
 ) -> jlong {
     guard(&mut env, |env| {
         let mut limits = Limits::default();
@@ -76,7 +78,13 @@ extern "system" fn Java_org_pteron_NativeModule_open<'env>(
         if !weight_cache.is_null() {
             options = options.weight_cache(wire::text(env, &weight_cache)?);
         }
-        Ok(Module::open(open(env, &sources, map)?, options))
+        // An app may carry options for backends that this file does not use, and that are not here.
+        for [backend, key, value] in wire::read_texts(env, &backend_options)?.as_chunks().0 {
+            if pteron::standard_registry().backend(backend).is_some() {
+                options = options.backend_option(backend, key, value);
+            }
+        }
+        Ok(Module::open(open(env, &sources, map)?, options, records))
     })
 }
 
@@ -145,10 +153,7 @@ extern "system" fn Java_org_pteron_NativeModule_loadGroup<'env>(
     names: JObjectArray<'env>,
 ) {
     guard(&mut env, |env| {
-        let names = wire::each(env, names.len(env)?, |env, index| {
-            let name = names.get_element(env, index)?;
-            wire::text(env, &name)
-        })?;
+        let names = wire::read_texts(env, &names)?;
         Ok(Module::find(key)?.load_group(&names.iter().map(String::as_str).collect::<Vec<_>>())?)
     })
 }
@@ -164,13 +169,7 @@ extern "system" fn Java_org_pteron_NativeModule_execute<'env>(
     guard(&mut env, |env| {
         let (module, name, inputs) =
             (Module::find(key)?, wire::text(env, &name)?, wire::read_inputs(env, &inputs)?);
-        let meta = module.meta(&name)?;
-        let values = inputs.iter().enumerate().map(|(index, input)| {
-            input
-                .value(meta.inputs().get(index))
-                .map_err(|why| why.within(format_args!("input {index} of `{name}`")))
-        });
-        let values = values.collect::<pteron::Result<Vec<_>>>()?;
+        let values = wire::values(&inputs, &*module.meta(&name)?)?;
         module.run(&name, &values, |outputs| wire::write_outputs(env, outputs))
     })
 }
@@ -182,4 +181,60 @@ extern "system" fn Java_org_pteron_NativeModule_reset<'env>(
     key: jlong,
 ) {
     guard(&mut env, |_| Ok(Module::find(key)?.reset()?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_cancel<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+) {
+    guard(&mut env, |_| Module::find(key).map(|module| module.cancel()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_snapshot<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+) -> jlong {
+    guard(&mut env, |_| Ok(Module::find(key)?.snapshot()?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_restore<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+    snapshot: jlong,
+    _owner: JObject<'env>,
+) {
+    guard(&mut env, |_| Module::find(key)?.restore(snapshot))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_etdump<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    key: jlong,
+    path: JObject<'env>,
+) -> jboolean {
+    guard(&mut env, |env| Ok(Module::find(key)?.save_dump(&wire::text(env, &path)?)?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_org_pteron_NativeModule_registered<'env>(
+    mut env: EnvUnowned<'env>,
+    _: JObject<'env>,
+    backends: jboolean,
+) -> JObjectArray<'env, JString<'env>> {
+    guard(&mut env, |env| {
+        let registry = pteron::standard_registry();
+        let names: Vec<&str> = if backends {
+            registry.backends().map(|backend| backend.id()).collect()
+        } else {
+            registry.kernels().map(|kernel| kernel.name()).collect()
+        };
+        wire::write_texts(env, &names)
+    })
 }

@@ -4,4 +4,5 @@ mod direct;
 mod errors;
 mod exports;
 mod module;
+mod training;
 mod wire;

@@ -186,3 +186,20 @@ fn put(env: &mut Env, pairs: &JObjectArray, index: usize, header: &[i64], payloa
     pairs.set_element(env, 2 * index, &array)?;
     Ok(pairs.set_element(env, 2 * index + 1, payload)?)
 }
+
+pub fn read_texts(env: &mut Env, texts: &JObjectArray) -> Result<Vec<String>> {
+    each(env, texts.len(env)?, |env, index| {
+        let object = texts.get_element(env, index)?;
+        text(env, &object)
+    })
+}
+
+/// The inputs for a method.
+pub fn values<'a>(inputs: &'a [Input], meta: &pteron::MethodMeta) -> pteron::Result<Vec<Value<'a>>> {
+    let value = |(index, input): (usize, &'a Input)| {
+        input
+            .value(meta.inputs().get(index))
+            .map_err(|why| why.within(format_args!("input {index} of `{}`", meta.name())))
+    };
+    inputs.iter().enumerate().map(value).collect()
+}

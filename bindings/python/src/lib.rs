@@ -1,6 +1,7 @@
 //! `pteron._native`: what the Python package in `../pteron` cannot do in Python. `_native.pyi` describes it.
 
 mod backend;
+mod devtools;
 mod errors;
 mod exclusive;
 mod kernel;
@@ -10,6 +11,7 @@ mod meta;
 mod options;
 mod program;
 mod runner;
+mod training;
 mod values;
 
 use pyo3::prelude::*;
@@ -34,6 +36,10 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(operator_names, module)?)?;
     module.add_function(wrap_pyfunction!(backend_names, module)?)?;
     module.add_class::<backend::NamedData>()?;
+    module.add_class::<devtools::Bundle>()?;
+    module.add_class::<devtools::EtDump>()?;
+    module.add_class::<training::Optimizer>()?;
+    module.add_class::<training::Trainer>()?;
     module.add_class::<options::Options>()?;
     module.add_class::<program::Program>()?;
     module.add_class::<runner::Runner>()?;

@@ -35,7 +35,7 @@ impl Origin {
 }
 
 #[pyclass(frozen, module = "pteron._native")]
-pub struct Program(pteron::Program);
+pub struct Program(pub pteron::Program);
 
 #[pymethods]
 impl Program {

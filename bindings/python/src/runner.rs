@@ -3,9 +3,11 @@
 use std::fmt;
 
 use pteron::{Canceller, Method, MethodGroup, MethodMeta, Value, ValueInfo};
+use pteron_tools::bundled::Tolerance;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
+use crate::devtools::{Bundle, EtDump};
 use crate::errors::raise;
 use crate::exclusive::Exclusive;
 use crate::values::{self, Held, Library};
@@ -13,6 +15,15 @@ use crate::values::{self, Held, Library};
 enum Loaded {
     One(Box<Method>),
     Group(MethodGroup),
+}
+
+impl Loaded {
+    fn method(&mut self, index: usize) -> &mut Method {
+        match self {
+            Self::One(method) => method,
+            Self::Group(group) => group.activate(index),
+        }
+    }
 }
 
 #[pyclass(frozen, module = "pteron._native")]
@@ -58,23 +69,28 @@ impl Runner {
 #[pymethods]
 impl Runner {
     /// Runs the method at `index`. The outputs are torch's if an input is, or if `torch` asks for that.
+    #[pyo3(signature = (index, inputs, torch, dump = None))]
     fn run<'py>(
         &self,
         index: usize,
         inputs: &Bound<'py, PyTuple>,
         torch: bool,
+        dump: Option<&EtDump>,
     ) -> PyResult<Bound<'py, PyList>> {
         let py = inputs.py();
         let meta =
             self.metas.get(index).ok_or_else(|| raise(pteron::error!(NotFound, "no method {index}")))?;
         let held = hold(inputs, meta)?;
-        let is_torch = torch || held.iter().any(|held| matches!(held, Held::Array(_, Library::Torch)));
-        let library = if is_torch { Library::Torch } else { Library::NumPy };
+        let library = library(&held, torch);
         self.loaded.with(py, |loaded| {
-            let outputs = py.detach(|| run(loaded, meta, &held)).map_err(raise)?;
-            let list = PyList::empty(py);
-            outputs.iter().try_for_each(|output| list.append(values::value(py, output, library)?))?;
-            Ok(list)
+            let method = loaded.method(index);
+            let outputs = match dump {
+                Some(EtDump(dump)) => dump.with(py, |dump| {
+                    py.detach(|| with_values(meta, &held, |inputs| dump.run(method, inputs))).map_err(raise)
+                }),
+                None => py.detach(|| with_values(meta, &held, |inputs| method.run(inputs))).map_err(raise),
+            };
+            list(py, outputs?, library)
         })
     }
 
@@ -100,6 +116,31 @@ impl Runner {
         })
     }
 
+    /// Runs a bundle's case, and gives the outputs if they are as it expects.
+    #[expect(clippy::too_many_arguments, reason = "they are Python's")]
+    fn verify<'py>(
+        &self,
+        py: Python<'py>,
+        index: usize,
+        bundle: &Bundle,
+        case: usize,
+        rtol: f64,
+        atol: f64,
+        torch: bool,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let meta =
+            self.metas.get(index).ok_or_else(|| raise(pteron::error!(NotFound, "no method {index}")))?;
+        let case = bundle.case(meta.name(), case).map_err(raise)?;
+        self.loaded.with(py, |loaded| {
+            let method = loaded.method(index);
+            let outputs = py.detach(|| {
+                let outputs = method.run(&case.inputs()?)?;
+                case.compare(outputs, Tolerance { rtol, atol }).map(|_| outputs)
+            });
+            list(py, outputs.map_err(raise)?, library(&[], torch))
+        })
+    }
+
     fn cancel(&self) {
         self.canceller.iter().for_each(Canceller::cancel);
     }
@@ -114,7 +155,22 @@ impl fmt::Display for Place<'_> {
     }
 }
 
-fn hold(inputs: &Bound<PyTuple>, meta: &MethodMeta) -> PyResult<Vec<Held>> {
+/// Torch's if an input is, or if `torch` asks for that.
+pub fn library(held: &[Held], torch: bool) -> Library {
+    if torch || held.iter().any(|held| matches!(held, Held::Array(_, Library::Torch))) {
+        Library::Torch
+    } else {
+        Library::NumPy
+    }
+}
+
+pub fn list<'py>(py: Python<'py>, values: &[Value], library: Library) -> PyResult<Bound<'py, PyList>> {
+    let list = PyList::empty(py);
+    values.iter().try_for_each(|value| list.append(values::value(py, value, library)?))?;
+    Ok(list)
+}
+
+pub fn hold(inputs: &Bound<PyTuple>, meta: &MethodMeta) -> PyResult<Vec<Held>> {
     if inputs.len() != meta.inputs().len() {
         // The runtime counts before it looks, and its error lists what the method takes.
         return Ok(inputs.iter().map(|_| Held::None).collect());
@@ -123,7 +179,11 @@ fn hold(inputs: &Bound<PyTuple>, meta: &MethodMeta) -> PyResult<Vec<Held>> {
     pairs.map(|(index, (object, expected))| values::input(&object, expected, &Place(index, meta))).collect()
 }
 
-fn run<'a>(loaded: &'a mut Loaded, meta: &MethodMeta, held: &[Held]) -> pteron::Result<&'a [Value<'a>]> {
+pub fn with_values<T>(
+    meta: &MethodMeta,
+    held: &[Held],
+    run: impl FnOnce(&[Value]) -> pteron::Result<T>,
+) -> pteron::Result<T> {
     let mut arrays = Vec::with_capacity(held.len());
     for (index, pair) in held.iter().zip(meta.inputs()).enumerate() {
         if let (Held::Array(array, _), ValueInfo::Tensor(info)) = pair {
@@ -138,9 +198,5 @@ fn run<'a>(loaded: &'a mut Loaded, meta: &MethodMeta, held: &[Held]) -> pteron::
         Held::Text(text) => Ok(Value::Text(text)),
         Held::Array(..) => arrays.next().map_or(Ok(Value::None), |dense| dense.tensor().map(Value::Tensor)),
     });
-    let inputs = inputs.collect::<pteron::Result<Vec<_>>>()?;
-    match loaded {
-        Loaded::One(method) => method.run(&inputs),
-        Loaded::Group(group) => group.run(meta.name(), &inputs),
-    }
+    run(&inputs.collect::<pteron::Result<Vec<_>>>()?)
 }

@@ -72,7 +72,7 @@ pub fn scalar(object: &Bound<PyAny>, place: &dyn Display) -> PyResult<Scalar> {
 }
 
 /// Borrows an object as a tensor. With `cast`, an array of another dtype of the same kind is converted.
-fn array(
+pub fn array(
     object: &Bound<PyAny>,
     dtype: DType,
     cast: bool,

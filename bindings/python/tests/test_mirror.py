@@ -138,8 +138,35 @@ def test_the_thread_count(fixtures, monkeypatch):
         portable_lib._load_for_executorch(fixtures / "total.pte").run_method("answer")
 
 
-def test_etdump_points_to_the_profiler(fixtures):
-    with pytest.warns(UserWarning, match="pteron profile"):
-        program = Runtime.get().load_program(fixtures / "total.pte", enable_etdump=True)
-    with pytest.raises(pteron.UnsupportedError, match="pteron profile"):
-        program.write_etdump_result_to_file("dump", "buffer")
+def record(fixtures, path, runs):
+    program = Runtime.get().load_program(fixtures / "residual.xnnpack.pte", enable_etdump=True)
+    inputs = pteron.load(fixtures / "residual.xnnpack.pte").method("example")()
+    for _ in range(runs):
+        program.load_method("forward").execute(inputs)
+    program.write_etdump_result_to_file(str(path), str(path.with_suffix(".bin")))
+
+
+def test_an_etdump_has_each_run(fixtures, tmp_path):
+    record(fixtures, tmp_path / "dump", 3)
+    assert (tmp_path / "dump").read_bytes().count(b"Method::execute") == 3
+    with pytest.raises(pteron.InvalidInputError, match="enable_etdump"):
+        Runtime.get().load_program(fixtures / "total.pte").write_etdump_result_to_file("dump", "buffer")
+
+
+def test_the_inspector_has_a_row_for_each_step(fixtures, tmp_path):
+    devtools = pytest.importorskip("executorch.devtools")
+    record(fixtures, tmp_path / "dump", 3)
+    (block,) = devtools.Inspector(etdump_path=str(tmp_path / "dump")).event_blocks
+    steps = [event for event in block.events if "(node" in event.name]
+    assert 3 * len(steps) == (tmp_path / "dump").read_bytes().count(b"(node") > 3
+    assert all(len(event.perf_data.raw) == 3 for event in steps)
+
+
+def test_a_bundled_program_checks_its_cases(package, fixtures):
+    library = importlib.import_module(f"{package}.extension.pybindings.portable_lib")
+    bundle = library._load_bundled_program_from_buffer((fixtures / "cases.bpte").read_bytes())
+    assert library._load_for_executorch_from_bundled_program(bundle).method_names() == ["forward"]
+    if package == "pteron":
+        assert int(bundle.verify_result_with_bundled_expected_output("forward", 0, atol=1e-6)[1]) == 1
+        with pytest.raises(pteron.ExecutionError, match=r"should be 0\.25"):
+            bundle.verify_result_with_bundled_expected_output("forward", 2)

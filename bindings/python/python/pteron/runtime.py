@@ -62,7 +62,7 @@ class Program:
         return self._opened.method_meta(method_name)
 
     def write_etdump_result_to_file(self, etdump_path: str, debug_buffer_path: str) -> None:
-        """Raises `pteron.UnsupportedError`."""
+        """Saves the time of each step, if the program was loaded with `enable_etdump`."""
         self._opened.write_etdump_result_to_file(etdump_path, debug_buffer_path)
 
 

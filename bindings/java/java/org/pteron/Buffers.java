@@ -40,26 +40,50 @@ final class Buffers {
     /** The whole capacity as bytes, with a position of their own. A ByteBuffer is shared; others are copied. */
     static ByteBuffer bytes(Buffer buffer) {
         if (buffer instanceof ByteBuffer) {
-            return whole(((ByteBuffer) buffer).duplicate()).order(ByteOrder.nativeOrder());
+            return ((ByteBuffer) whole(buffer)).order(ByteOrder.nativeOrder());
         }
         ByteBuffer copy = heap(buffer.capacity(), elementSize(buffer));
-        if (buffer instanceof ShortBuffer) {
-            copy.asShortBuffer().put(whole(((ShortBuffer) buffer).duplicate()));
-        } else if (buffer instanceof IntBuffer) {
-            copy.asIntBuffer().put(whole(((IntBuffer) buffer).duplicate()));
-        } else if (buffer instanceof FloatBuffer) {
-            copy.asFloatBuffer().put(whole(((FloatBuffer) buffer).duplicate()));
-        } else if (buffer instanceof LongBuffer) {
-            copy.asLongBuffer().put(whole(((LongBuffer) buffer).duplicate()));
-        } else {
-            copy.asDoubleBuffer().put(whole(((DoubleBuffer) buffer).duplicate()));
-        }
+        put(buffer, viewLike(buffer, copy));
         return copy;
     }
 
-    private static <T extends Buffer> T whole(T buffer) {
-        buffer.clear();
-        return buffer;
+    /** The whole capacity, shared, with a position of its own. */
+    static Buffer whole(Buffer buffer) {
+        Buffer shared = buffer instanceof ByteBuffer ? ((ByteBuffer) buffer).duplicate()
+                : buffer instanceof ShortBuffer ? ((ShortBuffer) buffer).duplicate()
+                : buffer instanceof IntBuffer ? ((IntBuffer) buffer).duplicate()
+                : buffer instanceof FloatBuffer ? ((FloatBuffer) buffer).duplicate()
+                : buffer instanceof LongBuffer ? ((LongBuffer) buffer).duplicate()
+                : (Buffer) ((DoubleBuffer) buffer).duplicate();
+        shared.clear();
+        return shared;
+    }
+
+    private static Buffer viewLike(Buffer kind, ByteBuffer bytes) {
+        return kind instanceof ByteBuffer ? bytes
+                : kind instanceof ShortBuffer ? bytes.asShortBuffer()
+                : kind instanceof IntBuffer ? bytes.asIntBuffer()
+                : kind instanceof FloatBuffer ? bytes.asFloatBuffer()
+                : kind instanceof LongBuffer ? bytes.asLongBuffer()
+                : (Buffer) bytes.asDoubleBuffer();
+    }
+
+    /** Puts the whole capacity of bytes, or of a buffer of the target's kind, at the target's position. */
+    static void put(Buffer source, Buffer target) {
+        Buffer from = source instanceof ByteBuffer ? viewLike(target, bytes(source)) : whole(source);
+        if (target instanceof ByteBuffer) {
+            ((ByteBuffer) target).put((ByteBuffer) from);
+        } else if (target instanceof ShortBuffer) {
+            ((ShortBuffer) target).put((ShortBuffer) from);
+        } else if (target instanceof IntBuffer) {
+            ((IntBuffer) target).put((IntBuffer) from);
+        } else if (target instanceof FloatBuffer) {
+            ((FloatBuffer) target).put((FloatBuffer) from);
+        } else if (target instanceof LongBuffer) {
+            ((LongBuffer) target).put((LongBuffer) from);
+        } else {
+            ((DoubleBuffer) target).put((DoubleBuffer) from);
+        }
     }
 
     /** Widens the bits of an IEEE half. */

@@ -41,6 +41,8 @@ public final class Module implements Closeable {
         long maxMemory;
         long timeoutMillis;
         String weightCache;
+        final List<String> backendOptions = new ArrayList<>();
+        boolean etdump;
 
         /** The defaults. */
         public Options() {}
@@ -96,6 +98,18 @@ public final class Module implements Closeable {
             return this;
         }
 
+        /** Options for backends. Those of a backend that is not here are ignored. */
+        public Options backendOptions(BackendOptionsMap options) {
+            backendOptions.addAll(options.triples);
+            return this;
+        }
+
+        /** Whether to record the time of each step, for {@link Module#etdump}. All runs then take turns. */
+        public Options etdump(boolean on) {
+            etdump = on;
+            return this;
+        }
+
         private static long notNegative(long value, String name) {
             if (value < 0) {
                 throw new IllegalArgumentException(name + " is " + value + ", but must not be negative");
@@ -104,7 +118,21 @@ public final class Module implements Closeable {
         }
     }
 
-    private final NativeModule inner;
+    /** A copy of a module's state, in native memory. */
+    public static final class Snapshot implements Closeable {
+        private final NativeModule inner;
+
+        private Snapshot(long key) {
+            inner = new NativeModule(key);
+        }
+
+        @Override
+        public void close() {
+            inner.release();
+        }
+    }
+
+    final NativeModule inner;
 
     private Module(Object source, Options options) {
         List<Object> sources = new ArrayList<>(options.data);
@@ -123,6 +151,18 @@ public final class Module implements Closeable {
 
     public static Module load(String path, int loadMode, int numThreads) {
         return load(path, new Options().loadMode(loadMode).threads(numThreads));
+    }
+
+    public static Module load(String path, BackendOptionsMap options) {
+        return load(path, options, LOAD_MODE_MMAP);
+    }
+
+    public static Module load(String path, BackendOptionsMap options, int loadMode) {
+        return load(path, options, loadMode, 0);
+    }
+
+    public static Module load(String path, BackendOptionsMap options, int loadMode, int numThreads) {
+        return load(path, new Options().backendOptions(options).loadMode(loadMode).threads(numThreads));
     }
 
     public static Module load(String path, Options options) {
@@ -193,6 +233,34 @@ public final class Module implements Closeable {
     /** Puts every method's state, such as a KV cache, back to what it was after loading. */
     public void reset() {
         inner.reset(inner.key);
+    }
+
+    /** Copies the state of every method that is loaded. */
+    public Snapshot snapshot() {
+        return new Snapshot(inner.snapshot(inner.key));
+    }
+
+    /** Goes back to a snapshot of this module, or of another that was loaded alike. */
+    public void restore(Snapshot snapshot) {
+        inner.restore(inner.key, snapshot.inner.key, snapshot.inner);
+    }
+
+    /**
+     * Makes the runs in progress fail before their next step, with the kind CANCELLED. A request that comes just as a
+     * run ends stops that method's next one, unless a reset or a restore withdraws it.
+     */
+    public void cancel() {
+        inner.cancel(inner.key);
+    }
+
+    /** Saves the runs so far for ExecuTorch's Inspector. It returns false unless {@link Options#etdump} was set. */
+    public boolean etdump(String outputPath) {
+        return inner.etdump(inner.key, Objects.requireNonNull(outputPath, "the path is null"));
+    }
+
+    /** The same, to the path that ExecuTorch uses. */
+    public boolean etdump() {
+        return etdump("/data/local/tmp/result.etdump");
     }
 
     /** Frees the native memory, once the calls in progress have finished. Closing again does nothing. */

@@ -8,7 +8,7 @@ import java.util.HashSet;
 import java.util.Set;
 
 /**
- * Owns a module in the native library.
+ * Owns a module, a snapshot or an optimizer in the native library.
  *
  * <p>The calls are instance methods so that this object stays reachable during them.
  */
@@ -40,13 +40,21 @@ final class NativeModule {
     private final Tracker tracker;
 
     NativeModule(Object[] sources, Module.Options options) {
-        // Modules that nobody closed are freed when the next one needs the memory.
+        this(open(swept(sources), options.map, options.threads, options.optimize, options.maxMemory,
+                options.timeoutMillis, options.weightCache, options.backendOptions.toArray(), options.etdump));
+    }
+
+    NativeModule(long key) {
+        this.key = swept(key);
+        tracker = new Tracker(this, key);
+    }
+
+    /** What nobody closed is freed when the next one needs the memory. */
+    private static <T> T swept(T next) {
         for (Reference<?> found; (found = ABANDONED.poll()) != null; ) {
             ((Tracker) found).release();
         }
-        key = open(sources, options.map, options.threads, options.optimize, options.maxMemory,
-                options.timeoutMillis, options.weightCache);
-        tracker = new Tracker(this, key);
+        return next;
     }
 
     void release() {
@@ -54,7 +62,7 @@ final class NativeModule {
     }
 
     private static native long open(Object[] sources, boolean map, int threads, boolean optimize,
-            long maxMemory, long timeoutMillis, String weightCache);
+            long maxMemory, long timeoutMillis, String weightCache, Object[] backendOptions, boolean etdump);
 
     private static native void close(long key);
 
@@ -69,4 +77,27 @@ final class NativeModule {
     native Object[] execute(long key, String name, Object[] inputs);
 
     native void reset(long key);
+
+    native void cancel(long key);
+
+    native long snapshot(long key);
+
+    /** The owner is passed so that it stays reachable. */
+    native void restore(long key, long snapshot, NativeModule owner);
+
+    native boolean etdump(long key, String path);
+
+    static native String[] registered(boolean backends);
+
+    native Object[] named(long key, String name, boolean gradients);
+
+    native Object[] forwardBackward(long key, String name, Object[] parameters, Object[] inputs);
+
+    native void saveWeights(long key, String name, Object[] parameters, String path);
+
+    static native long sgd(double rate, double momentum, double dampening, double decay, boolean nesterov);
+
+    static native long adamW(double rate, double beta1, double beta2, double epsilon, double decay);
+
+    native Object[] step(long key, Object[] triples);
 }

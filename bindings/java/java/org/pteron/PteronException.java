@@ -20,6 +20,8 @@ public final class PteronException extends RuntimeException {
         EXECUTION,
         /** Memory ran out, or a limit was reached. */
         LIMIT,
+        /** {@link Module#cancel} stopped the run. */
+        CANCELLED,
         /** A bug in pteron. */
         INTERNAL
     }

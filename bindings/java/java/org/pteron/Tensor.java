@@ -160,6 +160,40 @@ public final class Tensor {
         return shared(data, data.order(), shape, DType.DOUBLE);
     }
 
+    public static Tensor zeros(long[] shape, DType dtype) {
+        return new Tensor(Buffers.heap(numel(shape), dtype.size()), shape, dtype);
+    }
+
+    /** For integers, bools, and real floats of 16 bits or more. */
+    public static Tensor ones(long[] shape, DType dtype) {
+        long bits;
+        switch (dtype) {
+            case HALF:
+                bits = 0x3C00;
+                break;
+            case BFLOAT16:
+                bits = 0x3F80;
+                break;
+            case FLOAT:
+                bits = Float.floatToIntBits(1);
+                break;
+            case DOUBLE:
+                bits = Double.doubleToLongBits(1);
+                break;
+            default:
+                if (!dtype.name().matches("U?INT[0-9]+|BOOL")) {
+                    throw new IllegalArgumentException("there is no tensor of ones in " + dtype + "; use fromBlob");
+                }
+                bits = 1;
+        }
+        Tensor ones = zeros(shape, dtype);
+        byte[] bytes = ((ByteBuffer) ones.data).array();
+        for (int i = 0; i < bytes.length; i++) {
+            bytes[i] = (byte) (bits >> 8 * (i % dtype.size()));
+        }
+        return ones;
+    }
+
     private static Tensor shared(Buffer data, ByteOrder order, long[] shape, DType dtype) {
         if (!data.isDirect() || order != ByteOrder.nativeOrder()) {
             throw new IllegalArgumentException("the buffer must be direct and in native byte order; "
@@ -258,6 +292,44 @@ public final class Tensor {
         double[] copy = new double[count(DType.DOUBLE)];
         Buffers.bytes(data).asDoubleBuffer().get(copy);
         return copy;
+    }
+
+    /** Puts the elements at the buffer's position, and moves that on. Halves are widened. */
+    public void copyDataInto(FloatBuffer target) {
+        if (dtype == DType.HALF || dtype == DType.BFLOAT16) {
+            target.put(getDataAsFloatArray());
+        } else {
+            copyInto(target, DType.FLOAT);
+        }
+    }
+
+    public void copyDataInto(ByteBuffer target) {
+        copyInto(target, DType.INT8, DType.QINT8);
+    }
+
+    public void copyDataIntoUnsigned(ByteBuffer target) {
+        copyInto(target, DType.UINT8, DType.QUINT8);
+    }
+
+    public void copyDataInto(ShortBuffer target) {
+        copyInto(target, DType.INT16, DType.HALF, DType.BFLOAT16);
+    }
+
+    public void copyDataInto(IntBuffer target) {
+        copyInto(target, DType.INT32, DType.QINT32);
+    }
+
+    public void copyDataInto(LongBuffer target) {
+        copyInto(target, DType.INT64);
+    }
+
+    public void copyDataInto(DoubleBuffer target) {
+        copyInto(target, DType.DOUBLE);
+    }
+
+    private void copyInto(Buffer target, DType... accepted) {
+        count(accepted);
+        Buffers.put(data, target);
     }
 
     private byte[] copyBytes(DType... accepted) {

@@ -11,7 +11,8 @@ public final class Main {
     public static void main(String[] arguments) throws ReflectiveOperationException {
         int passed = 0;
         int failed = 0;
-        for (Class<?> tests : new Class<?>[] {ModuleTests.class, ValueTests.class, LifetimeTests.class}) {
+        Class<?>[] all = {ModuleTests.class, ValueTests.class, LifetimeTests.class, SwitchingTests.class};
+        for (Class<?> tests : all) {
             for (Method test : tests.getDeclaredMethods()) {
                 if (!Modifier.isPublic(test.getModifiers())) {
                     continue;

@@ -1,13 +1,12 @@
 """Mirrors `executorch.extension.pybindings.portable_lib`, so that scripts switch by their import alone."""
 
 import enum
-import warnings
 from collections.abc import Mapping
 
 import pteron
 from pteron._program import Source
 
-from ._loaded import NO_ETDUMP, ExecuTorchMethod, ExecuTorchModule, ExecuTorchProgram
+from ._loaded import BundledModule, ExecuTorchMethod, ExecuTorchModule, ExecuTorchProgram
 from ._meta import MethodMeta, TensorInfo
 from ._settings import (
     Settings,
@@ -21,6 +20,7 @@ from ._settings import (
 )
 
 __all__ = [
+    "BundledModule",
     "ExecuTorchMethod",
     "ExecuTorchModule",
     "ExecuTorchProgram",
@@ -31,8 +31,10 @@ __all__ = [
     "_get_option",
     "_get_registered_backend_names",
     "_is_available",
+    "_load_bundled_program_from_buffer",
     "_load_for_executorch",
     "_load_for_executorch_from_buffer",
+    "_load_for_executorch_from_bundled_program",
     "_load_program",
     "_load_program_from_buffer",
     "_set_option",
@@ -48,12 +50,6 @@ class Verification(enum.Enum):
     InternalConsistency = 1
 
 
-def _open(source: Source, data: Source | None, enable_etdump: bool) -> pteron.Program:
-    if enable_etdump:
-        warnings.warn(NO_ETDUMP, stacklevel=3)
-    return pteron.load(source, data)
-
-
 def _load_for_executorch(
     program_path: Source,
     data_path: Source | None = None,
@@ -62,7 +58,7 @@ def _load_for_executorch(
     program_verification: Verification = Verification.InternalConsistency,
 ) -> ExecuTorchModule:
     """Opens a `.pte` file, with its `.ptd` file if it has one."""
-    return ExecuTorchModule(_open(program_path, data_path, enable_etdump))
+    return ExecuTorchModule(pteron.load(program_path, data_path), enable_etdump)
 
 
 def _load_for_executorch_from_buffer(
@@ -73,7 +69,22 @@ def _load_for_executorch_from_buffer(
     program_verification: Verification = Verification.InternalConsistency,
 ) -> ExecuTorchModule:
     """Opens the bytes of a `.pte` file, with those of its `.ptd` file if it has one."""
-    return ExecuTorchModule(_open(buffer, data_map_buffer, enable_etdump))
+    return ExecuTorchModule(pteron.load(buffer, data_map_buffer), enable_etdump)
+
+
+def _load_bundled_program_from_buffer(buffer: bytes, non_const_pool_size: int = 0) -> BundledModule:
+    """Opens the bytes of a `.bpte` file."""
+    return BundledModule(bytes(buffer))
+
+
+def _load_for_executorch_from_bundled_program(
+    module: BundledModule,
+    data_map_buffer: Source | None = None,
+    enable_etdump: bool = False,
+    debug_buffer_size: int = 0,
+) -> ExecuTorchModule:
+    """Opens the program inside a bundle."""
+    return ExecuTorchModule(pteron.load(module._bundle.program(), data_map_buffer), enable_etdump)
 
 
 def _load_program(
@@ -85,7 +96,7 @@ def _load_program(
     backend_options: Mapping[str, Settings] | None = None,
 ) -> ExecuTorchProgram:
     """Opens a `.pte` file, whose methods are then loaded one by one."""
-    return ExecuTorchProgram(_open(path, data_path, enable_etdump), backend_options)
+    return ExecuTorchProgram(pteron.load(path, data_path), enable_etdump, backend_options)
 
 
 def _load_program_from_buffer(
@@ -97,4 +108,4 @@ def _load_program_from_buffer(
     backend_options: Mapping[str, Settings] | None = None,
 ) -> ExecuTorchProgram:
     """Like `_load_program`, from the file's bytes."""
-    return ExecuTorchProgram(_open(buffer, data_path, enable_etdump), backend_options)
+    return ExecuTorchProgram(pteron.load(buffer, data_path), enable_etdump, backend_options)
