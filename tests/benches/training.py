@@ -44,6 +44,7 @@ def executorch(path: Path, batch: tuple[Tensor, Tensor]) -> tuple[float, list[fl
 
 
 def pteron(path: Path) -> tuple[float, list[float]]:
+    """The command's time includes its first step, so it takes more of them."""
     flags = [
         "--calls",
         path.with_name("batch.safetensors"),
@@ -52,9 +53,9 @@ def pteron(path: Path) -> tuple[float, list[float]]:
         "--threads=1",
         "--json",
     ]
-    command = [sys.argv[1], "train", path, f"--epochs={STEPS}", f"--learning-rate={RATE}", *flags]
+    command = [sys.argv[1], "train", path, f"--epochs={10 * STEPS}", f"--learning-rate={RATE}", *flags]
     report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-    return report["seconds"] / STEPS, report["losses"]
+    return report["seconds"] / report["steps"], report["losses"][:STEPS]
 
 
 def main(folder: Path) -> None:
@@ -67,6 +68,8 @@ def main(folder: Path) -> None:
             "portable": [],
             "xnnpack": [XnnpackPartitioner(force_non_static_weights_for_f32_linear=True)],
         }
+        if x.dim() > 2:
+            del flows["xnnpack"]  # ExecuTorch cannot load a delegated convolution whose weights change.
         for flow, partitioners in flows.items():
             joint = _export_forward_backward(torch.export.export(model, batch, strict=True))
             path.write_bytes(

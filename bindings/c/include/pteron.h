@@ -27,6 +27,9 @@ typedef struct pteron_meta pteron_meta;
 // A loaded method, with its own memory and state.
 typedef struct pteron_method pteron_method;
 
+// SGD or AdamW, with what it remembers of each parameter.
+typedef struct pteron_optimizer pteron_optimizer;
+
 // How to load a method. Changing them does not affect the methods that are already loaded.
 typedef struct pteron_options pteron_options;
 
@@ -35,6 +38,10 @@ typedef struct pteron_program pteron_program;
 
 // A copy of a method's state, or of a group's.
 typedef struct pteron_snapshot pteron_snapshot;
+
+// A method that gives a loss and gradients, with its own parameters. Only one thread may use it at a time. The tensors
+// that it gives are its own memory: they are valid until it is next run, changed or freed, and are not for its inputs.
+typedef struct pteron_trainer pteron_trainer;
 
 // `PTERON_OK`, or one of the `PTERON_ERROR_` codes. Later versions may add codes.
 typedef int32_t pteron_status;
@@ -480,6 +487,62 @@ pteron_status pteron_method_restore(struct pteron_method *method, const struct p
 void pteron_snapshot_free(struct pteron_snapshot *snapshot);
 
 void pteron_method_free(struct pteron_method *method);
+
+// A row-major tensor over your own `data`, with `rank` sizes at `shape`. Nothing is copied but those. What is wrong with
+// it is reported by the function that it is given to.
+struct pteron_value pteron_tensor_value(pteron_dtype dtype,
+                                        size_t rank,
+                                        const size_t *shape,
+                                        const void *data);
+
+// Loads a method that `_export_forward_backward` made. `options` may be NULL.
+pteron_status pteron_trainer_load(const struct pteron_program *program,
+                                  const char *name,
+                                  const struct pteron_options *options,
+                                  struct pteron_trainer **out);
+
+// Computes the gradients for one batch, and sets `*loss` (which may be NULL) to the first output.
+pteron_status pteron_trainer_forward_backward(struct pteron_trainer *trainer,
+                                              const struct pteron_value *inputs,
+                                              size_t count,
+                                              double *loss);
+
+// Moves the parameters along those gradients. If the loss or one of them is not finite, it fails and changes nothing.
+pteron_status pteron_trainer_apply(struct pteron_trainer *trainer, struct pteron_optimizer *optimizer);
+
+// One of the model's own outputs for the last batch.
+pteron_status pteron_trainer_output(const struct pteron_trainer *trainer, size_t index, struct pteron_value *out);
+
+// The name of the parameter at `index`, or NULL past the last.
+const char *pteron_trainer_parameter_name(const struct pteron_trainer *trainer, size_t index);
+
+// That parameter as it is now.
+pteron_status pteron_trainer_parameter(const struct pteron_trainer *trainer, size_t index, struct pteron_value *out);
+
+// Its gradient for the last batch.
+pteron_status pteron_trainer_gradient(const struct pteron_trainer *trainer, size_t index, struct pteron_value *out);
+
+// Saves the parameters, and all else that the program's data files hold, as a `.ptd` file that appears whole or not at all.
+pteron_status pteron_trainer_save(const struct pteron_trainer *trainer,
+                                  const char *path);
+
+void pteron_trainer_free(struct pteron_trainer *trainer);
+
+// `torch.optim.SGD`.
+pteron_status pteron_optimizer_sgd(double learning_rate,
+                                   double momentum,
+                                   double weight_decay,
+                                   struct pteron_optimizer **out);
+
+// `torch.optim.AdamW`, whose defaults after the learning rate are 0.9, 0.999, 1e-8 and 0.01.
+pteron_status pteron_optimizer_adamw(double learning_rate,
+                                     double beta1,
+                                     double beta2,
+                                     double epsilon,
+                                     double weight_decay,
+                                     struct pteron_optimizer **out);
+
+void pteron_optimizer_free(struct pteron_optimizer *optimizer);
 
 // Sends messages up to `level` to `callback`, or nowhere if it is NULL, as at the start. When this returns, the
 // previous callback is no longer running.
