@@ -156,6 +156,8 @@ impl Tracer for Comparison {
         let is_narrow =
             |tensor: Tensor| matches!(tensor.dtype(), DType::I8 | DType::U8 | DType::F16 | DType::BF16);
         self.is_coarse |= event.inputs().chain(event.outputs().map(|(tensor, _)| tensor)).any(is_narrow);
+        // These round their inputs to 8 bits inside.
+        self.is_coarse |= event.name().starts_with("dynamic_int");
         self.firsts.note(&self.recording.scope.0, event);
         for (key, tensor, axes) in self.recording.scope.exit(event) {
             if let Err(error) = self.compare(key, event, &tensor, axes) {

@@ -5,7 +5,7 @@
 #![no_std]
 
 extern crate alloc;
-#[cfg(not(target_os = "none"))]
+#[cfg(feature = "std")]
 extern crate std;
 
 mod allowance;

@@ -91,3 +91,9 @@ fn a_fixed_float_must_round_to_the_same_f32() {
         others.iter().for_each(|&x| assert_fails(give(x), ErrorKind::InvalidInput, "the export fixed it"));
     }
 }
+
+#[test]
+fn an_io_error_converts() {
+    let read = || -> pteron::Result<Vec<u8>> { Ok(std::fs::read("nothing.pte")?) };
+    assert_eq!(read().unwrap_err().kind(), pteron::ErrorKind::Io);
+}

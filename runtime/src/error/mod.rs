@@ -43,7 +43,7 @@ pub enum ErrorKind {
 
 impl core::error::Error for Error {}
 
-#[cfg(not(target_os = "none"))]
+#[cfg(feature = "std")]
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         crate::error!(Io, "{error}")

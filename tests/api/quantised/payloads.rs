@@ -183,6 +183,7 @@ fn a_dynamic_convolution_takes_in_its_padding_its_residual_and_its_activation() 
             ("dynamic_int8_conv".into(), "pad dynamic_int8_conv add tanh".into())
         );
         assert!(fused.iter().zip(&plain).all(|(a, b)| (a - b).abs() < 1e-5), "{fused:?} is not {plain:?}");
+        assert_eq!(trace(&file, &IMAGES, &pteron::Options::new().reference()).0, plain);
     }
 }
 

@@ -23,7 +23,11 @@ fn is_narrow_weight(graph: &Graph, value: ValueId) -> bool {
 pub(crate) fn legalise(graph: &mut Graph, cx: &Loading) -> Result<()> {
     let is_filter = |op: &Op| matches!(op, Op::Filter(_));
     if let Some(kernel) = cx.kernel("aten::convolution.out").filter(|_| cx.options.is_reference) {
-        graph.rewrite(&[&|graph: &mut Graph, node: &Node| filters::call_convolution(graph, node, kernel)]);
+        // One that quantises its input is not the operator's convolution.
+        let is_float = |node: &Node| matches!(&node.op, Op::Filter(filter) if !filter.is_dynamic);
+        graph.rewrite(&[&|graph: &mut Graph, node: &Node| {
+            is_float(node).then(|| filters::call_convolution(graph, node, kernel))?
+        }]);
     }
     // The kernels take only weights that are packed, so layers are bound on the plain path too. That comes first,
     // while their weights are still as the file stores them.
