@@ -98,8 +98,13 @@ test("damaged files give errors, never traps", async (t) => {
 
 test("arenas beyond the address space are refused", async () => {
   const program = await load(fixture("large/spacious"));
-  for (const size of [2 ** 31, 2 ** 32, 2 ** 32 + 4096, 2 ** 40])
+  for (const size of [2 ** 32, 2 ** 32 + 4096, 2 ** 40])
     assert.throws(() => program.method(`bytes_${size}`), failure("Limit", /\d bytes/));
+  // No single allocation may take 2^31 bytes, but a large input has one of its own.
+  const [{ data }] = program
+    .method(`bytes_${2 ** 31}`)
+    .run({ data: Float32Array.of(1, 2, 3, 4), shape: [1, 4] });
+  assert.deepEqual([...data], [2, 4, 6, 8]);
 });
 
 test("methods work up to the top of memory, and then are refused", async () => {
