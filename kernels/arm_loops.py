@@ -57,7 +57,7 @@ def integer_kernels(name: str, level: int, entry: str, multiplies: list[int]) ->
 
 
 KERNELS = [
-    Kernel("f32 product", r"Strip>::cut<[a-z_:]*Neon, \d>", FLOAT, 80),
+    Kernel("f32 product", r"Strip>::cut<[a-z_:]*Neon, \d, false>", FLOAT, 80),
     Kernel("f32, one row", r"Neon.*Product>::run_single_row", FLOAT, 16),
     Kernel("f32 depthwise", r"depthwise::kernel::Kernel>::run<[a-z_:]*Neon>", FLOAT, 48),
     *integer_kernels("neon", 0, "plain", [256, 64, 256, 256]),
