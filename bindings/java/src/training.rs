@@ -28,18 +28,18 @@ fn name_of(input: &Input) -> pteron::Result<&str> {
 }
 
 /// Runs `body` on a method's trainer, once that has these parameters.
-fn with_parameters<T>(
-    env: &mut Env,
+fn with_parameters<'env, T>(
+    env: &mut Env<'env>,
     (key, name): (jlong, &JObject),
     parameters: &JObjectArray,
-    body: impl FnOnce(&mut Trainer) -> Result<T>,
+    body: impl FnOnce(&mut Env<'env>, &mut Trainer) -> Result<T>,
 ) -> Result<T> {
     let (name, parameters) = (wire::text(env, name)?, wire::read_inputs(env, parameters)?);
     Module::find(key)?.with_trainer(&name, |trainer| {
         for [name, tensor] in parameters.as_chunks().0 {
             trainer.set_parameter(name_of(name)?, &tensor.value(None)?.as_tensor()?)?;
         }
-        body(trainer)
+        body(env, trainer)
     })
 }
 
@@ -69,9 +69,8 @@ extern "system" fn Java_org_pteron_NativeModule_forwardBackward<'env>(
     inputs: JObjectArray<'env>,
 ) -> JObjectArray<'env> {
     guard(&mut env, |env| {
-        with_parameters(env, (key, &name), &parameters, |_| Ok(()))?;
         let inputs = wire::read_inputs(env, &inputs)?;
-        Module::find(key)?.with_trainer(&wire::text(env, &name)?, |trainer| {
+        with_parameters(env, (key, &name), &parameters, |env, trainer| {
             let inputs = wire::values(&inputs, trainer.meta())?;
             wire::write_outputs(env, trainer.forward_backward(&inputs)?)
         })
@@ -89,7 +88,7 @@ extern "system" fn Java_org_pteron_NativeModule_saveWeights<'env>(
 ) {
     guard(&mut env, |env| {
         let path = wire::text(env, &path)?;
-        with_parameters(env, (key, &name), &parameters, |trainer| Ok(trainer.save(path)?))
+        with_parameters(env, (key, &name), &parameters, |_, trainer| Ok(trainer.save(path)?))
     })
 }
 
