@@ -21,7 +21,7 @@ ALLOWED = {
     "backends/cpu": [*CORE, *GRAPH, "kernels/*"],
     "backends/*": [*CORE, *GRAPH],
     ".": [*CORE, *GRAPH, "schema", "kernels/*", "graph/import", "backends/*"],
-    "models": [".", "tools/builder:reference"],
+    "models": [".", "kernels/fft", "tools/builder:reference"],
     "tools/builder": ["schema", "runtime", "runtime/terms"],
     # They read and write formats that running does not need, and follow memory plans as the loader does.
     "tools": [".", *GRAPH, "graph/import", "tools/builder", "schema", "runtime"],

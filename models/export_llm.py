@@ -112,7 +112,7 @@ def main() -> None:
     for name in TOKENIZER_FILES:
         if (source / name).exists() and not source.samefile(args.folder):
             shutil.copyfile(source / name, args.folder / name)
-    print(f"pteron generate {args.folder / 'model.pte'} --tokenizer {args.folder} --chat")
+    print(f"pteron generate {args.folder} --chat")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,10 @@ pub(crate) const IS_BARE_WASM: bool = cfg!(all(target_family = "wasm", target_os
 static START: PerProcess<Instant> = PerProcess::new();
 static STANDARD: PerProcess<Arc<Registry>> = PerProcess::new();
 
+fn since_start() -> Duration {
+    START.get(|inherited| inherited.copied().unwrap_or_else(Instant::now)).elapsed()
+}
+
 /// How to load a method: by default with the [`standard_registry`], optimised, and on the fast cores.
 #[derive(Clone)]
 #[must_use]
@@ -120,6 +124,12 @@ impl Options {
         Self { clock: Some(clock), ..self }
     }
 
+    /// The limits, the seed and the clock, for `pteron-models`.
+    #[doc(hidden)]
+    pub fn for_tasks(&self) -> (Limits, u64, fn() -> Duration) {
+        (self.limits, self.seed, self.clock.unwrap_or(since_start))
+    }
+
     /// Adds a processor to run on, where it can and after those added before it. The CPU takes what they all leave.
     #[doc(hidden)]
     pub fn target(mut self, target: Arc<dyn Target>) -> Self {
@@ -173,9 +183,7 @@ impl Options {
             Unsupported,
             "a timeout needs a clock, which this target lacks; limit `loop_fuel` instead"
         );
-        options.clock = self
-            .clock
-            .or(Some(|| START.get(|inherited| inherited.copied().unwrap_or_else(Instant::now)).elapsed()));
+        options.clock = self.clock.or(Some(since_start));
         options.threads = crate::threads::team(self.threads)?;
         Ok(options)
     }

@@ -121,8 +121,15 @@ fn as_array(source: Source, spec: &Spec, got: &Array) -> Result<Array> {
         ValueInfo::Tensor(TensorInfo::new(dtype, got.shape.clone(), DimOrder::CONTIGUOUS, false)?),
         format!("--expect {spec}"),
     );
-    let array = Target { info: &info, shape: spec.shape.as_deref(), place: &place, normalize: None, seed: 0 }
-        .fit(source);
+    let array = Target {
+        info: &info,
+        shape: spec.shape.as_deref(),
+        place: &place,
+        normalize: None,
+        beside: None,
+        seed: 0,
+    }
+    .fit(source);
     array
         .and_then(|array| array.ok_or_else(|| error!(InvalidInput, "it holds no numbers")))
         .map_err(|why| why.within(format_args!("{place}")))

@@ -55,9 +55,10 @@ pub fn read_stream(stream: impl Read, name: impl std::fmt::Display) -> Result<By
     Ok(bytes.into())
 }
 
-/// A file of names or settings, in which every letter counts.
+/// A file of names or settings, in which every letter counts. `-` is stdin.
 pub fn read_text(path: &Path) -> Result<String> {
-    let (file, name) = (read(path)?, path.display());
+    let (file, name) =
+        (if path == "-" { read_stream(io::stdin(), "stdin")? } else { read(path)? }, path.display());
     memory::ensure_room(file.len() as u64 * TREE_BYTES_PER_BYTE)
         .map_err(|why| why.within(format_args!("{name}")))?;
     let (text, _, is_damaged) = UTF_8.decode(&file);

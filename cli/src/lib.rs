@@ -20,6 +20,8 @@ mod plugins;
 mod runner;
 mod saving;
 mod selective;
+#[cfg(feature = "pictures")]
+mod side_files;
 mod text;
 mod timeline;
 mod warnings;
@@ -52,9 +54,9 @@ struct Arguments {
 enum Command {
     /// Run a method, and print or save its outputs
     Run(commands::run::Run),
-    /// Generate text with a language model
     #[cfg(feature = "generate")]
-    Generate(commands::generate::Generate),
+    #[command(flatten)]
+    Task(commands::tasks::TaskCommand),
     /// Train a program that was exported with its backward pass, and save its weights
     Train(commands::train::Train),
     /// Time a method's loading and its runs, and measure its memory
@@ -79,7 +81,7 @@ fn execute(Arguments { command, limits }: Arguments) -> pteron::Result<()> {
     match command {
         Command::Run(command) => command.execute(),
         #[cfg(feature = "generate")]
-        Command::Generate(command) => command.execute(),
+        Command::Task(command) => command.execute(),
         Command::Train(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Profile(command) => command.execute(),

@@ -11,7 +11,7 @@ use crate::{claims, limits};
 /// A program and its data files.
 #[derive(clap::Args)]
 pub struct ProgramArgs {
-    /// The .pte file
+    /// The .pte file; for generate, transcribe, embed and classify, also its folder
     pub model: PathBuf,
     /// A .ptd file with weights that are stored outside the model (repeatable)
     #[arg(long, value_name = "FILE.ptd")]
@@ -75,16 +75,10 @@ impl MethodArgs {
         self.weight_cache.iter().try_for_each(|path| claims::write("--weight-cache", path))
     }
 
-    /// Like [`claim`](Self::claim), with a tokenizer's file, or those of its folder.
+    /// Like [`claim`](Self::claim), for a program that lies in a folder which the command named.
     #[cfg(feature = "generate")]
-    pub fn claim_with_tokenizer(&self, tokenizer: &std::path::Path) -> Result<()> {
-        let inside = std::fs::read_dir(tokenizer).into_iter().flatten().flatten().map(|entry| entry.path());
-        let is_read = |path: &PathBuf| {
-            matches!(&*crate::files::extension(path), "json" | "jinja" | "model")
-                || path.ends_with("tokenizer.bin")
-        };
-        inside.filter(is_read).chain([tokenizer.into()]).try_for_each(|path| claims::read(&path))?;
-        self.claim()
+    pub fn claim_with(&self, others: &[PathBuf]) -> Result<()> {
+        others.iter().try_for_each(|path| claims::map(path)).and_then(|()| self.claim())
     }
 
     pub fn options(&self) -> Result<Options> {

@@ -37,7 +37,7 @@ impl Check {
         let mut plain = program.method_with(name, &options.reference())?;
         let meta = plain.meta().clone();
         // Ones would hide a transposed weight or a shifted window.
-        let calls = self.inputs.read_for(&meta, self.model.seed, "random")?;
+        let calls = self.inputs.read_for(&meta, &self.model, "random")?;
         let mut agreement = Agreement::default();
         for (index, call) in calls.iter().enumerate() {
             let result = agreement.extend(&mut optimised, &mut plain, &call.values(&meta)?, self.tolerance);

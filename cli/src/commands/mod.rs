@@ -3,12 +3,12 @@
 pub mod bench;
 pub mod check;
 pub mod completions;
-#[cfg(feature = "generate")]
-pub mod generate;
 pub mod inspect;
 pub mod ops;
 pub mod profile;
 pub mod run;
+#[cfg(feature = "generate")]
+pub mod tasks;
 #[cfg(feature = "tools")]
 pub mod tools;
 pub mod train;

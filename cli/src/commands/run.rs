@@ -64,8 +64,14 @@ impl Run {
         }
         let mut method = self.model.load()?;
         let meta = method.meta().clone();
-        let calls = self.inputs.read_for(&meta, self.model.seed, "ones")?;
+        let calls = self.inputs.read_for(&meta, &self.model, "ones")?;
         let (destination, mut outputs) = (self.outputs.prepare(files, &meta, calls.len())?, Vec::new());
+        #[cfg(feature = "pictures")]
+        let mut destination = destination;
+        #[cfg(feature = "pictures")]
+        if self.inputs.follows_side_files.get() {
+            destination.label_from(&self.model.program.model, &meta);
+        }
         let (expected, mut batch) = (Expected::read(&self.expect)?, Batch::default());
         if let Some(mut dump) = dump {
             let mut plain = self

@@ -2,7 +2,6 @@
 
 pub mod json;
 pub mod literal;
-pub mod names;
 pub mod npy;
 #[cfg(feature = "npz")]
 pub mod npz;

@@ -1,14 +1,23 @@
-//! Recognises the picture formats that are not read, so that a message can name them.
+//! Recognises pictures, so that a message can name the formats that are not read.
 
-/// The format that a file's first bytes tell.
+/// Whether a file's first bytes are those of PNG, JPEG, WebP, GIF or BMP.
+pub fn is_read(file: &[u8]) -> bool {
+    matches!(
+        file,
+        [0x89, b'P', b'N', b'G', ..]
+            | [0xFF, 0xD8, 0xFF, ..]
+            | [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..]
+            | [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..]
+            | [b'B', b'M', _, _, _, _, 0, 0, 0, 0, ..]
+    )
+}
+
+/// The other format that a file's first bytes tell.
 pub fn by_signature(file: &[u8]) -> Option<&'static str> {
     let has = |at: usize, mark: &[u8]| file.get(at..at + mark.len()) == Some(mark);
     let start = &file[..file.len().min(256)];
     let mentions = |mark: &[u8]| start.windows(mark.len()).any(|window| window == mark);
     Some(match file {
-        _ if has(0, b"RIFF") && has(8, b"WEBP") => "WebP",
-        _ if has(0, b"GIF87a") || has(0, b"GIF89a") => "GIF",
-        [b'B', b'M', _, _, _, _, 0, 0, 0, 0, ..] => "BMP",
         [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => "TIFF",
         _ if has(4, b"ftyp") && (mentions(b"avif") || mentions(b"avis")) => "AVIF",
         _ if has(4, b"ftyp") && (has(8, b"he") || mentions(b"mif1") || mentions(b"msf1")) => "HEIC",
@@ -28,9 +37,6 @@ pub fn by_signature(file: &[u8]) -> Option<&'static str> {
 /// The format that a file's ending tells, for a file that is in none that is read.
 pub fn by_extension(extension: &str) -> Option<&'static str> {
     Some(match extension {
-        "webp" => "WebP",
-        "gif" => "GIF",
-        "bmp" => "BMP",
         "tif" | "tiff" => "TIFF",
         "heic" | "heif" => "HEIC",
         "avif" => "AVIF",

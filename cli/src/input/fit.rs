@@ -18,6 +18,8 @@ pub struct Target<'a> {
     /// What messages call the input.
     pub place: &'a str,
     pub normalize: Option<&'a Normalize>,
+    /// The model, whose side files may say how a picture is prepared, and what is set if they do.
+    pub beside: Option<(&'a std::path::Path, &'a std::cell::Cell<bool>)>,
     pub seed: u64,
 }
 

@@ -8,6 +8,7 @@ mod picture;
 pub mod source;
 pub mod spec;
 
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use pteron::{MethodMeta, Result, ValueInfo, bail, ensure};
@@ -28,19 +29,23 @@ use spec::Spec;
 pub struct InputArgs {
     /// An input: a file, numbers such as 3 or [[1,2],[3,4]], or ones, zeros or random (repeatable)
     ///
-    /// Files are .npy, .npz, .safetensors, .json, .csv or other text, .png, .jpg, or raw .bin; - is stdin.
+    /// Files are .npy, .npz, .safetensors, .json, .csv or other text, pictures, or raw .bin; - is stdin.
     /// Inputs go in order, unless they start with N=. FILE:NAME picks one of several arrays, and a final
     /// @1x3x8x8 sets the shape. With no --input, tensors are ones (for `check`, random).
     #[arg(long, short, value_name = "[N=]INPUT", allow_hyphen_values = true)]
     input: Vec<std::ffi::OsString>,
     /// How to scale pictures: unit (0 to 1), raw (0 to 255), imagenet, or MEAN,STD of the unit values
     ///
-    /// A float input needs it, unless both it and the picture are grey.
+    /// Without it, the configuration of transformers or timm beside the model is followed. If there is none, a float
+    /// input needs it, unless both it and the picture are grey.
     #[arg(long, value_name = "HOW", requires = "input", allow_hyphen_values = true)]
     normalize: Option<Normalize>,
     /// A safetensors file of calls to make in order: tensor `in.C.P` is input P of call C
     #[arg(long, value_name = "FILE", conflicts_with = "input")]
     calls: Option<PathBuf>,
+    /// Whether a picture has been prepared as the files beside the model say.
+    #[arg(skip)]
+    pub follows_side_files: Cell<bool>,
 }
 
 impl InputArgs {
@@ -58,12 +63,12 @@ impl InputArgs {
     pub fn read(&self, model: &MethodArgs) -> Result<Vec<Call>> {
         match &self.calls {
             Some(path) => calls::read(path),
-            None => self.read_for(&model.meta()?, model.seed, "ones"),
+            None => self.read_for(&model.meta()?, model, "ones"),
         }
     }
 
     /// Like [`read`](Self::read), with `default` for every tensor if no input is given.
-    pub fn read_for(&self, meta: &MethodMeta, seed: u64, default: &str) -> Result<Vec<Call>> {
+    pub fn read_for(&self, meta: &MethodMeta, model: &MethodArgs, default: &str) -> Result<Vec<Call>> {
         if let Some(path) = &self.calls {
             return calls::read(path);
         }
@@ -82,9 +87,10 @@ impl InputArgs {
             let array = match (given.take(), info) {
                 (Some((spec, source)), _) => {
                     let place = format!("input {index} of `{}` ({spec})", meta.name());
-                    let (normalize, seed) = (self.normalize.as_ref(), seed.wrapping_add(index as u64));
+                    let (normalize, seed) = (self.normalize.as_ref(), model.seed.wrapping_add(index as u64));
+                    let beside = Some((&*model.program.model, &self.follows_side_files));
                     let target =
-                        Target { info, shape: spec.shape.as_deref(), place: &place, normalize, seed };
+                        Target { info, shape: spec.shape.as_deref(), place: &place, normalize, beside, seed };
                     target.fit(source).map_err(|error| error.within(format_args!("{place}")))?
                 }
                 (None, ValueInfo::Scalar(stored)) => Some(Array::from_scalar(*stored)?),

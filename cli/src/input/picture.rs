@@ -1,43 +1,26 @@
-//! PNG and JPEG pictures.
-
-use std::io::Cursor;
+//! Pictures.
 
 use image::imageops::{self, FilterType};
-use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageReader};
-use pteron::{DType, Result, TensorInfo, bail, ensure, error};
+use pteron::{DType, Result, TensorInfo, ensure};
+use pteron_models::picture::{self, Layout, MAX_PIXELS, Transform};
 
 use super::fit::Target;
 use super::normalize::Normalize;
 use crate::array::Array;
-use crate::memory;
 use crate::number::Number;
+use crate::{memory, side_files};
 
-/// More than any camera's picture, and about 1.5 GB to work on.
-const MAX_PIXELS: u64 = 1 << 27;
-/// More than either format can encode: PNG's one-bit pixels deflate to about 8,256 a byte.
-const MAX_PIXELS_PER_BYTE: u64 = 10_000;
-/// What decoding, turning and widening hold at once.
-const WORK_BYTES_PER_PIXEL: u64 = 24;
 const WHITE: u32 = u16::MAX as u32;
 
-/// Stretches the picture to the input's size. Transparent parts are white, unless the model takes alpha.
+/// Follows the model's side files, or else stretches the picture to the input's size. Transparent parts are white, unless the model takes alpha.
 pub fn read(file: &[u8], info: &TensorInfo, target: &Target) -> Result<Array> {
     let mut shape = target.shape.unwrap_or(info.shape()).to_vec();
     if info.is_dynamic() && target.shape.is_none() && shape.len() == 4 {
         shape[0] = 1;
     }
-    let (channels, height, width, is_planar) = match shape[..] {
-        [1, c @ (1 | 3 | 4), h, w] | [c @ (1 | 3 | 4), h, w] => (c, h, w, true),
-        [1, h, w, c @ (1 | 3 | 4)] | [h, w, c @ (1 | 3 | 4)] => (c, h, w, false),
-        [h, w] if h > 1 => (1, h, w, true),
-        _ => bail!(
-            InvalidInput,
-            "it is a picture, but {info} is not the shape of one picture, such as [1, 3, H, W]"
-        ),
-    };
-    let (dtype, area) = (info.dtype(), height.saturating_mul(width));
-    ensure!((1..=MAX_PIXELS).contains(&(area as u64)), InvalidInput, "no picture has the shape {shape:?}");
+    let layout = Layout::of(&shape).map_err(|why| why.within(format_args!("it is a picture")))?;
+    let Layout { channels, height, width, is_planar } = layout;
+    let (dtype, area) = (info.dtype(), height * width);
     ensure!(
         dtype.is_float() || (dtype == DType::U8 && target.normalize.is_none()),
         InvalidInput,
@@ -50,8 +33,18 @@ pub fn read(file: &[u8], info: &TensorInfo, target: &Target) -> Result<Array> {
         "the model takes a grey picture, so --normalize needs one MEAN,STD"
     );
 
-    let decoded =
-        decode(file).map_err(|why| error!(InvalidInput, "it cannot be read as PNG or JPEG: {why}"))?;
+    let decoded = picture::decode(file, memory::ensure_room)?;
+    if let Some((model, is_followed)) = target.beside.filter(|_| target.normalize.is_none())
+        && let Some(transform) = Transform::read(&side_files::open(model)?, layout)?
+    {
+        is_followed.set(true);
+        target.note("prepared as the configuration beside the model says; --normalize overrides that");
+        let transform = if dtype == DType::U8 { transform.unnormalised() } else { transform };
+        let number = |value: f32| {
+            if dtype == DType::U8 { Number::Int(value as i128) } else { Number::Float(value.into()) }
+        };
+        return Array::from_numbers(dtype, shape, transform.apply(&decoded.into())?.into_iter().map(number));
+    }
     let mut picture = decoded.into_rgba16();
     if channels < 4 {
         for pixel in picture.pixels_mut().filter(|pixel| pixel[3] != u16::MAX) {
@@ -94,40 +87,4 @@ pub fn read(file: &[u8], info: &TensorInfo, target: &Target) -> Result<Array> {
         }
     });
     Array::from_numbers(dtype, shape, numbers)
-}
-
-/// The picture, turned upright.
-fn decode(file: &[u8]) -> Result<DynamicImage, Box<dyn std::error::Error>> {
-    let mut decoder = ImageReader::new(Cursor::new(file)).with_guessed_format()?.into_decoder()?;
-    let (width, height) = decoder.dimensions();
-    let pixels = u64::from(width) * u64::from(height);
-    if !(1..=MAX_PIXELS).contains(&pixels) {
-        return Err(format!("{width}x{height} is too large; scale it down").into());
-    }
-    if pixels > MAX_PIXELS_PER_BYTE * file.len() as u64 {
-        return Err("it is truncated".into());
-    }
-    // The decoders abort if memory runs out, so it is asked for first.
-    memory::ensure_room(WORK_BYTES_PER_PIXEL * pixels)
-        .map_err(|why| format!("at {width}x{height}, {why}, or scale it down"))?;
-    // The JPEG decoder would paint the missing part grey. In a whole file, the end marker follows the last scan.
-    if file.starts_with(&[0xFF, 0xD8]) && !file[main_scan(file)..].windows(2).any(|pair| pair == [0xFF, 0xD9])
-    {
-        return Err("it is truncated".into());
-    }
-    let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-    let mut picture = DynamicImage::from_decoder(decoder)?;
-    picture.apply_orientation(orientation);
-    Ok(picture)
-}
-
-/// Where a JPEG's pixels start: past the segments before them, which may hold a thumbnail.
-fn main_scan(file: &[u8]) -> usize {
-    let mut at = 2;
-    while let Some(&[0xFF, marker, high, low]) = file.get(at..at + 4)
-        && !matches!(marker, 0xDA | 0xFF)
-    {
-        at += 2 + usize::from(u16::from_be_bytes([high, low]));
-    }
-    at.min(file.len())
 }

@@ -55,13 +55,18 @@ pub fn parse(file: Bytes, extension: &str) -> Result<Vec<(String, Source)>> {
         }
         ([b'P', b'K', 3 | 5, 4 | 6, ..], _) => named(npz::read(&file)?),
         ([_, _, _, _, 0, 0, 0, 0, b'{', ..], _) | (_, "safetensors") => named(safetensors::read(&file)?),
-        ([0x89, b'P', b'N', b'G', ..] | [0xFF, 0xD8, 0xFF, ..], _) => one(Source::Picture(file)),
+        (bytes, _) if pictures::is_read(bytes) => one(Source::Picture(file)),
         _ if other_picture.is_some() => pteron::bail!(
             Unsupported,
             "it is a picture in {} format, which pteron does not read; convert it to PNG or JPEG",
             other_picture.unwrap_or_default()
         ),
-        (_, "png" | "jpg" | "jpeg") => one(Source::Picture(file)),
+        ([b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'A', b'V', b'E', ..], _)
+        | (_, "wav" | "flac" | "mp3" | "ogg" | "opus" | "m4a") => pteron::bail!(
+            Unsupported,
+            "it is a recording; use `pteron transcribe`, or save its samples or features as .npy"
+        ),
+        (_, "png" | "jpg" | "jpeg" | "webp" | "gif" | "bmp") => one(Source::Picture(file)),
         (_, "npy") => one(Source::Array(npy::read(&file)?)),
         (_, "npz") => named(npz::read(&file)?),
         _ => {
@@ -72,7 +77,7 @@ pub fn parse(file: Bytes, extension: &str) -> Result<Vec<(String, Source)>> {
             ensure!(
                 !text.contains('\0'),
                 Unsupported,
-                "it is not .npy, .npz, safetensors, PNG, JPEG or text; if it holds raw numbers, name it .bin"
+                "it is not .npy, .npz, safetensors, a picture or text; if it holds raw numbers, name it .bin"
             );
             ensure!(
                 !text.starts_with("version https://git-lfs"),

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use pteron::{MethodMeta, Result, ValueInfo, ensure};
+use pteron_models::labels as names;
 
 use crate::array::Array;
 use crate::files;
-use crate::formats::names;
 use crate::number::Number;
 use crate::text::table;
 
@@ -26,6 +26,22 @@ impl Labels {
         let names =
             if files::extension(path) == "json" { names::from_json(&text) } else { names::from_lines(&text) };
         let names = names.map_err(|why| why.within(format_args!("{name}")))?;
+        Self::fitted(names, path, meta)
+    }
+
+    /// Those in the files beside a model, if it has any.
+    #[cfg(feature = "pictures")]
+    pub fn beside(model: &Path, meta: &MethodMeta) -> Option<Self> {
+        let found = crate::side_files::open(model).and_then(|files| files.labels());
+        let labels =
+            found.and_then(|found| found.map(|(path, names)| Self::fitted(names, &path, meta)).transpose());
+        labels
+            .inspect_err(|why| crate::text::note(format_args!("the classes are not named, since {why}")))
+            .ok()?
+    }
+
+    fn fitted(names: Vec<String>, path: &Path, meta: &MethodMeta) -> Result<Self> {
+        let name = path.display();
         let fits = |info: &ValueInfo| matches!(info, ValueInfo::Tensor(info) if classes(info.shape()) == names.len());
         ensure!(
             meta.outputs().iter().any(fits),
@@ -54,8 +70,7 @@ impl Labels {
 
     /// Scores that are not probabilities already are taken as logits, and shown too.
     fn row(&self, scores: &[f64], count: usize, is_float: bool) -> String {
-        let sum: f64 = scores.iter().sum();
-        let is_distribution = (sum - 1.0).abs() < 0.01 && scores.iter().all(|&score| score >= 0.0);
+        let is_distribution = names::is_distribution(scores);
         let highest = scores.iter().copied().fold(f64::MIN, f64::max);
         let total: f64 = scores.iter().map(|score| (score - highest).exp()).sum();
         let mut ranked: Vec<usize> = (0..scores.len()).collect();

@@ -31,8 +31,8 @@ pub struct OutputArgs {
     /// Print the top classes, named by this file: one name on each line, or JSON
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
-    /// How many classes to print
-    #[arg(long, value_name = "K", default_value = "5", requires = "labels")]
+    /// How many classes to print, if they have labels
+    #[arg(long, value_name = "K", default_value = "5")]
     top: NonZeroUsize,
 }
 
@@ -110,6 +110,14 @@ impl OutputArgs {
 }
 
 impl Destination<'_> {
+    /// Names the classes as the files beside the model do, unless other names or no summary were asked for.
+    #[cfg(feature = "pictures")]
+    pub fn label_from(&mut self, model: &std::path::Path, meta: &MethodMeta) {
+        if self.labels.is_none() && self.files.is_empty() && !self.args.json {
+            self.labels = Labels::beside(model, meta);
+        }
+    }
+
     pub fn save(&self, outputs: &[Output], batch: &mut Batch) -> Result<()> {
         save::write(&self.files, outputs, |out| self.readable(outputs, out), batch)
     }

@@ -19,6 +19,8 @@ mod pictures;
 mod runner;
 mod shell;
 mod tables;
+#[cfg(feature = "tasks")]
+mod tasks;
 #[cfg(feature = "tools")]
 mod tools;
 mod training;

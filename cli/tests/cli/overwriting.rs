@@ -9,7 +9,7 @@ fn no_output_replaces_what_is_read() {
     let shell = Shell::with_model("tests/fixtures/external.pte");
     shell.copy("tests/fixtures/external.ptd", "m.ptd");
     shell.succeeds("models export mlp -o 1.pte --calls c.safetensors");
-    for name in ["x.npz", "l.txt", "p.so", "times.html", "manifest.json"] {
+    for name in ["x.npz", "l.txt", "p.so", "times.html", "manifest.json", "tokenizer.json"] {
         shell.write(name, "kept");
     }
     shell.write("x-0.bin", floats(&[1.0]));
@@ -39,8 +39,11 @@ fn no_output_replaces_what_is_read() {
         shell.refuses(command, &["which this command reads"]);
         assert!(contents() == before, "{command}");
     }
-    for tokenizer in [".", "manifest.json"].iter().filter(|_| cfg!(feature = "generate")) {
-        let command = format!("generate m.pte --chat --tokenizer {tokenizer} --weight-cache manifest.json");
+    for (tokenizer, read) in [(".", "tokenizer.json"), ("manifest.json", "manifest.json")]
+        .iter()
+        .filter(|_| cfg!(feature = "generate"))
+    {
+        let command = format!("generate m.pte --chat --tokenizer {tokenizer} --weight-cache {read}");
         shell.refuses(&command, &["which this command reads"]);
     }
     let stdin = std::fs::File::open(shell.path("x.npz")).unwrap();

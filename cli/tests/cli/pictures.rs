@@ -86,10 +86,7 @@ fn colours_are_not_scaled_by_a_guess() {
 fn a_format_that_is_not_read_is_named_whatever_the_file_is_called() {
     let shell = Shell::echo([Spec::f32([1, 3, 2, 2])]);
     for (start, format) in [
-        (&b"RIFF\x1a\0\0\0WEBPVP8L"[..], "WebP"),
-        (b"GIF89a\x01\0\x01\0", "GIF"),
-        (b"BM\x3a\0\0\0\0\0\0\0\x36\0", "BMP"),
-        (b"II*\0\x08\0\0\0", "TIFF"),
+        (&b"II*\0\x08\0\0\0"[..], "TIFF"),
         (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC"),
         (b"\0\0\0\x18ftypavif\0\0\0\0mif1miaf", "AVIF"),
     ] {

@@ -11,6 +11,7 @@ mod real;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+pub use num_complex::Complex;
 pub use real::RealFft;
 pub use rustfft::Fft;
 use rustfft::{FftDirection, FftNum};

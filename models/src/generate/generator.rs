@@ -1,72 +1,77 @@
-//! The loop from a prompt to its continuation.
+//! A model with its tokenizer, which turns requests into generations.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
 
-use pteron::{Error, Result, ensure, error};
+use pteron::{Error, Result, bail, ensure, error};
 
-use super::sampler::Sampler;
-use super::{LanguageModel, Message, Settings, Tokenizer};
-
-/// Why the text ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Stop {
-    /// The model ended it.
-    Finished,
-    /// It reached [`Settings::max_tokens`].
-    MaxTokens,
-    /// The model's context has no room for another token.
-    ContextFull,
-    /// The callback asked for it.
-    Cancelled,
-}
-
-/// What was generated, and how fast.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Reply {
-    /// All the text that the callback was given.
-    pub text: String,
-    /// Why it ended.
-    pub stop: Stop,
-    /// The tokens of the prompt that were computed, not found in the cache.
-    pub prompt_tokens: usize,
-    /// The time until the first new token was known.
-    pub prompt_time: Duration,
-    /// The tokens that the model chose, an ending one included.
-    pub new_tokens: usize,
-    /// The time from the first of them to the last.
-    pub decode_time: Duration,
-}
+use super::constraint::{Constraint, Source, Vocabulary};
+use super::generation::Input;
+use super::media::Media;
+use super::prompt::Body;
+use super::{Encoder, Generation, LanguageModel, Message, Prompt, Reply, Settings, Stop, Tokenizer};
+use crate::array::Array;
+use crate::methods::is_ids;
+use crate::{Files, Step};
 
 /// A model and its tokenizer.
 pub struct Generator {
-    model: LanguageModel,
-    tokenizer: Tokenizer,
-    sampler: Sampler,
-    stop_tokens: HashSet<u32>,
+    pub(crate) model: LanguageModel,
+    pub(super) tokenizer: Tokenizer,
+    pub(super) stop_tokens: HashSet<u32>,
+    /// The seed of the next request that has none.
+    seed: u64,
+    media: Option<Media>,
+    /// Made for the first constraint.
+    vocabulary: Option<Vocabulary>,
 }
 
 impl Generator {
     /// Checks that the two fit each other. The same seed gives the same text.
     pub fn new(model: LanguageModel, tokenizer: Tokenizer, seed: u64) -> Result<Self> {
-        let (scored, (plain, all)) = (model.vocabulary_len(), tokenizer.sizes());
-        // Models pad their vocabulary to a round size, and may lack a few of the tokenizer's added tokens.
-        ensure!(
-            plain <= scored && all + (scored / 10).max(256) >= scored,
-            InvalidInput,
-            "the tokenizer does not fit the model: it has {all} tokens, and the model {scored}; use the tokenizer \
-             that the model was trained with"
-        );
+        Self::with_files(model, tokenizer, seed, &Files::from_bytes::<&str, Vec<u8>>([]))
+    }
+
+    pub(crate) fn with_files(
+        mut model: LanguageModel,
+        tokenizer: Tokenizer,
+        seed: u64,
+        files: &Files,
+    ) -> Result<Self> {
+        tokenizer.check_fit(model.vocabulary_len())?;
+        let mut media = None;
+        match &mut model.encoder {
+            Some(encoder) if encoder.is_inserted => media = Some(Media::new(encoder, &tokenizer, files)?),
+            Some(encoder) => {
+                let is_text = is_ids(&encoder.input, 2);
+                ensure!(
+                    is_text,
+                    Unsupported,
+                    "the encoder takes {}, not tokens; a speech model transcribes",
+                    encoder.input
+                );
+                let stated = files.object("config.json")?["decoder_start_token_id"].as_u64();
+                encoder.token = encoder.token.or(stated.and_then(|id| id.try_into().ok()));
+                if encoder.token.is_none() {
+                    return Err(
+                        files.lacks("config.json with `decoder_start_token_id`", "is where the text starts")
+                    );
+                }
+            }
+            None => {}
+        }
         let stop_tokens = tokenizer.stop_tokens(&model.stop_tokens);
-        Ok(Self { model, tokenizer, sampler: Sampler::new(seed), stop_tokens })
+        Ok(Self { model, tokenizer, stop_tokens, seed, media, vocabulary: None })
     }
 
     /// The model.
     pub fn model(&self) -> &LanguageModel {
         &self.model
+    }
+
+    /// How many tokens a text has, without any around it. One that does not fit the context is an error.
+    pub fn count_tokens(&self, text: &str) -> Result<usize> {
+        Ok(self.encode(text, false)?.len())
     }
 
     /// Continues a text. `on_text` gets each new piece, which holds only whole characters.
@@ -76,25 +81,151 @@ impl Generator {
         settings: &Settings,
         mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Reply> {
-        self.generate(self.encode(prompt, true)?, None, settings, &mut on_text)
+        self.generate(&prompt.into(), settings, &mut on_text)
     }
 
-    /// Writes the assistant's next turn. If its tokens continue the last call's and its reply, the cache is kept.
+    /// Writes the assistant's next turn. What its tokens share with the last call's is not computed again.
     pub fn chat(
         &mut self,
         messages: &[Message],
         settings: &Settings,
         mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Reply> {
-        self.check_len(messages.last().map_or("", |last| &last.content))?;
+        self.generate(&messages.into(), settings, &mut on_text)
+    }
+
+    fn generate(
+        &mut self,
+        prompt: &Prompt,
+        settings: &Settings,
+        on_text: &mut dyn FnMut(&str) -> ControlFlow<()>,
+    ) -> Result<Reply> {
+        let mut generation = self.start(prompt, settings)?;
+        loop {
+            match generation.step(self)? {
+                Step::Text(piece) if on_text(&piece.text).is_break() && !generation.has_ended => {
+                    return Ok(Reply { stop: Stop::Cancelled, ..generation.reply });
+                }
+                Step::Done => return Ok(generation.reply),
+                _ => {}
+            }
+        }
+    }
+
+    /// Checks a request, and does the work on it that needs no method.
+    pub(crate) fn start(&mut self, prompt: &Prompt, settings: &Settings) -> Result<Generation> {
+        let began = (self.model.methods.clock)();
+        settings.check()?;
+        let source = Source::of(settings)?;
+        let count = prompt.pictures.len() + prompt.recordings.len();
+        let (text, is_chat) = self.text(prompt, settings, count)?;
+        let is_whole = !is_chat && settings.add_special_tokens;
+        let input = match (&self.media, &self.model.encoder) {
+            (Some(media), _) if count > 0 => {
+                self.check_len(&text)?;
+                let encode = |text: &str, is_whole| self.encode(text, is_whole);
+                let (tokens, places) = media.encode(&text, count, is_whole, encode)?;
+                let inputs = media.prepare(prompt)?;
+                media.check_places(places.len(), count)?;
+                Input { tokens, places, encoder_inputs: inputs }
+            }
+            _ if count > 0 => {
+                bail!(
+                    InvalidInput,
+                    "this model reads only text; leave out the pictures and audio, or use a multimodal one"
+                )
+            }
+            (None, Some(Encoder { input, token, .. })) => {
+                let ids: Vec<i64> = self.encode(&text, is_whole)?.into_iter().map(i64::from).collect();
+                ensure!(!ids.is_empty(), InvalidInput, "the prompt is empty; give some text");
+                ensure!(
+                    input.is_dynamic() || ids.len() == input.shape()[1],
+                    Unsupported,
+                    "the encoder takes exactly {} tokens and no mask; export it with dynamic shapes",
+                    input.shape()[1]
+                );
+                let ids = Array::integers(input.dtype(), &[1, ids.len()], &ids)?;
+                Input {
+                    tokens: token.iter().copied().collect(),
+                    places: Vec::new(),
+                    encoder_inputs: vec![ids],
+                }
+            }
+            _ => Input { tokens: self.encode(&text, is_whole)?, ..Input::default() },
+        };
+        ensure!(
+            !input.tokens.is_empty(),
+            InvalidInput,
+            "the prompt is empty, and the model needs a token to start from"
+        );
+        let constraint = source.map(|source| Constraint::new(source, self.vocabulary()?)).transpose()?;
+        let seed = settings.seed.unwrap_or(self.seed);
+        self.seed = self.seed.wrapping_add(settings.seed.is_none().into());
+        let end_of_turn = self.tokenizer.end_of_known_turn().filter(|_| is_chat);
+        let mut generation = Generation::new(input, settings.clone().seed(seed), constraint, end_of_turn);
+        generation.reply.prompt_time = (self.model.methods.clock)().saturating_sub(began);
+        Ok(generation)
+    }
+
+    /// The text to encode, and whether the chat template made it.
+    fn text(&self, prompt: &Prompt, settings: &Settings, count: usize) -> Result<(String, bool)> {
+        let takes_parts = self.media.is_some() && self.tokenizer.has_own_template();
+        let is_unplaced = |text: &str| self.media.as_ref().is_some_and(|media| !media.is_placed_in(text));
+        let mut messages = match &prompt.body {
+            Body::Text(text)
+                if settings.implies_chat() || (count > 0 && takes_parts && is_unplaced(text)) =>
+            {
+                vec![Message::user(text)]
+            }
+            Body::Text(text) => return Ok((text.clone(), false)),
+            Body::Messages(messages) => messages.clone(),
+        };
+        messages.splice(..0, settings.system.iter().map(Message::system));
+        self.check_len(messages.last().and_then(|last| last.0["content"].as_str()).unwrap_or_default())?;
+        let messages = match &self.media {
+            Some(media) => media.place(messages, count, takes_parts),
+            None => {
+                let is_text = messages.iter().flat_map(Message::parts).all(|part| part["text"].is_string());
+                ensure!(
+                    is_text,
+                    InvalidInput,
+                    "this model reads only text, but a message has another part; leave it out"
+                );
+                messages.into_iter().map(|message| message.in_text("")).collect()
+            }
+        };
+        let mut variables = settings.variables.clone();
+        if !settings.tools.is_empty() {
+            variables.insert("tools".into(), settings.tools.clone().into());
+        }
         // The whole text is encoded again, since tokens can depend on what lies on either side of a cut.
-        let tokens = self.encode(&self.tokenizer.chat_prompt(messages)?, false)?;
-        self.generate(tokens, self.tokenizer.end_of_known_turn(), settings, &mut on_text)
+        Ok((self.tokenizer.render(&messages, &variables, self.model.methods.clock)?, true))
+    }
+
+    /// How many tokens both the model and the tokenizer know.
+    pub(super) fn known_tokens(&self) -> usize {
+        self.model.vocabulary_len().min(self.tokenizer.sizes().1)
+    }
+
+    fn vocabulary(&mut self) -> Result<&Vocabulary> {
+        let vocabulary = match self.vocabulary.take() {
+            Some(made) => made,
+            None => Vocabulary::new(&self.tokenizer, self.known_tokens(), &self.stop_tokens)?,
+        };
+        Ok(self.vocabulary.insert(vocabulary))
+    }
+
+    /// The most tokens of a prompt.
+    fn capacity(&self) -> usize {
+        match &self.model.encoder {
+            Some(encoder) if !encoder.is_inserted => encoder.input.shape()[1],
+            _ => self.model.context_len(),
+        }
     }
 
     /// The bytes of text beyond which a prompt is refused unread.
     pub fn max_prompt_len(&self) -> usize {
-        self.model.context_len().saturating_mul(64).saturating_add(64 << 10)
+        self.capacity().saturating_mul(64).saturating_add(64 << 10)
     }
 
     fn check_len(&self, text: &str) -> Result<()> {
@@ -102,78 +233,27 @@ impl Generator {
         if text.len() > most { Err(self.too_long(format_args!("over {most} bytes"))) } else { Ok(()) }
     }
 
-    fn too_long(&self, size: std::fmt::Arguments) -> Error {
+    pub(super) fn too_long(&self, size: std::fmt::Arguments) -> Error {
         error!(
             Limit,
             "the prompt is too long: it has {size}, and the model's context holds {} tokens; shorten it, or export \
              the model with a longer context",
-            self.model.context_len()
+            self.capacity()
         )
     }
 
-    /// The tokens of a prompt that fits the context.
-    fn encode(&self, prompt: &str, is_whole_text: bool) -> Result<Vec<u32>> {
-        self.check_len(prompt)?;
-        let context = self.model.context_len();
-        if self.tokenizer.far_exceeds(prompt, context)? {
-            return Err(self.too_long(format_args!("far more than {context} tokens")));
+    /// The tokens of a text that fits.
+    fn encode(&self, text: &str, is_whole_text: bool) -> Result<Vec<u32>> {
+        self.check_len(text)?;
+        let capacity = self.capacity();
+        if self.tokenizer.far_exceeds(text, capacity)? {
+            return Err(self.too_long(format_args!("far more than {capacity} tokens")));
         }
-        let tokens = self.tokenizer.encode_with(prompt, is_whole_text)?;
-        ensure!(
-            !tokens.is_empty(),
-            InvalidInput,
-            "the prompt is empty, and the model needs a token to start from"
-        );
-        if tokens.len() > context {
+        let tokens = self.tokenizer.encode_with(text, is_whole_text)?;
+        if tokens.len() > capacity {
             Err(self.too_long(format_args!("{} tokens", tokens.len())))
         } else {
             Ok(tokens)
         }
-    }
-
-    fn generate(
-        &mut self,
-        mut tokens: Vec<u32>,
-        end_of_turn: Option<u32>,
-        settings: &Settings,
-        on_text: &mut dyn FnMut(&str) -> ControlFlow<()>,
-    ) -> Result<Reply> {
-        settings.check()?;
-        let (given, context) = (tokens.len(), self.model.context_len());
-        let (mut text, mut shown, mut new_tokens) = (String::new(), given, 0);
-        let (prompt_tokens, start) = (given - self.model.cached(&tokens), Instant::now());
-        let (mut prompt_time, known) = (Duration::ZERO, self.tokenizer.sizes().1);
-        let stop = loop {
-            if settings.max_tokens == Some(new_tokens) {
-                break Stop::MaxTokens;
-            } else if tokens.len() > context {
-                break Stop::ContextFull;
-            }
-            let logits = self.model.logits(&tokens)?;
-            let token = self.sampler.choose(&logits[..known.min(logits.len())], settings)?;
-            if new_tokens == 0 {
-                prompt_time = start.elapsed();
-            }
-            new_tokens += 1;
-            if self.stop_tokens.contains(&token) || end_of_turn == Some(token) {
-                break Stop::Finished;
-            }
-            tokens.push(token);
-            // The first bytes of a character decode to a replacement mark, so they wait for the rest.
-            let piece = self.tokenizer.decode_continuation(&tokens[shown..])?;
-            if !piece.is_empty() && !piece.ends_with(char::REPLACEMENT_CHARACTER) {
-                (shown, text) = (tokens.len(), text + &piece);
-                if on_text(&piece).is_break() {
-                    break Stop::Cancelled;
-                }
-            }
-        };
-        let decode_time = start.elapsed() - prompt_time;
-        let rest = self.tokenizer.decode_continuation(&tokens[shown..])?;
-        let rest = rest.trim_end_matches(char::REPLACEMENT_CHARACTER);
-        if !rest.is_empty() {
-            _ = on_text(rest);
-        }
-        Ok(Reply { text: text + rest, stop, prompt_tokens, prompt_time, new_tokens, decode_time })
     }
 }

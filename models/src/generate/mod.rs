@@ -19,16 +19,29 @@
 //! ```
 
 mod chat;
+mod constraint;
 mod convention;
+mod generation;
 mod generator;
-mod guard;
+mod loops;
+mod media;
 mod model;
+mod prompt;
 mod sampler;
+mod sequence;
+mod settings;
 mod template;
+mod text;
 mod tokenizer;
 
 pub use chat::Message;
-pub use generator::{Generator, Reply, Stop};
+pub(crate) use generation::Generation;
+pub use generation::{Piece, Reply, Stop};
+pub use generator::Generator;
+pub(crate) use model::Encoder;
 pub use model::LanguageModel;
-pub use sampler::Settings;
+pub use prompt::Prompt;
+pub(crate) use sampler::Sampler;
+pub(crate) use sequence::Sequence;
+pub use settings::Settings;
 pub use tokenizer::Tokenizer;

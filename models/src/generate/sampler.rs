@@ -2,68 +2,12 @@
 
 use pteron::{Result, ensure};
 
+use super::Settings;
+
 /// How far below the best a scaled logit may be and still count. A million such tokens share 0.004% of the odds.
 const NEGLIGIBLE: f32 = 24.0;
 
-/// How text is generated. Start from [`Settings::new`], or change the fields of the default.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Settings {
-    /// The most tokens to generate. By default only the model, or the end of its context, stops the text.
-    pub max_tokens: Option<usize>,
-    /// 0 always takes the likeliest token, and 1 keeps the model's own odds. 0.6 by default.
-    pub temperature: f32,
-    /// Choose only among this many of the likeliest tokens. 0, the default, means all.
-    pub top_k: usize,
-    /// Of those, choose only among the likeliest that together have this share of the odds. 0.9 by default.
-    pub top_p: f32,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { max_tokens: None, temperature: 0.6, top_k: 0, top_p: 0.9 }
-    }
-}
-
-impl Settings {
-    /// The defaults, for the methods below to change.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Stops after this many tokens.
-    pub fn max_tokens(self, count: usize) -> Self {
-        Self { max_tokens: Some(count), ..self }
-    }
-
-    /// These settings, with another `temperature`.
-    pub fn temperature(self, temperature: f32) -> Self {
-        Self { temperature, ..self }
-    }
-
-    /// These settings, with another `top_k`.
-    pub fn top_k(self, top_k: usize) -> Self {
-        Self { top_k, ..self }
-    }
-
-    /// These settings, with another `top_p`.
-    pub fn top_p(self, top_p: f32) -> Self {
-        Self { top_p, ..self }
-    }
-
-    pub(super) fn check(&self) -> Result<()> {
-        let Self { temperature, top_p, .. } = self;
-        ensure!(
-            (0.0..=f32::MAX).contains(temperature),
-            InvalidInput,
-            "the temperature is {temperature}, not 0 or more"
-        );
-        ensure!((0.0..=1.0).contains(top_p), InvalidInput, "top-p is {top_p}, not from 0 to 1");
-        Ok(())
-    }
-}
-
-pub(super) struct Sampler {
+pub(crate) struct Sampler {
     random: fastrand::Rng,
     /// Each token that can be chosen, with its logit and later its odds.
     candidates: Vec<(u32, f32)>,
@@ -74,15 +18,44 @@ impl Sampler {
         Self { random: fastrand::Rng::with_seed(seed), candidates: Vec::new() }
     }
 
+    /// The largest logit that is a number.
+    pub fn best(logits: &[f32]) -> f32 {
+        let larger = |best: f32, logit: f32| if logit > best { logit } else { best };
+        // Lanes that are independent become vector instructions.
+        let (blocks, rest) = logits.as_chunks::<16>();
+        let lanes = blocks.iter().fold([f32::NEG_INFINITY; 16], |lanes, block| {
+            std::array::from_fn(|lane| larger(lanes[lane], block[lane]))
+        });
+        lanes.iter().chain(rest).copied().fold(f32::NEG_INFINITY, larger)
+    }
+
+    /// Moves the logits of the tokens that were seen towards minus infinity, each once.
+    pub fn penalise(logits: &mut [f32], seen: &[u32], penalty: f32) {
+        let mut seen = if penalty == 1.0 { Vec::new() } else { seen.to_vec() };
+        seen.sort_unstable();
+        seen.dedup();
+        for token in seen {
+            if let Some(logit) = logits.get_mut(token as usize) {
+                *logit = if *logit < 0.0 { *logit * penalty } else { *logit / penalty };
+            }
+        }
+    }
+
     pub fn choose(&mut self, logits: &[f32], settings: &Settings) -> Result<u32> {
-        let best = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        let best = Self::best(logits);
+        ensure!(
+            best > f32::NEG_INFINITY || logits.iter().any(|logit| logit.is_nan()),
+            InvalidInput,
+            "every token is ruled out; leave the logit of at least one that is allowed finite"
+        );
         ensure!(
             best.is_finite(),
             "the model's logits are not finite; if it is float16, export it as float32"
         );
         let (candidates, floor) = (&mut self.candidates, best - NEGLIGIBLE * settings.temperature);
         candidates.clear();
-        candidates.extend((0..).zip(logits.iter().copied()).filter(|(_, logit)| *logit >= floor));
+        let counts = |(_, logit): &(u32, f32)| *logit >= floor.max(f32::MIN);
+        candidates.extend((0..).zip(logits.iter().copied()).filter(counts));
         if settings.temperature == 0.0 {
             return Ok(candidates[0].0);
         }
@@ -102,6 +75,7 @@ impl Sampler {
             candidates.sort_unstable_by(likelier_first);
             candidates.truncate(reach(candidates, share * total) + 1);
         }
+        candidates.retain(|(_, odds)| *odds >= settings.min_p);
         Ok(candidates[reach(candidates, self.random.f64() * sum(candidates))].0)
     }
 }
@@ -121,8 +95,11 @@ mod tests {
 
     /// How often each of four tokens, whose odds are 1 : 4 : 2 : 3, is chosen.
     fn assert_shares(temperature: f32, top_k: usize, top_p: f32, expected: [f64; 4]) {
+        assert_shares_with(Settings { temperature, top_k, top_p, ..Settings::new() }, expected);
+    }
+
+    fn assert_shares_with(settings: Settings, expected: [f64; 4]) {
         let (mut sampler, mut shares) = (Sampler::new(1), [0.0; 4]);
-        let settings = Settings { temperature, top_k, top_p, max_tokens: None };
         for _ in 0..10_000 {
             shares[sampler.choose(&[1.0, 4.0, 2.0, 3.0].map(f32::ln), &settings).unwrap() as usize] += 1e-4;
         }
@@ -145,6 +122,19 @@ mod tests {
         assert_shares(1.0, 0, 0.75, [0.0, 4.0, 2.0, 3.0]);
         assert_shares(1.0, 3, 0.75, [0.0, 4.0, 0.0, 3.0]);
         assert_shares(1.0, 0, 0.0, [0.0, 1.0, 0.0, 0.0]);
+    }
+
+    #[test]
+    fn min_p_is_a_share_of_the_likeliest_after_the_temperature() {
+        assert_shares_with(Settings::new().temperature(1.0).top_p(1.0).min_p(0.4), [0.0, 4.0, 2.0, 3.0]);
+        assert_shares_with(Settings::new().temperature(0.5).top_p(1.0).min_p(0.4), [0.0, 16.0, 0.0, 9.0]);
+    }
+
+    #[test]
+    fn the_penalty_lowers_a_seen_token_once_whatever_its_sign() {
+        let mut logits = [4.0, -4.0, 4.0];
+        Sampler::penalise(&mut logits, &[0, 1, 0, 9], 2.0);
+        assert_eq!(logits, [2.0, -8.0, 4.0]);
     }
 
     #[test]

@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if input < 224 { ValueInfo::Tensor(tensor.unwrap()) } else { ValueInfo::Scalar(Scalar::Int(0)) };
     let shape = (extension >= 192).then_some(SHAPES[extension / 8 % 4]);
     for (_, source) in sources.into_iter().take(4) {
-        let target = Target { info: &info, shape, place: "", normalize: None, seed: 0 };
+        let target = Target { info: &info, shape, place: "", normalize: None, beside: None, seed: 0 };
         if let Ok(Some(array)) = target.fit(source) {
             // What is read can be written, and comes back the same.
             let mut saved = Vec::new();

@@ -56,7 +56,7 @@ impl Graph {
     fn trace(&self, drawing: &mut Drawing) -> Result<()> {
         let mut method = self.model.load()?;
         let meta = method.meta().clone();
-        let calls = self.inputs.read_for(&meta, self.model.seed, "ones")?;
+        let calls = self.inputs.read_for(&meta, &self.model, "ones")?;
         calls.iter().take(1).try_for_each(|call| drawing.trace(&mut method, &call.values(&meta)?))
     }
 }

@@ -9,7 +9,7 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 
 use super::value::is_dict;
-use super::{Message, Result, invalid};
+use super::{Json, Result, invalid};
 
 /// What one element of a list costs, besides its contents.
 pub(super) const ELEMENT: usize = 32;
@@ -18,16 +18,16 @@ pub(super) const ELEMENT: usize = 32;
 const MAX_DEPTH: usize = 64;
 
 thread_local! {
-    /// Each rendering has a thread of its own.
+    /// A rendering stays on one thread, and sets this first.
     static LEFT: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Sets the bytes that a rendering may handle, and returns the steps that it may take.
 ///
 /// Some templates search the whole conversation at each turn, so both grow with its square.
-pub(super) fn start(messages: &[Message], max_memory: u64) -> u64 {
-    let turns = messages.len();
-    let size: usize = messages.iter().map(|message| message.content.len() + 6 * ELEMENT).sum();
+pub(super) fn start(variables: &Json, max_memory: u64) -> u64 {
+    let turns = variables["messages"].as_array().map_or(0, Vec::len);
+    let size = variables.to_string().len() + turns * 6 * ELEMENT;
     let bytes = size.saturating_mul(64 + 8 * turns).saturating_add(32 << 20);
     LEFT.set(bytes.min(usize::try_from(max_memory).unwrap_or(usize::MAX)));
     2_000_000 + 200 * (turns as u64).pow(2)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use chrono::format::StrftimeItems;
 use minijinja::value::{Object, ObjectRepr, Rest};
@@ -11,27 +12,36 @@ use super::budget::{self, weigh_all, weighed};
 use super::value::{bind, elements, integer_or, is_dict, pairs, split_keywords, string, text};
 use super::{Result, invalid, operators};
 
-pub(super) fn add(environment: &mut Environment) {
+pub(super) fn add(environment: &mut Environment, clock: fn() -> Duration) {
     let mut add = |name: &'static str, function: fn(&[Value]) -> Result| {
         environment
             .add_function(name, move |args: Rest<Value>| weigh_all(&args).and_then(|_| function(&args)));
     };
     add("raise_exception", |args| Err(invalid(text(&bind(args, ["message"])?[0]))));
-    add("strftime_now", |args| weighed(strftime_now(string(&bind(args, ["format"])?[0])?)));
     add("range", range);
     add("dict", |args| weighed(dict(args)));
     add("namespace", |args| minijinja::functions::namespace(Some(dict(args)?)));
     add("joiner", |args| Ok(minijinja_contrib::globals::joiner(args.first().cloned())));
     add("cycler", |args| Ok(Value::from_object(Cycler { values: args.into(), place: 0.into() })));
+    environment.add_function("strftime_now", move |args: Rest<Value>| {
+        weigh_all(&args)?;
+        weighed(strftime_now(string(&bind(&args, ["format"])?[0])?, clock))
+    });
 }
 
-fn strftime_now(format: &str) -> Result {
+fn strftime_now(format: &str, clock: fn() -> Duration) -> Result {
     // Python's time has no zone, and its fraction is in microseconds.
     let python = |part: &str| part.replace("%f", "%6f").replace("%z", "").replace("%Z", "");
     let format = format.split("%%").map(python).collect::<Vec<_>>().join("%%");
     budget::spend(format.len(), 16)?;
     let mut text = String::new();
-    chrono::Local::now().format_with_items(StrftimeItems::new_lenient(&format)).write_to(&mut text)?;
+    // A browser's clock counts from 1970, in the local zone.
+    let now = if crate::IS_BARE_WASM {
+        (chrono::DateTime::UNIX_EPOCH + clock()).into()
+    } else {
+        chrono::Local::now().fixed_offset()
+    };
+    now.format_with_items(StrftimeItems::new_lenient(&format)).write_to(&mut text)?;
     Ok(text.into())
 }
 

@@ -17,14 +17,15 @@ mod source;
 mod strings;
 mod value;
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use minijinja::value::Rest;
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 use pteron::error;
+use serde_json::Value as Json;
 
-use super::Message;
-use super::guard::contain;
+use crate::IS_BARE_WASM;
+use crate::guard::contain;
 
 type Result<T = Value> = std::result::Result<T, Error>;
 
@@ -35,18 +36,21 @@ fn invalid(why: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, why.into())
 }
 
-/// The prompt for the assistant's next turn. `tokens` are variables such as `bos_token`.
+/// `variables` is an object of all that the template sees. `clock` is used only where the system has none.
 pub(super) fn render(
     template: &str,
-    messages: &[Message],
-    tokens: &BTreeMap<String, String>,
+    variables: &Json,
     max_memory: u64,
+    clock: fn() -> Duration,
 ) -> pteron::Result<String> {
-    let rendered = std::thread::scope(|scope| {
-        let work = || contain(|| run(template, messages, tokens, max_memory));
-        let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
-        thread.map(|thread| thread.join().ok().flatten())
-    });
+    let work = || contain(|| run(template, variables, max_memory, clock));
+    let on_thread = || {
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
+            thread.map(|thread| thread.join().ok().flatten())
+        })
+    };
+    let rendered = if IS_BARE_WASM { Ok(work()) } else { on_thread() };
     match rendered.map_err(|why| error!(Limit, "no thread could be started for the chat template: {why}"))? {
         Some(Ok(prompt)) => Ok(prompt),
         Some(Err(why)) => {
@@ -63,16 +67,11 @@ pub(super) fn render(
     }
 }
 
-fn run(
-    template: &str,
-    messages: &[Message],
-    tokens: &BTreeMap<String, String>,
-    max_memory: u64,
-) -> Result<String> {
+fn run(template: &str, variables: &Json, max_memory: u64, clock: fn() -> Duration) -> Result<String> {
     let source = rewrite::rewrite(template)?;
     let mut environment = Environment::empty();
     environment.set_debug(false);
-    environment.set_fuel(Some(budget::start(messages, max_memory)));
+    environment.set_fuel(Some(budget::start(variables, max_memory)));
     environment.set_formatter(|output, _, value| {
         budget::weigh(value)?;
         Ok(output.write_str(&value::text(value))?)
@@ -92,15 +91,19 @@ fn run(
     environment.add_filter("method", |state: &State, value: &Value, name: &str, args: Rest<Value>| {
         methods::call(state, value, name, &args)
     });
-    functions::add(&mut environment);
+    functions::add(&mut environment, clock);
+    environment.render_str(&source, from_json(variables))
+}
 
-    let message = |m: &Message| Value::from_iter([("role", m.role), ("content", &m.content)]);
-    let fixed = [
-        ("messages", messages.iter().map(message).collect()),
-        ("add_generation_prompt", true.into()),
-        ("tools", Value::from(())),
-        ("documents", Value::from(())),
-    ];
-    let tokens = tokens.iter().map(|(name, token)| (name.as_str(), Value::from(token)));
-    environment.render_str(&source, Value::from_iter(tokens.chain(fixed)))
+fn from_json(json: &Json) -> Value {
+    match json {
+        Json::Null => Value::from(()),
+        Json::Bool(truth) => Value::from(*truth),
+        Json::Number(number) => number.as_i64().map_or_else(|| Value::from(number.as_f64()), Value::from),
+        Json::String(text) => Value::from(text),
+        Json::Array(items) => items.iter().map(from_json).collect(),
+        Json::Object(fields) => {
+            Value::from_iter(fields.iter().map(|(name, field)| (name.as_str(), from_json(field))))
+        }
+    }
 }

@@ -1,13 +1,12 @@
 //! The files that Hugging Face keeps beside a tokenizer, read as Transformers reads them.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 
-use pteron::{Result, error};
+use pteron::Result;
 use serde_json::{Value, json};
 
 use super::description::{Description, added, around};
-use super::files;
+use crate::Files;
 
 pub(super) struct Config {
     /// `tokenizer_config.json`, completed from the files that older versions wrote.
@@ -21,13 +20,8 @@ pub(super) struct Config {
 }
 
 impl Config {
-    pub fn read(folder: &Path, max_memory: u64) -> Result<Self> {
-        let optional = |path: &Path| path.exists().then(|| files::read(path, max_memory)).transpose();
-        let json = |name: &str| -> Result<Value> {
-            let path = folder.join(name);
-            let parsed = optional(&path)?.map_or(Ok(Default::default()), |file| parse(&file));
-            parsed.map_err(|why| error!(InvalidInput, "{} is not a valid JSON object: {why}", path.display()))
-        };
+    pub fn read(files: &Files) -> Result<Self> {
+        let json = |name: &str| files.object(name);
         let (mut settings, mut old_tokens) = (json("tokenizer_config.json")?, Value::Null);
         if settings["added_tokens_decoder"].is_null() {
             old_tokens = json("added_tokens.json")?;
@@ -36,11 +30,11 @@ impl Config {
             }
         }
 
-        let path = folder.join("chat_template.jinja");
-        let template = match (optional(&path)?, &settings["chat_template"]) {
-            (Some(file), _) => Some(String::from_utf8(file).map_err(|_| {
-                error!(InvalidInput, "{} is not UTF-8; save it so, or download it again", path.display())
-            })?),
+        // A processor's template, which knows pictures, had a file of its own before Transformers 5.
+        let processors = json("chat_template.json")?;
+        let stated = processors.get("chat_template").unwrap_or(&settings["chat_template"]);
+        let template = match (files.text("chat_template.jinja")?, stated) {
+            (Some(file), _) => Some(file),
             (_, Value::Array(named)) => named
                 .iter()
                 .find(|one| one["name"] == "default")
@@ -124,17 +118,9 @@ impl Config {
     }
 }
 
-/// Python writes numbers that JSON lacks, and some models' `config.json` has them. None of those is needed here.
-fn parse(file: &[u8]) -> serde_json::Result<Value> {
-    let object = serde_json::from_slice(file).or_else(|why| {
-        let text = String::from_utf8_lossy(file);
-        serde_json::from_str(&text.replace("Infinity", "0").replace("NaN", "0")).map_err(|_| why)
-    });
-    object.map(Value::Object)
-}
-
+/// In the order of their names, on which the numbers of new tokens depend.
 fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    object.as_object().into_iter().flatten()
+    BTreeMap::from_iter(object.as_object().into_iter().flatten()).into_iter()
 }
 
 fn content(token: &Value) -> &str {

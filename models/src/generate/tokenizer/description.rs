@@ -6,7 +6,7 @@ use pteron::Result;
 use serde_json::{Value, json};
 
 use super::normalizer::Normalizer;
-use crate::generate::guard::afford;
+use crate::guard::afford;
 
 /// No real token is longer, and finding the halves of a longer one would take time that grows as its square.
 const MAX_MERGED: usize = 1024;

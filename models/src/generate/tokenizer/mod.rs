@@ -1,10 +1,10 @@
 //! Text to tokens and back. Every kind of file is turned into a Hugging Face tokenizer.
 
+mod bytes;
 mod check;
 mod config;
 mod description;
 mod family;
-mod files;
 mod llama2c;
 mod normalizer;
 mod sentencepiece;
@@ -12,13 +12,16 @@ mod tiktoken;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
+use std::time::Duration;
 
-use pteron::{Error, Limits, Result, bail, ensure, error};
-use tokenizers::PostProcessorWrapper;
+use pteron::{Error, Limits, Options, Result, bail, ensure, error};
+use serde_json::{Map, Value, json};
+use tokenizers::{PostProcessor, PostProcessorWrapper, TruncationDirection};
 
 use super::chat::KNOWN_FORMATS;
-use super::guard::{afford, contain};
 use super::{Message, template};
+use crate::Files;
+use crate::guard::{afford, contain};
 use config::Config;
 use description::Description;
 use family::Family;
@@ -68,10 +71,27 @@ impl Tokenizer {
 
     /// Like [`open`](Self::open). Loading, encoding a text and rendering a template each keep to `max_memory`.
     pub fn open_with(path: impl AsRef<Path>, limits: &Limits) -> Result<Self> {
-        let (path, max_memory) = (files::locate(path.as_ref())?, limits.max_memory);
-        let file = files::read(&path, max_memory)?;
-        let config = Config::read(path.parent().unwrap_or(&path), max_memory)?;
-        Self::load(file, config, max_memory).map_err(|why| why.within(format_args!("{}", path.display())))
+        let path = path.as_ref();
+        let files = Files::open(path)?.limits(limits);
+        match path.file_name().filter(|_| !path.is_dir()) {
+            Some(name) => Self::read(&files, &[Path::new(name)]),
+            None => Self::among(&files),
+        }
+    }
+
+    pub(crate) fn among(files: &Files) -> Result<Self> {
+        Self::read(files, &["tokenizer.json", "tokenizer.model", "tokenizer.bin"].map(Path::new))
+    }
+
+    /// Reads the first of these files that is there.
+    fn read(files: &Files, names: &[&Path]) -> Result<Self> {
+        for name in names {
+            if let Some(file) = files.read(name)? {
+                let loaded = Self::load(file, Config::read(files)?, files.max_memory);
+                return loaded.map_err(|why| why.within(format_args!("{}", files.path(name).display())));
+            }
+        }
+        Err(files.lacks("tokenizer.json, tokenizer.model or tokenizer.bin", "turns text into tokens"))
     }
 
     fn load(file: Vec<u8>, config: Config, max_memory: u64) -> Result<Self> {
@@ -119,6 +139,21 @@ impl Tokenizer {
 
     /// The text from which the model writes the assistant's next turn.
     pub fn chat_prompt(&self, messages: &[Message]) -> Result<String> {
+        let (.., clock) = Options::new().for_tasks();
+        self.render(messages, &Map::new(), clock)
+    }
+
+    pub(super) fn has_own_template(&self) -> bool {
+        self.template.is_some()
+    }
+
+    /// `more` adds variables for the template, or replaces them.
+    pub(super) fn render(
+        &self,
+        messages: &[Message],
+        more: &Map<String, Value>,
+        clock: fn() -> Duration,
+    ) -> Result<String> {
         let Some(template) = self.template.as_deref().or_else(|| Some(self.known_format()?.1)) else {
             bail!(
                 NotFound,
@@ -126,7 +161,11 @@ impl Tokenizer {
                  beside it, or continue plain text instead"
             )
         };
-        template::render(template, messages, &self.names, self.max_memory)
+        let mut variables = json!({ "add_generation_prompt": true, "tools": null, "documents": null });
+        self.names.iter().for_each(|(name, token)| variables[name] = token.as_str().into());
+        more.iter().for_each(|(name, value)| variables[name] = value.clone());
+        variables["messages"] = messages.iter().map(|message| message.0.clone()).collect();
+        template::render(template, &variables, self.max_memory, clock)
     }
 
     /// The token that ends a turn and the template, for a tokenizer that came without one.
@@ -152,18 +191,63 @@ impl Tokenizer {
         stated.iter().chain(&self.endings).copied().collect()
     }
 
+    /// The text of a token, as the vocabulary spells it.
+    pub(super) fn spelling(&self, token: u32) -> Option<String> {
+        self.inner.id_to_token(token)
+    }
+
+    /// Checks that it is about as large as a model's vocabulary.
+    pub(crate) fn check_fit(&self, scored: usize) -> Result<()> {
+        let (plain, all) = self.sizes;
+        // Models pad their vocabulary to a round size, and may lack a few of the tokenizer's added tokens.
+        ensure!(
+            plain <= scored && all + (scored / 10).max(256) >= scored,
+            InvalidInput,
+            "the tokenizer does not fit the model: it has {all} tokens, and the model {scored}; use the tokenizer \
+             that the model was trained with"
+        );
+        Ok(())
+    }
+
     /// The number of tokens without the added ones, and with them.
     pub(super) fn sizes(&self) -> (usize, usize) {
         self.sizes
     }
 
-    /// Without `is_whole_text`, no token is put around it.
-    pub(super) fn encode_with(&self, text: &str, is_whole_text: bool) -> Result<Vec<u32>> {
+    fn encoding(&self, text: &str, is_whole_text: bool) -> Result<tokenizers::Encoding> {
         afford("encoding the prompt", text.len() as u64 * (160 + 32 * self.growth), self.max_memory)?;
         call(|| {
             let normalized = self.normalizer.as_ref().map(|normalizer| normalizer.apply(&self.inner, text));
-            Ok(self.inner.encode_fast(normalized.as_deref().unwrap_or(text), is_whole_text)?.get_ids().into())
+            self.inner.encode_fast(normalized.as_deref().unwrap_or(text), is_whole_text)
         })
+    }
+
+    /// Without `is_whole_text`, no token is put around it.
+    pub(super) fn encode_with(&self, text: &str, is_whole_text: bool) -> Result<Vec<u32>> {
+        Ok(self.encoding(text, is_whole_text)?.get_ids().into())
+    }
+
+    /// At most this many tokens of a text's start, with those around it, and whether any were left out.
+    pub(crate) fn encode_cut(&self, text: &str, most: usize) -> Result<(Vec<u32>, bool)> {
+        let around = self.inner.get_post_processor().map_or(0, |processor| processor.added_tokens(false));
+        ensure!(
+            most > around,
+            InvalidInput,
+            "the model takes only {most} tokens; export it for longer texts"
+        );
+        // Only as much is read as surely has those tokens, and the whole of their last word.
+        let mut len = most.saturating_mul(16).max(4096);
+        let mut encoding = loop {
+            let encoding = self.encoding(&text[..text.floor_char_boundary(len)], false)?;
+            if len >= text.len() || encoding.len() > most.saturating_add(128) {
+                break encoding;
+            }
+            len = len.saturating_mul(4);
+        };
+        let is_cut = encoding.len() > most - around;
+        encoding.truncate(most - around, 0, TruncationDirection::Right);
+        encoding.take_overflowing();
+        Ok((call(|| self.inner.post_process(encoding, None, true))?.get_ids().into(), is_cut))
     }
 
     /// Whether a text has far more tokens than this. It is read in parts, which takes little memory, and only as far

@@ -3,8 +3,6 @@
 use pteron::{Result, bail, error};
 use serde_json::Value;
 
-use crate::text::excerpt;
-
 /// What stands between a class's number and its name.
 const SEPARATORS: [char; 12] = [' ', '\t', '\u{A0}', ',', ';', ':', '|', '=', '.', ')', ']', '-'];
 const QUOTES_AND_BRACKETS: [char; 7] = ['"', '\'', '{', '}', '[', '(', '#'];
@@ -55,10 +53,10 @@ fn by_number(names: Vec<String>, numbers: &[usize], starts: &[usize]) -> Result<
     }
     bail!(
         InvalidInput,
-        "{} comes after {}, so the order of the classes is unclear; number them from 0 without gaps, or give a \
+        "\"{:.32}\" comes after \"{:.32}\", so the order of the classes is unclear; number them from 0 without gaps, or give a \
          JSON list of names",
-        excerpt(&names[at]),
-        excerpt(&names[at - 1])
+        names[at],
+        names[at - 1]
     )
 }
 
@@ -66,11 +64,15 @@ fn by_number(names: Vec<String>, numbers: &[usize], starts: &[usize]) -> Result<
 pub fn from_json(text: &str) -> Result<Vec<String>> {
     let json: Value =
         serde_json::from_str(text).map_err(|why| error!(InvalidInput, "it is not valid JSON: {why}"))?;
+    from_value(&json)
+}
+
+pub(crate) fn from_value(json: &Value) -> Result<Vec<String>> {
     let name =
         |value: &Value| Some(value.as_array().map_or(Some(value), |list| list.last())?.as_str()?.into());
     let number = |pair: &Value| pair.get(0)?.to_string().trim_matches('"').parse().ok();
     let (names, numbers): (Option<Vec<String>>, Option<Vec<usize>>) =
-        match json.get("id2label").unwrap_or(&json) {
+        match json.get("id2label").unwrap_or(json) {
             Value::Array(list) => (list.iter().map(name).collect(), list.iter().map(number).collect()),
             Value::Object(map) => {
                 ((0..map.len()).map(|class| name(map.get(&class.to_string())?)).collect(), None)
@@ -81,4 +83,9 @@ pub fn from_json(text: &str) -> Result<Vec<String>> {
         error!(InvalidInput, "it is not a JSON list of names, nor a map from 0, 1, ... to names")
     })?;
     by_number(names, &numbers.unwrap_or_default(), &[0, 1])
+}
+
+/// Whether scores are probabilities already, and not logits.
+pub fn is_distribution(scores: &[f64]) -> bool {
+    (scores.iter().sum::<f64>() - 1.0).abs() < 0.01 && scores.iter().all(|&score| score >= 0.0)
 }

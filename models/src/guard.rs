@@ -1,4 +1,4 @@
-//! Keeps a damaged tokenizer or template from taking the process down.
+//! Keeps a damaged file from taking the process down.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
@@ -9,7 +9,7 @@ use pteron::{Result, ensure};
 /// Runs a library that panics on some malformed input. A panic gives `None`, and prints nothing.
 ///
 /// Only the panic hook can silence one, so the application's is wrapped. It still gets every other panic.
-pub(super) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     thread_local!(static IS_CONTAINED: Cell<bool> = const { Cell::new(false) });
     static WRAPPED: Once = Once::new();
     WRAPPED.call_once(|| {
@@ -27,7 +27,7 @@ pub(super) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 /// Checks an estimate of the memory that a library will take, since it aborts if an allocation fails.
-pub(super) fn afford(what: impl std::fmt::Display, bytes: u64, max_memory: u64) -> Result<()> {
+pub(crate) fn afford(what: impl std::fmt::Display, bytes: u64, max_memory: u64) -> Result<()> {
     let megabytes = bytes.div_ceil(1 << 20);
     ensure!(
         bytes <= max_memory,
