@@ -5,7 +5,8 @@
 #
 # With a TARGET, such as aarch64-apple-ios, it builds only the static library, which takes no linker for that system.
 # PTERON_PROFILE=release builds sooner, and gives a larger library. PTERON_FEATURES names which of the importers
-# `vulkan`, `coreml` and `mlx` it has; by default that is all.
+# `vulkan`, `coreml` and `mlx` it has; by default that is all. With `tasks`, as in "default tasks", it can also do
+# what pteron_tasks.h declares.
 set -eu
 case ${1:--} in -*)
     echo "usage: $0 PREFIX [TARGET], such as $0 ~/.local" >&2
@@ -47,6 +48,7 @@ version=$(cargo pkgid --manifest-path "$manifest" | sed 's/.*[#@]//')
 
 mkdir -p "$prefix/include" "$prefix/lib/pkgconfig" "$prefix/lib/cmake/pteron"
 install -m 644 "$here/include/pteron.h" "$prefix/include"
+case ${PTERON_FEATURES-} in *tasks*) install -m 644 "$here/include/pteron_tasks.h" "$prefix/include" ;; esac
 install -m 644 "$built/libpteron.a" "$prefix/lib"
 for shared in "$built/libpteron.so" "$built/libpteron.dylib"; do
     if [ -z "$target" ] && [ -f "$shared" ]; then install -m 755 "$shared" "$prefix/lib"; fi

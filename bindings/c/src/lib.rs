@@ -12,5 +12,7 @@ mod meta;
 mod method;
 mod options;
 mod program;
+#[cfg(feature = "tasks")]
+mod tasks;
 mod training;
 mod values;
