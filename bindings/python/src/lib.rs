@@ -11,6 +11,7 @@ mod meta;
 mod options;
 mod program;
 mod runner;
+mod tasks;
 mod training;
 mod values;
 
@@ -38,6 +39,11 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<backend::NamedData>()?;
     module.add_class::<devtools::Bundle>()?;
     module.add_class::<devtools::EtDump>()?;
+    module.add("TOP", pteron_models::Request::TOP)?;
+    module.add_class::<tasks::Audio>()?;
+    module.add_class::<tasks::Job>()?;
+    module.add_class::<tasks::Model>()?;
+    module.add_class::<tasks::Picture>()?;
     module.add_class::<training::Optimizer>()?;
     module.add_class::<training::Trainer>()?;
     module.add_class::<options::Options>()?;

@@ -3,6 +3,8 @@
     forward = pteron.load("model.pte").method("forward")
     (logits,) = forward(pixels)
 
+`pteron.Model` does whole tasks: it generates, transcribes, embeds or classifies.
+
 Scripts that were written for ExecuTorch import `pteron.runtime` in place of `executorch.runtime`.
 """
 
@@ -21,9 +23,11 @@ from ._errors import (
 )
 from ._meta import MethodMeta, TensorInfo
 from ._method import Method, MethodGroup
+from ._model import Model
 from ._native import Snapshot, backend_names, operator_names
 from ._options import Limits
 from ._program import Program, load
+from ._streams import Class, Generation, Reply, Segment, Transcript, Transcription
 
 __version__: str = _native.VERSION
 
@@ -31,10 +35,12 @@ __all__ = [
     "Backend",
     "BackendContext",
     "CancelledError",
+    "Class",
     "Delegate",
     "Error",
     "ExecutionError",
     "FileError",
+    "Generation",
     "InvalidFileError",
     "InvalidInputError",
     "LimitError",
@@ -42,10 +48,15 @@ __all__ = [
     "Method",
     "MethodGroup",
     "MethodMeta",
+    "Model",
     "NotFoundError",
     "Program",
+    "Reply",
+    "Segment",
     "Snapshot",
     "TensorInfo",
+    "Transcript",
+    "Transcription",
     "UnsupportedError",
     "backend_names",
     "load",

@@ -58,6 +58,6 @@ class LimitError(Error):
 
 
 class CancelledError(Error):
-    """`Method.cancel` stopped the run."""
+    """`Method.cancel` or `Model.cancel` stopped the work."""
 
     __module__ = "pteron"

@@ -5,12 +5,17 @@ from typing import Any, final
 from ._options import Limits
 
 __all__ = [
+    "TOP",
     "VERSION",
+    "Audio",
     "Bundle",
     "EtDump",
+    "Job",
+    "Model",
     "NamedData",
     "Optimizer",
     "Options",
+    "Picture",
     "Program",
     "Runner",
     "Snapshot",
@@ -19,6 +24,7 @@ __all__ = [
     "operator_names",
 ]
 
+TOP: int
 VERSION: str
 
 def operator_names() -> list[str]:
@@ -106,3 +112,35 @@ class Optimizer:
     @staticmethod
     def adamw(rate: float, betas: tuple[float, float], epsilon: float, decay: float) -> Optimizer: ...
     def step(self, all: Sequence[tuple[str, str, object, object]], torch: bool) -> dict[str, Any]: ...
+
+@final
+class Picture:
+    def __new__(cls, source: str | bytes, size: tuple[int, int] | None) -> Picture: ...
+
+@final
+class Audio:
+    def __new__(cls, source: str | bytes) -> Audio: ...
+    @staticmethod
+    def of(samples: Any, rate: int, channels: int) -> Audio: ...
+
+@final
+class Model:
+    def __new__(cls, folder: str | list[tuple[str, bytes]], options: Options) -> Model: ...
+    @property
+    def task(self) -> str: ...
+    def generate(
+        self, prompt: str, is_messages: bool, images: list[Picture], audio: list[Audio], settings: str
+    ) -> Job: ...
+    def transcribe(self, audio: Audio, settings: str) -> Job: ...
+    def embed(self, texts: list[str]) -> Job: ...
+    def classify(self, picture: Picture, top: int) -> Job: ...
+    def cancel(self) -> None: ...
+
+@final
+class Job:
+    def next(self) -> tuple[str, Any]: ...
+    def pause_at_logits(self) -> None: ...
+    def set_logits(self, logits: Any) -> None: ...
+    def feed(self, samples: Any) -> None: ...
+    def progress(self) -> float | None: ...
+    def format(self, format: str) -> str: ...

@@ -130,7 +130,7 @@ def load(
     """
     if not isinstance(data, list | tuple):
         data = [] if data is None else [data]
-    origins = [_origin(item) for item in (source, *data)]
+    origins = [path_or_contents(item) for item in (source, *data)]
     try:
         return Program(_native.Program(origins[0], origins[1:], bool(mmap)))
     except FileError as error:
@@ -142,7 +142,7 @@ def load(
         raise
 
 
-def _origin(source: object) -> str | bytes:
+def path_or_contents(source: object) -> str | bytes:
     """A path as `str`, or contents as `bytes`. What can change is copied, since weights are read in place."""
     if isinstance(source, str | os.PathLike):
         return os.fsdecode(source)
