@@ -58,7 +58,7 @@ type Methods = BTreeMap<String, Member>;
 /// By the name of a method, or of the first of a group.
 type Snapshots = BTreeMap<String, Vec<Snapshot>>;
 
-fn keep<T>(table: &Mutex<BTreeMap<i64, Arc<T>>>, item: T) -> i64 {
+pub fn keep<T>(table: &Mutex<BTreeMap<i64, Arc<T>>>, item: T) -> i64 {
     let key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
     lock(table).insert(key, Arc::new(item));
     key
@@ -76,7 +76,7 @@ pub fn with_optimizer<T>(key: i64, body: impl FnOnce(&mut Optimizer) -> pteron::
 
 pub struct Module {
     pub program: Program,
-    options: Options,
+    pub options: Options,
     /// Each method has a lock of its own, so that different ones run side by side.
     methods: Mutex<Methods>,
     metas: Mutex<BTreeMap<String, Arc<MethodMeta>>>,
@@ -86,7 +86,7 @@ pub struct Module {
 }
 
 /// A method can run again after a failure, so a panic need not poison it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -106,6 +106,8 @@ impl Module {
         let module = lock(&OPEN).remove(&key);
         let (optimizer, snapshots) = (lock(&OPTIMIZERS).remove(&key), lock(&SNAPSHOTS).remove(&key));
         drop((module, optimizer, snapshots));
+        #[cfg(feature = "tasks")]
+        crate::tasks::close(key);
     }
 
     pub fn meta(&self, name: &str) -> pteron::Result<Arc<MethodMeta>> {

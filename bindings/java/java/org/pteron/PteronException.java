@@ -20,7 +20,7 @@ public final class PteronException extends RuntimeException {
         EXECUTION,
         /** Memory ran out, or a limit was reached. */
         LIMIT,
-        /** {@link Module#cancel} stopped the run. */
+        /** {@link Module#cancel} or {@link Model#cancel} stopped the work. */
         CANCELLED,
         /** A bug in pteron. */
         INTERNAL

@@ -11,7 +11,8 @@ public final class Main {
     public static void main(String[] arguments) throws ReflectiveOperationException {
         int passed = 0;
         int failed = 0;
-        Class<?>[] all = {ModuleTests.class, ValueTests.class, LifetimeTests.class, SwitchingTests.class};
+        Class<?>[] all = {ModuleTests.class, ValueTests.class, LifetimeTests.class, SwitchingTests.class,
+            TaskTests.class};
         for (Class<?> tests : all) {
             for (Method test : tests.getDeclaredMethods()) {
                 if (!Modifier.isPublic(test.getModifiers())) {

@@ -1,0 +1,27 @@
+//! `pteron_models::Model`, for `NativeTask.java`.
+
+mod exports;
+mod inputs;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use pteron_models::{Canceller, Job, Model};
+
+use crate::errors::{Failure, Result};
+use crate::module::lock;
+
+static MODELS: Mutex<BTreeMap<i64, Arc<(Mutex<Model>, Canceller)>>> = Mutex::new(BTreeMap::new());
+/// Each with the key of its model, which it does not keep alive.
+static JOBS: Mutex<BTreeMap<i64, Arc<(Mutex<Job>, i64)>>> = Mutex::new(BTreeMap::new());
+
+fn find<T>(table: &Mutex<BTreeMap<i64, Arc<T>>>, key: i64) -> Result<Arc<T>> {
+    lock(table).get(&key).cloned().ok_or(Failure::Closed)
+}
+
+/// Closing a model stops its work.
+pub fn close(key: i64) {
+    let (model, job) = (lock(&MODELS).remove(&key), lock(&JOBS).remove(&key));
+    model.iter().for_each(|model| model.1.cancel());
+    drop((model, job));
+}
