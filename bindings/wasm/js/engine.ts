@@ -44,6 +44,21 @@ async function compile(source: Source): Promise<WebAssembly.Module> {
   }
 }
 
+/** Milliseconds since 1970 on the local clock, from which a chat template gets the date. It never goes back. */
+const origin = performance.timeOrigin - 60_000 * new Date().getTimezoneOffset();
+
+/** The cures that the runtime names, as they are from JavaScript. */
+const CURES: [RegExp, string][] = [
+  [/with --data \(in code, `with_data`\)/, "as `data`"],
+  [
+    /add a kernel for each with `Registry::add_kernel`, or from a plugin/,
+    "export the model without custom operators",
+  ],
+  [/add each backend with `Registry::add_backend`, or from a plugin/, "export the model for XNNPACK"],
+  [/--max-memory \(in code, `max_memory`\)|--max-memory|`max_memory`/g, "`maxMemory`"],
+  [/`pteron \w+` \(in code, (.*?)\)/, "$1"],
+];
+
 /** Each program has its own: memory never shrinks, so dropping the instance is the only way to give it back. */
 export class Engine {
   #exports: Exports | undefined;
@@ -59,10 +74,13 @@ export class Engine {
       invalid("the `wasm` option is not this package's pteron.wasm");
     }
     try {
+      const randomise = (address: number, length: number) =>
+        crypto.getRandomValues(engine.view(address >>> 0, length));
       const { exports } = await WebAssembly.instantiate(module, {
-        host: { milliseconds: () => performance.now() },
+        host: { milliseconds: () => origin + performance.now(), randomise },
       });
-      return new Engine(exports as unknown as Exports);
+      const engine: Engine = new Engine(exports as unknown as Exports);
+      return engine;
     } catch (cause) {
       throw new PteronError("Limit", `cannot start another program (${reason(cause)}); free some`, { cause });
     }
@@ -91,7 +109,12 @@ export class Engine {
     const reply: { value: T; kind?: ErrorKind; error: string } = JSON.parse(
       decoder.decode(this.view(this.#guard(exports.reply), length)),
     );
-    if (reply.kind) throw new PteronError(reply.kind, reply.error);
+    if (reply.kind) {
+      throw new PteronError(
+        reply.kind,
+        CURES.reduce((text, cure) => text.replace(...cure), reply.error),
+      );
+    }
     return reply.value;
   }
 

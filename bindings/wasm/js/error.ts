@@ -14,6 +14,8 @@ export type ErrorKind =
   | "Execution"
   /** Memory ran out, or a limit was reached. */
   | "Limit"
+  /** A request of a `Model` was cancelled. */
+  | "Cancelled"
   /** WebAssembly trapped. That program must be loaded again; others are not affected. */
   | "Crashed";
 

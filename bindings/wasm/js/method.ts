@@ -100,6 +100,11 @@ export abstract class Stateful {
     this.handle.ask({ do: "reset" });
   }
 
+  /** Whether the last run changed the state, and so may affect the next. */
+  get changedState(): boolean {
+    return this.handle.ask({ do: "changed" });
+  }
+
   /** Copies the state. */
   snapshot(): Snapshot {
     const { handle, bytes } = this.handle.ask<{ handle: number; bytes: number }>({ do: "snapshot" });

@@ -11,13 +11,21 @@ export interface NamedBytes {
 }
 
 interface Files {
+  readdir(path: string | URL): Promise<string[]>;
   readFile(path: string | URL): Promise<Uint8Array>;
 }
 
 /** Node's file system, found without an import that bundlers would try to follow. */
-function files(): Files | undefined {
+export function files(): Files | undefined {
   const { process } = globalThis as { process?: { getBuiltinModule?(name: string): Files } };
   return process?.getBuiltinModule?.("node:fs/promises");
+}
+
+/** What Node's file system takes for this address, unless it has to be fetched. */
+export function localPath(source: string | URL): string | URL | undefined {
+  const text = String(source);
+  if (!files() || /^(https?|data|blob):/i.test(text)) return undefined;
+  return /^file:/i.test(text) ? new URL(text) : text;
 }
 
 export function bytesOf(view: ArrayBufferView): Uint8Array {
@@ -49,10 +57,8 @@ async function readBytes(source: Source, name: string): Promise<Uint8Array> {
   if (ArrayBuffer.isView(source)) return bytesOf(source);
   if (className(source).endsWith("ArrayBuffer")) return new Uint8Array(source as ArrayBuffer);
   if (typeof source === "string" || source instanceof URL) {
-    const [local, text] = [files(), String(source)];
-    if (local && !/^(https?|data|blob):/i.test(text)) {
-      return local.readFile(/^file:/i.test(text) ? new URL(text) : text);
-    }
+    const path = localPath(source);
+    if (path) return files()!.readFile(path);
     source = await fetch(source);
   }
   const body = source as Partial<Response> | null;

@@ -1,114 +1,57 @@
-// Connects the controls to a worker that holds the model.
+// Takes the files that are chosen or dropped, and opens them as a task or as a bare program.
 
-import { Pad } from "./pad.js";
-import { $, showError, showMethods, showOutputs, showSignature } from "./view.js";
+import { openDigits, openProgram } from "./methods.js";
+import { giveFile, openTask, takesFile } from "./tasks.js";
+import { $, showError } from "./view.js";
 
-const DIGITS = new URL("digits.pte", import.meta.url).href;
+/** What a task may read. A folder from Hugging Face also holds weights in other formats, which are large. */
+const MODEL_FILE = /\.(pt[de]|json|jinja)$|(^|\/)(labels\.txt|tokenizer\.(model|bin))$/i;
+/** How deep in a dropped folder files are sought. */
+const DEPTH = 2;
 
-/** The open model: its worker, the method shown, and whether a run is under way or wanted after that. */
-let session;
-const pad = new Pad($("pad"), run);
-
-/** Once another model has been opened, this never settles. */
-function ask(request) {
-  const [asker, channel] = [session, new MessageChannel()];
-  asker.worker.postMessage(request, [channel.port2]);
-  return new Promise((resolve, reject) => {
-    channel.port1.onmessage = ({ data }) => {
-      channel.port1.close();
-      if (asker === session) "error" in data ? reject(new Error(data.error)) : resolve(data.value);
-    };
-  });
-}
-
-async function open(name, model, data) {
-  session?.worker.terminate();
-  session = { worker: new Worker("worker.js", { type: "module" }), isDigits: model === DIGITS };
-  session.worker.onerror = ({ message }) =>
-    showError(`The worker failed: ${message ?? "it could not be loaded"}`);
-  $("model").hidden = $("work").hidden = true;
-  showError("");
-  $("status").textContent = `Loading ${name}…`;
-  try {
-    showMethods(name, await ask({ action: "open", model, data }));
-    $("model").hidden = false;
-    await chooseMethod();
-  } catch (error) {
-    showError(error.message);
+/** `entries` has each file with its path, which starts with its folder's name if it came in one. */
+function open(entries) {
+  const named = (pattern) => entries.filter(([path]) => pattern.test(path));
+  const [programs, data] = [named(/(?<!(^|\/)preprocessor)\.pte$/i), named(/\.ptd$/i)];
+  if (programs.length > 0 && named(MODEL_FILE).length > programs.length + data.length) {
+    const folder = programs[0][0].replace(/[^/]*$/, "");
+    const inside = named(MODEL_FILE).filter(([path]) => path.startsWith(folder));
+    const files = Object.fromEntries(inside.map(([path, file]) => [path.slice(folder.length), file]));
+    return openTask(folder.slice(0, -1) || programs[0][0], files);
   }
+  if (entries.length === 1 && programs.length + data.length === 0 && takesFile())
+    return giveFile(entries[0][1]);
+  const others = programs.length > 0 ? programs : entries.filter((entry) => !data.includes(entry));
+  if (others.length === 1)
+    openProgram(
+      others[0][1].name,
+      others[0][1],
+      data.map(([, file]) => file),
+    );
+  else if (entries.length > 0)
+    showError("Give a model's folder, or one .pte file together with all of its .ptd files.");
 }
 
-/** The height and width of a method's only input, if that is one grey picture. */
-function pictureSize({ inputs }) {
-  const { dtype, shape } = inputs.length === 1 ? inputs[0] : {};
-  const isGrey = dtype === "float32" && shape.length === 4 && shape[0] === 1 && shape[1] === 1;
-  return isGrey && shape.slice(2).every((size) => size >= 8 && size <= 512) ? shape.slice(2) : undefined;
-}
-
-async function chooseMethod() {
-  $("work").hidden = true;
-  $("signature").replaceChildren();
-  showError("");
-  const signature = await ask({ action: "signature", name: $("method").value });
-  const size = pictureSize(signature);
-  session.method = { name: signature.name, size };
-  showSignature(signature);
-  clear();
-  $("hint").textContent = session.isDigits ? "Draw a digit." : "Draw: ink is 1, and paper is 0.";
-  $("drawing").hidden = $("clear").hidden = !size;
-  $("filling").hidden = !!size;
-  $("work").hidden = false;
-}
-
-function clear() {
-  pad.clear();
-  showOutputs([]);
-  $("status").textContent = "";
-  // A run that is under way is of something that is gone.
-  Object.assign(session, { method: { ...session.method }, isWanted: false });
-}
-
-/** Strokes that come during a run make one more run after it. */
-async function run() {
-  session.isWanted = true;
-  if (session.isRunning) return;
-  session.isRunning = true;
-  while (session.isWanted) {
-    const { method } = session;
-    session.isWanted = false;
-    if (!method.size) $("status").textContent = "Running…";
-    try {
-      const pixels = method.size && pad.pixels(...method.size);
-      const { outputs, milliseconds } = await ask({
-        action: "run",
-        name: method.name,
-        fill: $("fill").value,
-        pixels,
-      });
-      if (method !== session.method) continue;
-      showError("");
-      showOutputs(outputs);
-      $("status").textContent = `Ran in ${milliseconds.toFixed(1)} ms, on one thread.`;
-    } catch (error) {
-      showOutputs([]);
-      showError(error.message);
-    }
+async function walk(entry, depth = 0) {
+  const call = (object, method) => new Promise((resolve, reject) => object[method](resolve, reject));
+  if (entry.isFile) return [[entry.fullPath.slice(1), await call(entry, "file")]];
+  const [reader, found] = [entry.createReader(), []];
+  for (let batch; depth < DEPTH && (batch = await call(reader, "readEntries")).length > 0;) {
+    for (const inner of batch) found.push(...(await walk(inner, depth + 1)));
   }
-  session.isRunning = false;
+  return found;
 }
 
-function openFiles(files) {
-  const isData = ({ name }) => /\.ptd$/i.test(name);
-  const models = files.filter((file) => !isData(file));
-  if (models.length === 1) open(models[0].name, models[0], files.filter(isData));
-  else if (files.length > 0) showError("Give one .pte file, together with all of its .ptd files.");
+for (const [button, input] of [
+  ["choose", "files"],
+  ["choose-folder", "folder"],
+]) {
+  $(button).onclick = () => $(input).click();
+  $(input).onchange = ({ target }) => {
+    open([...target.files].map((file) => [file.webkitRelativePath || file.name, file]));
+    target.value = "";
+  };
 }
-
-$("choose").onclick = () => $("files").click();
-$("files").onchange = ({ target }) => {
-  openFiles([...target.files]);
-  target.value = "";
-};
 document.ondragover = (event) => {
   event.preventDefault();
   document.body.classList.add("dragging");
@@ -117,10 +60,15 @@ document.ondragleave = () => document.body.classList.remove("dragging");
 document.ondrop = (event) => {
   event.preventDefault();
   document.body.classList.remove("dragging");
-  openFiles([...event.dataTransfer.files]);
+  const items = [...event.dataTransfer.items].filter(({ kind }) => kind === "file");
+  const contents = items.map((item) => {
+    const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
+    return entry?.isDirectory ? walk(entry) : [[file.name, file]];
+  });
+  Promise.all(contents).then(
+    (all) => open(all.flat()),
+    (error) => showError(`The folder cannot be read: ${error.message}`),
+  );
 };
-$("digits").onclick = () => open("digits.pte", DIGITS, []);
-$("method").onchange = () => chooseMethod().catch((error) => showError(error.message));
-$("run").onclick = run;
-$("clear").onclick = clear;
-$("digits").click();
+$("digits").onclick = openDigits;
+openDigits();

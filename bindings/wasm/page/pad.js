@@ -2,30 +2,38 @@
 
 export class Pad {
   #context;
+  isEmpty = true;
 
   constructor(canvas, onChange) {
     const context = (this.#context = canvas.getContext("2d", { willReadFrequently: true }));
     Object.assign(context, { lineWidth: 20, lineCap: "round", strokeStyle: "#000", fillStyle: "#fff" });
     this.clear();
-    let last;
+    let [last, pen] = [];
     const draw = ({ offsetX, offsetY }) => {
       const point = [offsetX, offsetY].map((offset) => (offset * canvas.width) / canvas.clientWidth);
       context.beginPath();
       context.moveTo(...(last ?? point));
       context.lineTo(...(last = point));
       context.stroke();
+      this.isEmpty = false;
       onChange();
     };
+    // One pointer draws at a time: a second finger, or a palm, would join its stroke.
     canvas.onpointerdown = (event) => {
-      canvas.setPointerCapture(event.pointerId);
+      if (pen !== undefined || event.button !== 0) return;
+      canvas.setPointerCapture((pen = event.pointerId));
       last = undefined;
       draw(event);
     };
-    canvas.onpointermove = (event) => canvas.hasPointerCapture(event.pointerId) && draw(event);
+    canvas.onpointermove = (event) => event.pointerId === pen && draw(event);
+    canvas.onpointerup = canvas.onpointercancel = (event) => {
+      if (event.pointerId === pen) pen = undefined;
+    };
   }
 
   clear() {
     this.#context.fillRect(0, 0, this.#context.canvas.width, this.#context.canvas.height);
+    this.isEmpty = true;
   }
 
   /** The drawing at another size, with 1 for ink and 0 for paper. Each pixel is the mean of those under it. */

@@ -5,7 +5,7 @@ const MOST_SHOWN = 200;
 
 export const $ = (id) => document.getElementById(id);
 
-function element(tag, className, ...children) {
+export function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
   made.append(...children);
   return made;
@@ -65,5 +65,7 @@ export function showOutputs(outputs) {
 
 export function showError(message) {
   Object.assign($("error"), { textContent: message, hidden: !message });
-  if (message) $("status").textContent = "";
+  if (!message) return;
+  $("status").textContent = "";
+  $("error").scrollIntoView({ block: "nearest" });
 }

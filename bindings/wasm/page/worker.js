@@ -1,5 +1,6 @@
-// Holds the program, so that a long run does not freeze the page and can be abandoned.
+// Holds a program, and runs its methods.
 
+import { answer } from "./answer.js";
 import { load, toNumbers } from "./pteron/index.js";
 
 const FILLS = { ones: () => 1, zeros: () => 0, random: Math.random };
@@ -34,29 +35,23 @@ function summary(output) {
   return { dtype, shape, first: [...numbers.slice(0, FIRST)], more: numbers.length > FIRST, largest };
 }
 
-const actions = {
+answer({
   async open({ model, data }) {
     program = await load(model, { data });
     return program.methodNames;
   },
   signature: ({ name }) => program.signature(name),
+  load({ name }) {
+    method?.free();
+    method = undefined;
+    method = program.method(name);
+  },
   run(request) {
-    if (method?.signature.name !== request.name) {
-      method?.free();
-      method = undefined;
-      method = program.method(request.name);
-    }
     const inputs = method.signature.inputs.map((info) => input(info, request));
     const start = performance.now();
     const outputs = method.run(...inputs);
     return { milliseconds: performance.now() - start, outputs: outputs.map(summary) };
   },
-};
-
-onmessage = async ({ data: request, ports: [port] }) => {
-  try {
-    port.postMessage({ value: await actions[request.action](request) });
-  } catch (error) {
-    port.postMessage({ error: error.message });
-  }
-};
+  changedState: () => method.changedState,
+  reset: () => method.reset(),
+});

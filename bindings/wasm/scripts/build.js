@@ -1,7 +1,7 @@
 // Builds the package in dist/, and the page, which any static server can serve, in site/.
 
 import { execFileSync } from "node:child_process";
-import { cpSync, rmSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PACKAGE, REPOSITORY } from "./paths.js";
 
@@ -16,13 +16,12 @@ const run = (command, args, cwd, env) =>
   });
 
 /** With `--names`, functions keep their names, for profilers. */
-function buildModule() {
-  const cargo = "rustc --locked --release -p pteron-wasm --target wasm32-unknown-unknown --crate-type cdylib";
+function buildModule(features, stack) {
+  const cargo = `rustc --locked --release -p pteron-wasm --features ${features} --target wasm32-unknown-unknown --crate-type cdylib`;
   const strip = process.argv.includes("--names") ? "debuginfo" : "symbols";
-  // As much stack as a native thread has.
-  const rustc = `-C strip=${strip} -C link-arg=-zstack-size=${2 << 20}`;
-  // The kernels need this too, and the flags above reach only the last crate.
-  const RUSTFLAGS = `${process.env.RUSTFLAGS ?? ""} -C target-feature=+simd128`;
+  const rustc = `-C strip=${strip} -C link-arg=-zstack-size=${stack}`;
+  // The kernels and getrandom need these, and the flags above reach only the last crate.
+  const RUSTFLAGS = `${process.env.RUSTFLAGS ?? ""} -C target-feature=+simd128 --cfg getrandom_backend="custom"`;
   const log = run(
     "cargo",
     `${cargo} --message-format json-render-diagnostics -- ${rustc}`.split(" "),
@@ -33,13 +32,17 @@ function buildModule() {
     .trim()
     .split("\n")
     .flatMap((line) => JSON.parse(line).filenames ?? []);
-  return files.findLast((file) => file.endsWith(".wasm"));
+  return readFileSync(files.findLast((file) => file.endsWith(".wasm")));
 }
 
-const module = buildModule();
+// As much stack as a native thread has, and for the tasks as much as the deepest chat template takes.
+const modules = {
+  "pteron.wasm": buildModule("default", 2 << 20),
+  "pteron-tasks.wasm": buildModule("tasks", 8 << 20),
+};
 for (const folder of [dist, site]) rmSync(folder, { recursive: true, force: true });
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { cwd: PACKAGE, stdio: "inherit" });
-cpSync(module, join(dist, "pteron.wasm"));
+for (const [name, bytes] of Object.entries(modules)) writeFileSync(join(dist, name), bytes);
 for (const licence of ["LICENSE-MIT", "LICENSE-APACHE"])
   cpSync(join(REPOSITORY, licence), join(dist, licence));
 

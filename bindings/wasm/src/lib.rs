@@ -10,6 +10,8 @@
 compile_error!("build this with `npm run build`, or pass `-C target-feature=+simd128` in RUSTFLAGS");
 
 mod session;
+#[cfg(feature = "tasks")]
+mod tasks;
 mod values;
 
 use std::cell::RefCell;
@@ -72,4 +74,30 @@ fn now() -> Duration {
     #[cfg(not(target_arch = "wasm32"))]
     let milliseconds = || 0.0;
     Duration::try_from_secs_f64(milliseconds() / 1e3).unwrap_or_default()
+}
+
+/// What the tasks' libraries ask of a target that has no system.
+#[cfg(all(feature = "tasks", target_arch = "wasm32"))]
+mod system {
+    #[link(wasm_import_module = "host")]
+    unsafe extern "C" {
+        fn randomise(bytes: *mut u8, len: usize);
+    }
+
+    /// Hash tables are seeded from it.
+    #[unsafe(no_mangle)]
+    unsafe extern "Rust" fn __getrandom_v03_custom(
+        bytes: *mut u8,
+        len: usize,
+    ) -> Result<(), getrandom::Error> {
+        // SAFETY: getrandom passes room for `len` bytes, and the host writes no others.
+        unsafe { randomise(bytes, len) };
+        Ok(())
+    }
+
+    /// llguidance's clock, in milliseconds.
+    #[unsafe(no_mangle)]
+    extern "C" fn now() -> f64 {
+        super::now().as_secs_f64() * 1e3
+    }
 }

@@ -19,6 +19,8 @@ pub(crate) struct Session {
     last_handle: u64,
     /// The last run's outputs that had to be put in row-major order.
     reordered: Vec<Buffer>,
+    #[cfg(feature = "tasks")]
+    tasks: crate::tasks::Tasks,
 }
 
 enum Loaded {
@@ -50,6 +52,9 @@ impl Session {
                 let outputs = loaded?.run(name, &inputs.values(&parts)?)?;
                 outputs.iter().map(|output| values::output(output, &mut self.reordered)).collect()
             }
+            "changed" => Ok(loaded?.has_changed().into()),
+            #[cfg(feature = "tasks")]
+            "task" => self.tasks.answer(request, parts),
             "reset" => loaded?.reset().map(Json::from),
             "snapshot" => {
                 let snapshots = loaded?.snapshot()?;
@@ -100,6 +105,13 @@ impl Loaded {
         }
     }
 
+    fn has_changed(&self) -> bool {
+        match self {
+            Self::One(method) => method.wrote_state(),
+            Self::Group(group) => group.methods().iter().any(Method::wrote_state),
+        }
+    }
+
     fn reset(&mut self) -> Result<()> {
         match self {
             Self::One(method) => method.reset(),
@@ -124,7 +136,7 @@ impl Loaded {
 }
 
 /// The host has checked them.
-fn options(given: &Json) -> Options {
+pub(crate) fn options(given: &Json) -> Options {
     let mut limits = Limits::default();
     limits.max_memory = given["maxMemory"].as_u64().unwrap_or(limits.max_memory);
     limits.timeout = given["timeout"].as_f64().and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());

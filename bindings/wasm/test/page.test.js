@@ -7,7 +7,7 @@ import { after, test } from "node:test";
 import { launch } from "../scripts/chromium.js";
 import { PACKAGE } from "../scripts/paths.js";
 import { serve } from "../scripts/server.js";
-import { fixture, patched } from "./common.js";
+import { fixture, FIXTURES, patched } from "./common.js";
 
 const [server, browser] = [await serve({ "/": join(PACKAGE, "site") }), await launch()];
 after(() => Promise.all([browser.close(), server.close()]));
@@ -67,11 +67,56 @@ pageTest("drawn digits are recognised", async (page) => {
   assert.equal(await page.textContent("#outputs"), "Nothing yet.");
   await draw(page, "22 82 49");
   await recognised(page, 7);
+  assert.equal(await page.textContent("#verdict"), "That is a seven.");
+  assert.ok(await page.isHidden("#reset"));
 });
+
+pageTest("an empty pad gets no answer", async (page) => {
+  await page.click("#run");
+  await page.getByText("The pad is empty").waitFor();
+  assert.deepEqual(
+    [await page.textContent("#outputs"), await page.textContent("#verdict")],
+    ["Nothing yet.", ""],
+  );
+});
+
+pageTest(
+  "a second finger draws nothing",
+  async (page) => {
+    const [{ x, y }, screen] = [
+      await page.locator("#pad").boundingBox(),
+      await page.context().newCDPSession(page),
+    ];
+    const touch = (type, ...points) => {
+      const touchPoints = points.map(([across, down], id) => ({ x: x + across, y: y + down, id }));
+      return screen.send("Input.dispatchTouchEvent", { type, touchPoints });
+    };
+    await touch("touchStart", [40, 40]);
+    await touch("touchStart", [40, 40], [240, 40]);
+    await touch("touchMove", [40, 200], [240, 200]);
+    await touch("touchEnd");
+    await page.locator(".ranking").waitFor();
+    const hasInk = (left, width) =>
+      page.evaluate(
+        (span) => pad.getContext("2d").getImageData(span[0], 0, span[1], 280).data.includes(0),
+        [left, width],
+      );
+    assert.deepEqual([await hasInk(0, 80), await hasInk(80, 200)], [true, false]);
+  },
+  { viewport: { width: 400, height: 800 }, hasTouch: true },
+);
 
 pageTest(
   "it fits a phone",
   async (page) => {
+    for (const viewport of [
+      { width: 640, height: 320 },
+      { width: 320, height: 568 },
+    ]) {
+      await page.setViewportSize(viewport);
+      const { y, height } = await page.locator("#clear").boundingBox();
+      assert.ok(y + height <= viewport.height, `the buttons end at ${y + height}`);
+    }
     await draw(page, "51 32 25 38 59 78 85 72 51");
     await recognised(page, 0);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320);
@@ -90,14 +135,17 @@ pageTest("a dropped model shows its methods and runs", async (page) => {
     await page.click("#run");
     await page.locator(".ranking li:first-child", { hasText: `1${total}` }).waitFor();
   }
+  await page.click("#reset");
+  await page.getByText("as it was after loading").waitFor();
+  await page.click("#run");
+  await page.locator(".ranking li:first-child", { hasText: "119" }).waitFor();
   assert.deepEqual(await signature(page), ["float32 [2]", "float32 [2]"]);
   assert.ok(await page.isHidden("#pad"));
 });
 
 pageTest("data files go with their model", async (page) => {
   await page.setInputFiles("#files", fixture("external"));
-  await page.click("#run");
-  await page.getByRole("alert").getByText(".ptd").waitFor();
+  await page.getByRole("alert").getByText("drop its .ptd file together with it").waitFor();
   await page.setInputFiles("#files", [fixture("external.ptd"), fixture("external")]);
   await page.click("#run");
   await page.locator("#outputs", { hasText: "float32 [6, 3]" }).waitFor();
@@ -113,8 +161,67 @@ pageTest("names from a file are shown as text", async (page) => {
   assert.ok((await page.locator("#method option").allTextContents()).includes("<i>a</i>"));
   assert.equal(await page.locator("i").count(), 0);
   await drop(page, "backend.pte", patched("rows.xnnpack", "XnnpackBackend", "<i>Backend</i>"));
-  await page.click("#run");
   await page.getByRole("alert").getByText("<i>Backend</i>").waitFor();
+  assert.match(await page.textContent("#error"), /export the model for XNNPACK$/);
   assert.match(await page.textContent("#operators"), /<i>Backend<\/i>/);
   assert.equal(await page.locator("i").count(), 0);
+});
+
+const tasks = (name) => join(FIXTURES, "tasks", name);
+
+async function say(page, text) {
+  await page.fill("#text", text);
+  await page.press("#text", "Enter");
+}
+
+pageTest("a folder with a language model chats", async (page) => {
+  await page.setInputFiles("#folder", tasks("chat"));
+  for (const turn of [1, 2]) {
+    await say(page, "<i>Hello</i>");
+    await page
+      .locator("#status", { hasText: /tokens in|context is full/ })
+      .or(page.getByRole("alert"))
+      .waitFor();
+    assert.equal(await page.locator("#log .user").count(), turn);
+    if (turn === 1) assert.ok(await page.isHidden("#error"));
+  }
+  assert.equal(await page.locator("i").count(), 0);
+  await page.click("#forget");
+  assert.equal(await page.textContent("#log"), "");
+});
+
+/** A WAV file with a tone in each of so many seconds. */
+function beeps(seconds) {
+  const file = Buffer.alloc(44 + 8000 * seconds, 128);
+  file.write("RIFF....WAVEfmt \x10\0\0\0\x01\0\x01\0\x40\x1f\0\0\x40\x1f\0\0\x01\0\x08\0data", "latin1");
+  file.writeUInt32LE(file.length - 8, 4);
+  file.writeUInt32LE(file.length - 44, 40);
+  for (let at = 44; at < file.length; at++) if (at % 8000 > 4000) file[at] = 128 + 40 * Math.sin(0.8 * at);
+  return { name: "beeps.wav", mimeType: "audio/wav", buffer: file };
+}
+
+pageTest("a folder with Whisper transcribes, and can be stopped", async (page) => {
+  await page.setInputFiles("#folder", tasks("speech"));
+  await page.getByText("Choose a recording").waitFor();
+  await drop(page, "tones.mp3", readFileSync(tasks("tones.mp3")));
+  await page.locator("#log .answer", { hasText: /^low high mid$/ }).waitFor();
+  await page.getByText("s of speech (en)").waitFor();
+  await page.setInputFiles("#media", beeps(5000));
+  await page.locator("#log .answer", { hasText: "mid mid" }).waitFor();
+  await page.click("#stop");
+  await page.getByText("Stopped.").waitFor();
+  await drop(page, "notes.txt", Buffer.from("no sound"));
+  await page.getByRole("alert").getByText("convert it to WAV").waitFor();
+});
+
+pageTest("a folder that lacks a file says so at once", async (page) => {
+  await page.setInputFiles(
+    "#files",
+    ["model.pte", "config.json"].map((name) => tasks(`chat/${name}`)),
+  );
+  await page.getByRole("alert").getByText("has no tokenizer.json").waitFor();
+  await page.setInputFiles("#folder", tasks("pictures"));
+  await page.getByText("Choose a picture").waitFor();
+  await page.setInputFiles("#media", tasks("picture.png"));
+  await page.locator("#log .answer", { hasText: /^27\.\d% bee/ }).waitFor();
 });

@@ -1,6 +1,7 @@
 // Compiled, not run: the published types accept what they should, and refuse the rest.
 
 import { load, type Method, PteronError, type Snapshot, type Tensor, toNumbers } from "pteron";
+import { Model } from "pteron/tasks";
 
 const program = await load(new URL("model.pte", import.meta.url), {
   data: ["weights.ptd", new Uint8Array()],
@@ -30,3 +31,13 @@ method.run({ dtype: "float", data: [1] });
 program.method("forward", { threads: 2 });
 // @ts-expect-error Handles are not public.
 snapshot.handle;
+
+const model = await Model.open({ "model.pte": new Uint8Array() }, { maxMemory: 1 << 30 });
+for await (const piece of model.generate([{ role: "user", content: "Hi" }], { stop: ["."] }))
+  piece satisfies string;
+for await (const { start } of model.transcribe({ samples: [new Float32Array()], rate: 8000 }))
+  start satisfies number;
+(await model.embed(["a"])) satisfies Float32Array[];
+(await model.classify(new ImageData(1, 1)))[0].label satisfies string;
+// @ts-expect-error Settings are in camel case.
+model.generate("a", { max_tokens: 1 });
