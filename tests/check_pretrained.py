@@ -54,10 +54,11 @@ def transcribe(ask, name, folder):
         with wave.open(str(clip)) as file:
             samples = np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32_768
         features = processor(samples, sampling_rate=16_000, return_tensors="pt").input_features
+        language = processor.decode(model.detect_language(features)).strip("<|>")
         for options, settings in [([], {}), (["--translate"], {"task": "translate"})]:
             expected = processor.decode(model.generate(features, **settings)[0], skip_special_tokens=True)
             found = ask("transcribe", clip, *options)
-            assert (found["text"], found["language"]) == (expected, voice), (found, expected)
+            assert (found["text"], found["language"]) == (expected, language), (found, expected)
     subprocess.run([*ffmpeg[:-1], "-f", "lavfi", "-i", "anoisesrc=d=40:c=pink:a=0.1", clip], check=True)
     assert ask("transcribe", clip)["text"] == ""
 

@@ -97,9 +97,9 @@ fn transcribe_takes_bare_samples_as_they_come() {
 #[test]
 fn embed_gives_a_row_for_each_text_and_line() {
     let (shell, expected) = (with(&["sentences"]), expected());
-    shell.write("lines.txt", "\r\na text that is cut short\r\n");
+    shell.write("lines.txt", "\r\na text that is cut short\r\n \r\n\r\n");
     let done = shell.succeeds("embed sentences a~cat --file lines.txt --json -o out.npy");
-    assert!(done.stderr.contains("1 long text"), "{}", done.stderr);
+    assert!(done.stderr.contains("1 long text") && done.stderr.contains("line 1"), "{}", done.stderr);
     let vectors: Vec<Vec<f32>> = serde_json::from_str(&done.stdout).unwrap();
     for (row, case) in expected["sentences"].as_array().unwrap().iter().enumerate() {
         assert!((f64::from(vectors[row][5]) - case["vector"][5].as_f64().unwrap()).abs() < 1e-4);

@@ -252,13 +252,16 @@ impl LanguageModel {
 /// `decode` and `prefill`, or if each has a cache of its own, the one that can do all the work.
 fn pair(program: &Program) -> Result<(Convention, Option<Convention>)> {
     let metas = [program.meta("decode")?, program.meta("prefill")?];
-    let (decode, prefill) =
+    let (decode, mut prefill) =
         (Convention::of(&metas[0], None, false)?, Convention::of(&metas[1], None, false)?);
     ensure!(
         decode.vocabulary == prefill.vocabulary && decode.positions != Positions::Whole,
         Unsupported,
         "`prefill` and `decode` do not fit: both must give the same logits, and `decode` must take a position"
     );
+    if prefill.is_dynamic && prefill.positions != Positions::Whole {
+        prefill.chunk = prefill.chunk.min(MAX_CHUNK);
+    }
     // `share_mutable_buffers` puts the cache in a second arena.
     let is_shared = metas.iter().all(|meta| meta.arena_sizes().get(1).is_some_and(|&size| size > 0));
     Ok(match is_shared {

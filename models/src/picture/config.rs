@@ -78,17 +78,19 @@ fn transformers(settings: &Value, layout: Layout) -> Result<Transform> {
     let size = &settings["size"];
     let bare = side(size).filter(|_| KEEP_PROPORTIONS.into_iter().any(is));
     let exact = side(&size["height"]).zip(side(&size["width"])).or(side(size).map(|side| (side, side)));
+    let crops = flag("do_center_crop", !settings["crop_size"].is_null()) || is("ConvNext");
     let scale = match (side(&size["shortest_edge"]).or(bare), exact) {
         _ if !flag("do_resize", true) => Scale::Unchanged,
         (Some(side @ 384..), _) if is("ConvNext") => Scale::Exact(side, side),
         (Some(side), _) if is("ConvNext") || is("PoolFormer") || is("Levit") => {
             Scale::Shorter((side as f64 / share(&settings["crop_pct"], 0.875)?) as usize)
         }
-        (Some(side), _) => Scale::Shorter(side),
+        (Some(side), _) if crops => Scale::Shorter(side),
+        // Such a model, as a detector, is meant to see the whole picture.
+        (Some(_), _) => Scale::Exact(height, width),
         (_, Some((height, width))) => Scale::Exact(height, width),
         _ => Scale::Exact(height, width),
     };
-    let crops = flag("do_center_crop", !settings["crop_size"].is_null()) || is("ConvNext");
     let fits = match scale {
         Scale::Shorter(side) => side >= height.max(width),
         Scale::Exact(tall, wide) if crops => tall >= height && wide >= width,

@@ -84,3 +84,10 @@ fn a_bad_picture_is_refused() {
         assert_fails(Picture::from_bytes(&file[..file.len() / 2]), &["cannot be read"]);
     }
 }
+
+#[test]
+fn a_shorter_side_without_a_crop_keeps_the_whole_picture() {
+    let settings = json!({ "size": { "shortest_edge": 800 }, "image_mean": 0.5, "image_std": 0.5 });
+    let mut model = Copy::of("pictures").with("preprocessor_config.json", settings).open().unwrap();
+    assert_eq!(odds(&mut model, &picture("png")), odds(&mut open("pictures"), &picture("png")));
+}

@@ -81,6 +81,13 @@ fn a_picture_goes_among_the_text() {
 }
 
 #[test]
+fn a_model_without_a_placeholder_token_has_its_picture_between_pieces_of_text() {
+    let mut model = Copy::of("vision").without("config.json").open().unwrap();
+    let text = model.generate(Prompt::from("What?").image(picture()), &greedy()).unwrap().text().unwrap();
+    assert_eq!(text, expected("vision")["what"]["text"]);
+}
+
+#[test]
 fn another_picture_after_the_same_text_is_not_taken_from_the_cache() {
     let grey = Picture::from_pixels(&[128], 1, 1).unwrap();
     let ask = |model: &mut Model, second: &Picture| {

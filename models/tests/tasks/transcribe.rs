@@ -1,5 +1,6 @@
 //! Transcribing, on a model that hears 4 seconds at once and writes a word for each tone.
 
+use pteron_builder::model;
 use pteron_models::transcribe::{Settings, Transcript};
 use pteron_models::{Audio, Request, Step};
 use serde_json::json;
@@ -66,6 +67,19 @@ fn a_long_recording_loses_and_repeats_nothing_where_its_windows_meet() {
     assert_heard(&transcript, &all);
     assert_eq!((transcript.duration, transcript.language.as_deref()), (60.0, Some("en")));
     assert_eq!(hear(tones(60.0, &all, 16_000), &Settings::new()).text, transcript.text);
+}
+
+#[test]
+fn the_methods_may_have_other_names_and_another_order_of_inputs() {
+    let mut files = Copy::of("speech");
+    let program = model::Program::read(files.0["model.pte"].clone()).unwrap();
+    let [mut encode, mut decode] =
+        ["encoder", "text_decoder"].map(|name| program.method(name).unwrap().clone());
+    (encode.name, decode.name) = ("encode".into(), "decode".into());
+    decode.inputs.swap(1, 2);
+    files.0.insert("model.pte".into(), model::Program::new([encode, decode]).to_bytes().unwrap());
+    let audio = Audio::open(fixture("tones.flac")).unwrap();
+    assert_eq!(files.open().unwrap().transcribe(&audio).unwrap().text().unwrap(), " low high mid");
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub struct Embed {
     /// The texts
     #[arg(required_unless_present = "file")]
     text: Vec<String>,
-    /// Embed each line of this file too, empty ones included, so that rows match lines; - is stdin
+    /// Embed each line of this file too, up to the last that is not blank; - is stdin
     #[arg(long, short, value_name = "FILE", visible_alias = "lines")]
     file: Option<PathBuf>,
     /// Print the vectors in full, as a JSON list of lists
@@ -49,7 +49,14 @@ impl Embed {
         };
         let (output, mut texts) = (self.output.as_ref().map(claim).transpose()?, self.text.clone());
         if let Some(path) = &self.file {
-            texts.extend(files::read_text(path)?.lines().map(String::from));
+            let text = files::read_text(path)?;
+            texts.extend(text.trim_end().lines().map(String::from));
+            if let Some(at) = text.trim_end().lines().position(|line| line.trim().is_empty()) {
+                note(format_args!(
+                    "blank lines, such as line {}, get a vector too, so that rows match lines",
+                    at + 1
+                ));
+            }
             ensure!(
                 !texts.is_empty(),
                 InvalidInput,
