@@ -17,10 +17,13 @@
 //! or a [`kernel!`], extend [`standard_registry`] and pass it in the [`Options`].
 
 mod backends;
+mod device;
 mod engine;
 mod file;
 #[doc(hidden)]
 pub mod foreign;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod kv_cache;
 #[doc(hidden)]
 pub mod needs;
@@ -43,8 +46,11 @@ pub use backends::MlxBackend;
 #[cfg(feature = "vulkan")]
 pub use backends::VulkanBackend;
 pub use backends::XnnpackBackend;
+pub use device::{Adapter, Device, Placement, adapters};
 pub use options::Options;
 pub use program::Program;
+#[doc(hidden)]
+pub use pteron_graph::Stretch;
 pub use pteron_partition as partition;
 pub use pteron_runtime::{
     Args, Backend, Bytes, Canceller, CompileSpec, Context, DType, Delegate, DelegateInfo, DimOrder, Element,

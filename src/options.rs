@@ -8,12 +8,14 @@ use pteron_graph::Target;
 use pteron_parallel::fork::PerProcess;
 use pteron_runtime::plan::Optimizer;
 
-use crate::engine::OnTargets;
+use crate::engine::{OnTargets, Report};
 use crate::weight_cache::Cache;
-use crate::{Limits, Precision, Registry, Result, ensure, standard_registry};
+use crate::{Device, Limits, Placement, Precision, Registry, Result, ensure, standard_registry};
 
 /// In a browser `std` has no clock, files or threads. Testing for it also keeps their code out of the module.
 pub(crate) const IS_BARE_WASM: bool = cfg!(all(target_family = "wasm", target_os = "unknown"));
+
+type Loader<'a, T> = &'a dyn Fn(&pteron_runtime::Options) -> Result<T>;
 
 static START: PerProcess<Instant> = PerProcess::new();
 static STANDARD: PerProcess<Arc<Registry>> = PerProcess::new();
@@ -35,6 +37,9 @@ pub struct Options {
     limits: Limits,
     backend_options: Vec<[String; 3]>,
     weight_cache: Option<PathBuf>,
+    device: Device,
+    placement: Placement,
+    report: Option<Report>,
     targets: Vec<Arc<dyn Target>>,
     /// What places work on those, if there are any.
     optimizer: Option<Arc<dyn Optimizer>>,
@@ -60,6 +65,9 @@ impl Options {
             limits: Limits::default(),
             backend_options: Vec::new(),
             weight_cache: None,
+            device: Device::Cpu,
+            placement: Placement::Auto,
+            report: None,
             targets: Vec::new(),
             optimizer: None,
             clock: None,
@@ -86,10 +94,26 @@ impl Options {
         Self { precision, ..self }
     }
 
-    /// The plain path, with convolutions and attention on plain loops in f64. It is slow, and is for `pteron check`.
+    /// Where to run. What a GPU lacks still runs on the CPU, but if the GPU itself is missing or fails, so does the load.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
+    /// How much goes to a GPU.
+    pub fn placement(self, placement: Placement) -> Self {
+        Self { placement, ..self }
+    }
+
+    /// Has loads on a GPU list there what they put where. It is for `pteron inspect`.
+    #[doc(hidden)]
+    pub fn report(self, report: Report) -> Self {
+        Self { report: Some(report), ..self }
+    }
+
+    /// The plain path on the CPU, with convolutions and attention on plain loops in f64. It is slow, and is for `pteron check`.
     #[doc(hidden)]
     pub fn reference(self) -> Self {
-        Self { optimize: false, is_reference: true, ..self }
+        Self { optimize: false, is_reference: true, device: Device::Cpu, ..self }
     }
 
     /// Where random operators start. The same seed gives the same numbers.
@@ -134,7 +158,8 @@ impl Options {
     #[doc(hidden)]
     pub fn target(mut self, target: Arc<dyn Target>) -> Self {
         self.targets.push(target);
-        Self { optimizer: Some(Arc::new(OnTargets(self.targets.clone()))), ..self }
+        let optimizer = OnTargets { targets: self.targets.clone(), report: None, shared_on_host: None };
+        Self { optimizer: Some(Arc::new(optimizer)), ..self }
     }
 
     /// Calls `load` with the runtime's options for loading these methods, and then saves the weight cache.
@@ -143,6 +168,34 @@ impl Options {
         methods: &[&str],
         load: impl Fn(&pteron_runtime::Options) -> Result<T>,
     ) -> Result<T> {
+        if self.device == Device::Cpu {
+            self.load_here(methods, &load)
+        } else {
+            self.load_on_gpu(methods, &load)
+        }
+    }
+
+    #[cfg(not(feature = "gpu"))]
+    fn load_on_gpu<T>(&self, _: &[&str], _: Loader<T>) -> Result<T> {
+        crate::bail!(
+            Unsupported,
+            "this build has no GPU support; build it with the feature `gpu`, or use the device `cpu`"
+        )
+    }
+
+    #[cfg(feature = "gpu")]
+    fn load_on_gpu<T>(&self, methods: &[&str], load: Loader<T>) -> Result<T> {
+        ensure!(
+            self.optimize,
+            InvalidInput,
+            "a method that is not optimised runs only on the CPU; choose one of the two"
+        );
+        crate::gpu::load((&self.device, self.placement), self.report.as_ref(), &|optimizer| {
+            Self { optimizer: Some(Arc::new(optimizer)), ..self.clone() }.load_here(methods, load)
+        })
+    }
+
+    fn load_here<T>(&self, methods: &[&str], load: Loader<T>) -> Result<T> {
         let mut options = self.resolve()?;
         if !IS_BARE_WASM
             && let Some(cache) = self.weight_cache.as_ref().and_then(|path| Cache::open(path, methods))

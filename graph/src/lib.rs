@@ -28,7 +28,7 @@ pub use ops::{
     Argument, Attention, Call, Conv, Filter, Form, GroupNorm, Heads, Layout, Linear, Norm, Op, Pad, Pairing,
     Private, Role, Size, Slice,
 };
-pub use placement::place;
+pub use placement::{Stretch, place, recipes};
 pub use pteron_terms::{Binary, Compare, ConvShape, Math, Pool, Reduction, Unary, Window};
 pub use rewrite::Rule;
 pub use shapes::{Dim, Extent, Shapes, add_residual, inverse};

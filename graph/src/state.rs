@@ -18,7 +18,7 @@ pub struct State {
     /// What it holds after loading and after a reset, if a target may keep it elsewhere.
     ///
     /// `None` if it must stay in its slot, because something outside the graph uses those bytes: another region, the
-    /// caller, or another method of a group.
+    /// caller, or another method of a group, unless the whole group is to keep it on one target.
     pub first: Option<Constant>,
 }
 

@@ -18,6 +18,11 @@ pub trait Target: Send + Sync {
     /// Whether it can run this node. The host is never asked, since it has to run them all.
     fn supports(&self, graph: &Graph, node: &Node) -> bool;
 
+    /// Why it cannot run this node, if it cannot.
+    fn objection(&self, graph: &Graph, node: &Node) -> Option<String> {
+        (!self.supports(graph, node)).then(|| format!("the {} has no kernel for it", self.name()))
+    }
+
     /// Whether a stretch of nodes that it supports gains more than moving their operands and results costs.
     fn pays(&self, graph: &Graph, nodes: &[Node]) -> bool {
         let _ = (graph, nodes);
@@ -33,7 +38,7 @@ pub trait Target: Send + Sync {
 
 /// A graph, and where it meets the plan.
 ///
-/// Only the host is given slots that overlap, or that are not row-major.
+/// Only the host is given slots that are not row-major, or outputs that overlap each other.
 pub struct Part {
     pub graph: Graph,
     /// The slot behind each of the graph's inputs, whose axes are in the slot's memory order.

@@ -13,6 +13,8 @@ mod backend;
 mod buffer;
 mod bytes;
 mod context;
+#[cfg(feature = "std")]
+mod device;
 mod disagreement;
 mod dtype;
 mod error;
@@ -54,6 +56,9 @@ pub use backend::{Backend, CompileSpec, Delegate, InitContext};
 pub use buffer::Buffer;
 pub use bytes::{Bytes, Source};
 pub use context::{Context, Scratch};
+#[cfg(feature = "std")]
+#[doc(hidden)]
+pub use device::DeviceWork;
 pub use dtype::{DType, Element};
 #[cfg(pteron_brief_errors)]
 pub use error::Site;

@@ -64,7 +64,7 @@ impl Method {
     /// Runs the method. The outputs are borrowed from it, and nothing is allocated after the first run.
     /// The exceptions are a branch that is taken for the first time, and an operator that needs a new plan or
     /// disproportionately more scratch memory for a new dynamic shape, as an FFT does. Large inputs are read where they lie,
-    /// and that is fastest if they start on 64 bytes.
+    /// and that is fastest if they start on 64 bytes. A GPU's driver allocates as it likes.
     ///
     /// After an error the method can run again, unless the run had written state: that is then half updated, and
     /// runs are refused until a [`reset`](Self::reset) or a [`restore`](Self::restore).

@@ -41,6 +41,11 @@ pub trait Routine: Send {
     }
     /// The arithmetic operations that the execution in `event` stands for.
     fn flops(&self, event: &Event) -> u64;
+    /// What the last execution gave to another processor, if that is how the step works.
+    #[cfg(feature = "std")]
+    fn device_work(&self) -> Option<&crate::DeviceWork> {
+        None
+    }
 }
 
 /// One method: its values, its memory and its steps.
@@ -64,8 +69,8 @@ pub struct Plan {
     pub weight_bytes: usize,
     /// The bytes that carry over from one run to the next. An optimiser is told them.
     pub state: Option<Vec<Place>>,
-    /// Whether other methods may use that state too, where it is.
-    pub is_in_group: bool,
+    /// Whether other methods may use some of that state too: see [`shared_place`](Self::shared_place).
+    pub shares_state: bool,
 }
 
 /// A block of memory. The first regions are the file's arenas, under their own numbers.
@@ -332,6 +337,11 @@ impl Step {
         made.unwrap_or_else(|| Lineage { main, covers: [main].into() })
     }
 
+    #[cfg(feature = "std")]
+    pub(crate) fn device_work(&self) -> Option<&crate::DeviceWork> {
+        if let Action::Routine(routine) = &self.action { routine.device_work() } else { None }
+    }
+
     /// The slots that the step uses, with what it does to each.
     pub fn slots(&self) -> impl Iterator<Item = (usize, Access)> + '_ {
         self.args.iter().flat_map(|arg| arg.operand.slots().map(|slot| (slot, arg.access)))
@@ -359,6 +369,12 @@ impl Plan {
     pub fn add_slot(&mut self, slot: Slot) -> usize {
         self.slots.push(slot);
         self.slots.len() - 1
+    }
+
+    /// A slot's place, if the other methods of its group may have the same.
+    pub fn shared_place(&self, slot: usize) -> Option<Place> {
+        Some(self.slots[slot].place)
+            .filter(|place| self.shares_state && place.region == crate::state::SHARED_ARENA)
     }
 
     pub fn add_scalar(&mut self, value: Option<Scalar>) -> usize {

@@ -68,7 +68,21 @@ impl<'a> Event<'a> {
         let memory = self.memory;
         let written = self.step.slots().filter(|(_, access)| *access != Access::Read);
         let has_run = !matches!(&self.step.action, Action::Routine(routine) if !routine.has_run());
-        written.map(move |(slot, _)| (memory.tensor(slot), memory.slot(slot).origin.filter(|_| has_run)))
+        let outputs =
+            written.map(move |(slot, _)| (memory.tensor(slot), memory.slot(slot).origin.filter(|_| has_run)));
+        #[cfg(feature = "std")]
+        let outputs = outputs.chain(self.device_work().and_then(|work| {
+            let (bytes, dtype, origin) = work.result.as_ref()?;
+            Some((Tensor::from_bytes(bytes, *dtype, &work.outputs.first()?[..]).ok()?, Some(*origin)))
+        }));
+        outputs
+    }
+
+    /// What the step gave to another processor, if it runs on one.
+    #[cfg(feature = "std")]
+    #[doc(hidden)]
+    pub fn device_work(&self) -> Option<&'a crate::DeviceWork> {
+        self.step.device_work()
     }
 
     /// The arithmetic operations that the step stands for, or 0 if they are not counted.

@@ -104,7 +104,9 @@ fn so_does_state_that_the_caller_or_another_region_sees() {
         state.assign(state + x);
         m.cond(x.sum(&[0], false).gt(0.0), || [state.softmax(0)], || [x.copy()])[0]
     });
-    assert_eq!(placed(&branched, &on([Tiny::default()]))[..2], ["add", "aten::copy_"]);
+    // The condition needs nothing from a target, and so has moved to the front.
+    let expected = ["aten::sum.IntList_out", "aten::gt.Scalar_out", "add", "aten::copy_"];
+    assert_eq!(placed(&branched, &on([Tiny::default()]))[..4], expected);
 }
 
 #[test]

@@ -66,7 +66,7 @@ impl Rows {
                     _ => indices.cast::<i64>()?[position],
                 };
                 let Some(index) = usize::try_from(index).ok().filter(|&index| index < count) else {
-                    bail!("index {index} is out of range for a table of {count} rows");
+                    bail!("index {index} is out of range for {count} rows");
                 };
                 for (row, out) in (index * (rows / count)..).zip(out.chunks_exact_mut(len)) {
                     let start = codes.view().offset + row * len;

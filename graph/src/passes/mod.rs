@@ -18,6 +18,7 @@ pub mod padding;
 pub mod qkv;
 pub mod rotary;
 pub mod shuffles;
+pub mod siblings;
 pub mod simplify;
 pub mod stored;
 pub mod views;

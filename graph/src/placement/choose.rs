@@ -3,15 +3,19 @@
 use std::sync::Arc;
 
 use super::Home;
+use super::order::{hoist, is_recipe};
 use crate::{Graph, Node, Op, Target};
 
-/// The home of each node.
+/// The home of each node, after some have been [moved to the front](hoist).
 ///
 /// Every node starts on the first target that supports it, and can then only fall back to the host. That keeps the
 /// time linear, and it takes in all the light nodes around a heavy one without a search.
-pub(super) fn homes(graph: &Graph, targets: &[Arc<dyn Target>]) -> Vec<Home> {
-    let first_choice = |node: &Node| targets.iter().position(|target| target.supports(graph, node));
-    let mut homes: Vec<Home> = graph.nodes.iter().map(first_choice).collect();
+pub(super) fn homes(graph: &mut Graph, recipes: &[bool], targets: &[Arc<dyn Target>]) -> Vec<Home> {
+    let first_choice = |node: &Node| {
+        targets.iter().position(|target| !is_recipe(node, recipes) && target.supports(graph, node))
+    };
+    let choices = graph.nodes.iter().map(first_choice).collect();
+    let (mut homes, graph) = (hoist(graph, recipes, choices), &*graph);
     gather_states(graph, &mut homes);
     let mut start = 0;
     for stretch in homes.chunk_by_mut(|a, b| a == b) {
@@ -26,7 +30,7 @@ pub(super) fn homes(graph: &Graph, targets: &[Arc<dyn Target>]) -> Vec<Home> {
     homes
 }
 
-fn states_of<'a>(graph: &'a Graph, node: &'a Node) -> impl Iterator<Item = usize> + 'a {
+pub(super) fn states_of<'a>(graph: &'a Graph, node: &'a Node) -> impl Iterator<Item = usize> + 'a {
     let read = if let Op::Read(state) = node.op { Some(state) } else { None };
     node.inputs.iter().filter_map(|&input| graph[input].state).chain(read)
 }

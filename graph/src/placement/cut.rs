@@ -1,6 +1,6 @@
 //! Makes a graph of each stretch of nodes, with slots for the values that cross between them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use pteron_partition::{Component, Node as Entry, split_by_tags};
 use pteron_runtime::arena::Arena;
@@ -8,20 +8,28 @@ use pteron_runtime::plan::{Place, Plan, Region, Slot};
 use pteron_runtime::{Buffer, DimOrder, Result, TensorInfo, error};
 
 use super::Home;
+use super::order::is_recipe;
 use crate::{Graph, Node, Op, Part, ValueId};
 
 /// The parts in order, each with its home.
 ///
-/// The first and the last are the host's, and may be empty. The first brings inputs of other dim orders into
-/// row-major slots. The last stores all the region's outputs, since the file may have planned one over an input that
-/// a part before it still needs.
-pub(super) fn parts(whole: &Part, homes: &[Home], plan: &mut Plan) -> Result<Vec<(Home, Part)>> {
+/// The first is the host's, and may be empty: it brings inputs of other dim orders into row-major slots. The last
+/// stores all the region's outputs, since the file may have planned one over an input that a part before it still
+/// needs. It is the host's too, unless the last stretch makes them all and can store them itself.
+pub(super) fn parts(
+    whole: &Part,
+    homes: &[Home],
+    recipes: &[bool],
+    plan: &mut Plan,
+) -> Result<Vec<(Home, Part)>> {
     let graph = &whole.graph;
-    // Each part reads its states for itself.
-    let placed = graph.nodes.iter().zip(homes).filter(|(node, _)| !matches!(node.op, Op::Read(_)));
+    // Each part reads its states and follows its recipes for itself.
+    let placed = graph.nodes.iter().zip(homes);
+    let placed = placed.filter(|(node, _)| !matches!(node.op, Op::Read(_)) && !is_recipe(node, recipes));
     let (nodes, homes): (Vec<&Node>, Vec<Home>) = placed.map(|(node, &home)| (node, home)).unzip();
     let crossing = |values: &[ValueId]| -> Vec<usize> {
-        let crosses = |id: &&ValueId| graph[**id].constant.is_none() && graph[**id].state.is_none();
+        let crosses =
+            |id: &&ValueId| graph[**id].constant.is_none() && graph[**id].state.is_none() && !recipes[id.0];
         values.iter().filter(crosses).map(|id| id.0).collect()
     };
     let given = graph.inputs.iter().zip(&whole.inputs);
@@ -30,7 +38,13 @@ pub(super) fn parts(whole: &Part, homes: &[Home], plan: &mut Plan) -> Result<Vec
     let mut stretches: Vec<Home> = vec![None];
     let ends =
         nodes.iter().map(|node| (&node.inputs[..], &node.outputs[..])).chain([(&graph.outputs[..], &[][..])]);
-    for ((reads, writes), home) in ends.zip(homes.into_iter().chain([None])) {
+    let last = homes.chunk_by(|a, b| a == b).next_back().unwrap_or_default();
+    let made =
+        nodes[nodes.len() - last.len()..].iter().flat_map(|node| &node.outputs).collect::<HashSet<_>>();
+    let is_direct =
+        graph.outputs.iter().all(|output| made.contains(output)) && are_plain(&whole.outputs, plan);
+    let storer = last.first().copied().flatten().filter(|_| is_direct);
+    for ((reads, writes), home) in ends.zip(homes.iter().copied().chain([storer])) {
         if stretches.last() != Some(&home) {
             stretches.push(home);
         }
@@ -43,7 +57,7 @@ pub(super) fn parts(whole: &Part, homes: &[Home], plan: &mut Plan) -> Result<Vec
     crossings.slots.extend(given.map(|(&id, &slot)| (id, slot)));
     let mut parts = Vec::new();
     for component in &components {
-        let mut part = Copier::new(graph, &crossings.slots, whole.workspace);
+        let mut part = Copier::new(graph, recipes, &crossings.slots, whole.workspace);
         // The first entry and the last stand for the region's two ends.
         for node in component.nodes.iter().filter_map(|entry| nodes.get(entry.checked_sub(1)?)) {
             part.node(node)?;
@@ -62,6 +76,15 @@ pub(super) fn parts(whole: &Part, homes: &[Home], plan: &mut Plan) -> Result<Vec
         }
     }
     Ok(parts)
+}
+
+/// Whether the slots are row-major and apart, so that one step can write them all.
+fn are_plain(slots: &[usize], plan: &Plan) -> bool {
+    let mut places = Vec::from_iter(slots.iter().map(|&slot| plan.slots[slot].place));
+    pteron_runtime::sort(&mut places, Place::lt);
+    slots.iter().all(|&slot| plan.slots[slot].order() == DimOrder::CONTIGUOUS)
+        && places.iter().all(|place| place.len > 0)
+        && places.windows(2).all(|pair| !pair[0].overlaps(&pair[1]))
 }
 
 /// The host memory that values wait in between parts.
@@ -109,6 +132,7 @@ impl Crossings {
 /// Copies nodes into a graph of their own.
 struct Copier<'a> {
     from: &'a Graph,
+    recipes: &'a [bool],
     slots: &'a HashMap<ValueId, usize>,
     part: Part,
     values: HashMap<ValueId, ValueId>,
@@ -117,11 +141,16 @@ struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    fn new(from: &'a Graph, slots: &'a HashMap<ValueId, usize>, workspace: usize) -> Self {
+    fn new(
+        from: &'a Graph,
+        recipes: &'a [bool],
+        slots: &'a HashMap<ValueId, usize>,
+        workspace: usize,
+    ) -> Self {
         let mut graph = Graph::with_allowance(from.allowance);
         (graph.origin, graph.is_optimized) = (from.origin, from.is_optimized);
         let part = Part { graph, inputs: Vec::new(), outputs: Vec::new(), workspace };
-        Self { from, slots, part, values: HashMap::new(), states: HashMap::new() }
+        Self { from, recipes, slots, part, values: HashMap::new(), states: HashMap::new() }
     }
 
     fn state(&mut self, state: usize) -> usize {
@@ -147,6 +176,12 @@ impl<'a> Copier<'a> {
         }
         if let Some(constant) = &self.from[id].constant {
             return self.part.graph.constant(constant.clone());
+        }
+        if let Some(maker) = self.from[id].producer.filter(|_| self.recipes[id.0]) {
+            self.node(&self.from.nodes[maker])?;
+            let new = self.values[&id];
+            self.part.graph.values[new.0].is_settled = true;
+            return Ok(new);
         }
         let new = self.twin(id)?;
         match self.part.graph[new].state {

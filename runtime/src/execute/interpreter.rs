@@ -129,7 +129,10 @@ impl Interpreter {
     fn locate(&self, error: crate::Error, position: usize) -> crate::Error {
         let step = &self.steps[position].step;
         let name = step.name(&self.delegates);
-        error.in_instruction(step.instruction, format_args!("({name}) of `{}`", self.name))
+        let culprit = (step.instruction, name);
+        #[cfg(feature = "std")]
+        let culprit = step.device_work().and_then(|work| work.culprit).unwrap_or(culprit);
+        error.in_instruction(culprit.0, format_args!("({}) of `{}`", culprit.1, self.name))
     }
 
     /// Takes one step, and returns the position of the next.
@@ -162,7 +165,13 @@ impl Interpreter {
                 self.is_called[*index] = true;
                 self.delegates[*index].1.execute(cx, &mut borrow(memory))?;
             }
-            Action::Routine(routine) => routine.execute(cx, &mut borrow(memory))?,
+            Action::Routine(routine) => {
+                #[cfg(feature = "std")]
+                if let Some(work) = routine.device_work() {
+                    self.is_called[work.delegate] = true;
+                }
+                routine.execute(cx, &mut borrow(memory))?;
+            }
             Action::View => match (&args[0].operand, &args[1].operand, &args[2].operand) {
                 (Operand::Tensor(base), Operand::Ints(sizes), Operand::Tensor(view)) => {
                     memory.view(*base, *sizes, *view)?;

@@ -49,7 +49,7 @@ pub(crate) fn load(cx: &mut InitContext, name: &str, given: Given, in_group: boo
     let found = IfHosted::new(|| search::of_plan(&plan, &meta, in_group));
     plan.state = found.get().map(|found| found.places.clone());
     if let Some(optimizer) = optimizer {
-        plan.is_in_group = in_group;
+        plan.shares_state = in_group && meta.arena_sizes().len() >= SHARED_ARENA;
         optimizer.optimize(&mut plan, options).map_err(|error| program.damaged(error))?;
     }
     log::debug!("`{name}`: {} instructions became {} steps", meta.instruction_count(), plan.steps.len());

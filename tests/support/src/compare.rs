@@ -70,6 +70,43 @@ pub fn compare_where_plain_runs(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], label: 
     compare_calls(pte, &[calls, calls].concat(), true, label)
 }
 
+/// Makes the same calls on another processor and on the reference path, whose loops spread no NaN further than
+/// PyTorch does. The signs of that processor's zeros are its own.
+pub fn compare_with_reference(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], options: &Options, label: &str) {
+    let (program, mut rng) = (Program::from_bytes(pte).unwrap(), Choices::new(&[], 1));
+    let mut methods = [&Options::new().reference(), options].map(|options| load(&program, options, label));
+    for (index, shapes) in calls.iter().chain(calls).enumerate() {
+        let data = numbers_for(shapes, index >= calls.len(), &mut rng);
+        let (inputs, mut names) = (tensors(&data, shapes), Names::default());
+        let [expected, found] = methods.each_mut().map(|method| {
+            names.0.clear();
+            let mut outputs = run(method, &inputs, &mut names)?;
+            outputs.iter_mut().flat_map(|output| &mut output.1).for_each(|number| *number += 0.0);
+            Result::<_>::Ok(outputs)
+        });
+        let label = format!("{label}: call {index}, on {shapes:?}, of {:?}", names.0);
+        match expected {
+            Ok(expected) => assert_alike(
+                &expected,
+                &found.unwrap_or_else(|error| panic!("{label}: {error}")),
+                2e-4,
+                &label,
+            ),
+            Err(_) => methods.iter_mut().for_each(|method| method.reset().unwrap()),
+        }
+    }
+}
+
+fn numbers_for(shapes: &[Vec<usize>], is_rough: bool, rng: &mut Choices) -> Vec<Vec<f32>> {
+    let mut data: Vec<_> = shapes.iter().map(|shape| rng.floats(shape.iter().product(), 2.0)).collect();
+    data.iter_mut().filter(|_| is_rough).for_each(|numbers| add_special_values(rng, numbers));
+    data
+}
+
+fn tensors<'a>(data: &'a [Vec<f32>], shapes: &'a [Vec<usize>]) -> Vec<Value<'a>> {
+    data.iter().zip(shapes).map(|(x, shape)| Tensor::new(x, shape).unwrap().into()).collect()
+}
+
 /// Loads `forward`, and checks that the engine has given up on no region of it.
 pub fn load(program: &Program, options: &Options, label: &str) -> Method {
     static LOGGER: Once = Once::new();
@@ -88,12 +125,8 @@ fn compare_calls(pte: Vec<u8>, calls: &[Vec<Vec<usize>>], is_rough: bool, label:
 
     let (mut rng, mut last) = (Choices::new(&[], 1), Vec::new());
     for (index, shapes) in calls.iter().enumerate() {
-        let mut data: Vec<_> = shapes.iter().map(|shape| rng.floats(shape.iter().product(), 2.0)).collect();
-        if is_rough && index >= calls.len() / 2 {
-            data.iter_mut().for_each(|numbers| add_special_values(&mut rng, numbers));
-        }
-        let inputs: Vec<Value> =
-            data.iter().zip(shapes).map(|(x, shape)| Tensor::new(x, shape).unwrap().into()).collect();
+        let data = numbers_for(shapes, is_rough && index >= calls.len() / 2, &mut rng);
+        let inputs = tensors(&data, shapes);
         let mut names = Names::default();
         let [expected, on_two_targets, on_threads, found] = methods.each_mut().map(|method| {
             names.0.clear();

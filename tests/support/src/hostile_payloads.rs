@@ -182,6 +182,11 @@ impl Generator<'_> {
 
 /// Loads a random payload on both paths, and runs it at three shapes. Returns how many runs succeeded.
 pub fn exercise(c: &mut Choices) -> usize {
+    exercise_with(c, &[false, true].map(|optimize| Options::new().optimize(optimize)))
+}
+
+/// The same, with each of these options.
+pub fn exercise_with(c: &mut Choices, ways: &[Options]) -> usize {
     let shape = [c.usize(1..3), c.usize(1..9), c.usize(1..9), c.pick(&[1, 3, 8, 32])];
     let (mode, dynamic) = (c.usize(0..4) % 3, c.one_in(2));
     let mut g = Generator { c, payload: Payload::new(), ids: Vec::new(), channels: shape[3] as u32, mode };
@@ -208,7 +213,7 @@ pub fn exercise(c: &mut Choices) -> usize {
     let program = Program::from_bytes(m.build(results).unwrap()).unwrap();
     let mut limits = Limits::default();
     limits.max_memory = 8 << 20;
-    let options = [false, true].map(|optimize| Options::new().optimize(optimize).threads(1).limits(limits));
+    let options = Vec::from_iter(ways.iter().map(|options| options.clone().threads(1).limits(limits)));
     let shapes = [
         shape,
         [shape[0], c.usize(0..shape[1] + 1), c.usize(0..shape[2] + 1), shape[3]],

@@ -312,7 +312,13 @@ impl<'m> Generator<'m> {
 }
 
 /// Compares the two paths on one program, and returns the names of the optimised steps.
-pub fn check(mut rng: Choices, label: &str) -> Vec<String> {
+pub fn check(rng: Choices, label: &str) -> Vec<String> {
+    let (pte, calls) = generate(rng, label);
+    compare_where_plain_runs(pte, &calls, label)
+}
+
+/// A program, and the shapes of some calls of it.
+pub fn generate(mut rng: Choices, label: &str) -> (Vec<u8>, Vec<Vec<Vec<usize>>>) {
     let m = MethodBuilder::new("forward");
     let mut shape: Vec<usize> = (0..[2, 3, 4, 4][rng.usize(0..4)]).map(|_| rng.usize(1..7)).collect();
     let varying = rng.one_in(2).then(|| rng.usize(0..shape.len()));
@@ -333,5 +339,5 @@ pub fn check(mut rng: Choices, label: &str) -> Vec<String> {
         shapes
     };
     let calls = [[LENGTH; 2], [3, 3], [1, 1], [1, 5], [0, 0], [4, 1], [LENGTH; 2], [1, 0], [2, 2]].map(call);
-    compare_where_plain_runs(pte, &calls, label)
+    (pte, calls.into())
 }

@@ -11,10 +11,10 @@ mod encode;
 mod layers;
 mod passes;
 mod routines;
-mod siblings;
 
 use std::sync::Arc;
 
+use pteron_graph::passes::siblings;
 use pteron_graph::{Binary, Dim, Graph, Node, Op, Pool, Private, Role, Shapes, ValueId};
 use pteron_quant::{Affine, Clamped};
 use pteron_runtime::DType;
@@ -22,7 +22,6 @@ use pteron_runtime::DType;
 pub(crate) use self::layers::{dynamic, would_overflow};
 pub(crate) use self::passes::{convert, read_planes, stop_quantizing, tighten};
 pub(crate) use self::routines::prepare;
-pub(crate) use self::siblings::{gate, merge};
 
 /// An operation on quantised values.
 #[derive(Clone)]
@@ -105,6 +104,16 @@ impl Private for Quant {
     fn made_bytes(&self) -> usize {
         self.float_op().map_or(0, Op::made_bytes)
     }
+}
+
+/// Joins the two layers of a gate if they quantise their input, so that it is quantised once and the threads meet once.
+pub(crate) fn gate(graph: &mut Graph, node: &Node) -> Option<ValueId> {
+    siblings::gate(graph, node, &|weights, _| weights.coding().is_dynamic())
+}
+
+/// The same for all such layers on one input.
+pub(crate) fn merge(graph: &mut Graph) {
+    siblings::merge(graph, &|weights, _| weights.coding().is_dynamic());
 }
 
 /// What the bytes of a `Quantize` or a `Dequantize` mean, if it has one usable scale, and a zero point that is a byte.

@@ -21,6 +21,11 @@ use crate::Scope;
 
 /// What makes steps of the graphs.
 pub trait Compiler {
+    /// Whether it may be offered state that other methods of a group use too. It must then see that they all agree.
+    fn moves_shared_state(&self) -> bool {
+        false
+    }
+
     /// The steps of a whole region.
     fn region(&self, part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>>;
 }
@@ -56,7 +61,11 @@ pub fn rewrite(plan: &mut Plan, cx: &Loading, compiler: &dyn Compiler) -> Result
         compiler,
         scope: Scope::of_plan(&cx.options.registry, plan, &variable),
         variable,
-        movable: movable_state(plan, &Vec::from_iter(runs.iter().map(|run| run.len))),
+        movable: movable_state(
+            plan,
+            &Vec::from_iter(runs.iter().map(|run| run.len)),
+            compiler.moves_shared_state(),
+        ),
         workspace: plan.add_region(Region::Arena(0)),
         steps: Vec::with_capacity(plan.steps.len()),
         moved: Vec::with_capacity(plan.steps.len() + 1),

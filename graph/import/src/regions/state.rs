@@ -14,7 +14,7 @@ const HOST: usize = usize::MAX;
 pub(super) type FirstValues = HashMap<usize, Constant>;
 
 /// `runs` are the lengths of the runs that the plan's steps are cut into.
-pub(super) fn movable_state(plan: &Plan, runs: &[usize]) -> FirstValues {
+pub(super) fn movable_state(plan: &Plan, runs: &[usize], moves_shared: bool) -> FirstValues {
     if !plan.steps.iter().flat_map(|step| &step.args).any(|arg| arg.access == Access::Update) {
         return FirstValues::default();
     }
@@ -36,7 +36,7 @@ pub(super) fn movable_state(plan: &Plan, runs: &[usize]) -> FirstValues {
     plan.inputs.iter().chain(&plan.outputs).flat_map(Operand::slots).for_each(|slot| note(slot, HOST));
 
     let (mut state, mut initial) = (RangeMap::default(), RangeMap::default());
-    plan.state.iter().flatten().filter(|_| !plan.is_in_group).for_each(|&place| state.insert(place, ()));
+    plan.state.iter().flatten().for_each(|&place| state.insert(place, ()));
     plan.initial.iter().enumerate().for_each(|(index, (place, _))| initial.insert(*place, index));
     let first_value = |index: usize| {
         let (slot, place) = (&plan.slots[index], plan.slots[index].place);
@@ -44,6 +44,7 @@ pub(super) fn movable_state(plan: &Plan, runs: &[usize]) -> FirstValues {
             tensors.is_alone(plan, index) && users.overlapping(place).all(|(_, user)| user != HOST);
         let first = match initial.overlapping(place).next() {
             _ if !is_owned || !state.covers(place) => return None,
+            _ if plan.shared_place(index).is_some() && !moves_shared => return None,
             None => Constant::zeros(slot.dtype(), slot.bounds()),
             Some((found, entry)) if found == place && plan.initial[entry].0 == place => {
                 Constant::new(plan.initial[entry].1.clone(), slot.dtype(), slot.bounds())

@@ -1,15 +1,18 @@
-//! Joins dynamically quantised layers that have one input, so that it is quantised once and the threads meet once.
+//! Joins linear layers that have one input. A target says which: it then quantises that input once, or launches once.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use pteron_graph::{Binary, Graph, Linear, Node, Op, Slice, ValueId, Weights};
+use crate::{Binary, Graph, Linear, Node, Op, Slice, Value, ValueId, Weights};
+
+/// Whether a joint layer with these weights is wanted, on this input.
+pub type Wanted<'a> = &'a dyn Fn(&Weights, &Value) -> bool;
 
 /// Makes `f(gate(x)) × up(x)`, as in SwiGLU, one layer and one pass over its result.
-pub(crate) fn gate(graph: &mut Graph, node: &Node) -> Option<ValueId> {
+pub fn gate(graph: &mut Graph, node: &Node, is_wanted: Wanted) -> Option<ValueId> {
     let (Op::Binary(Binary::Mul, None), &[a, b]) = (&node.op, &node.inputs[..]) else { return None };
     let layer = |value| match graph.made_only_for(value)? {
-        (Op::Linear(layer), &[x]) if layer.weights.coding().is_dynamic() => Some((layer, x)),
+        (Op::Linear(layer), &[x]) => Some((layer, x)),
         _ => None,
     };
     let ((a, x), (b, other)) = (layer(a)?, layer(b)?);
@@ -18,27 +21,31 @@ pub(crate) fn gate(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         (None, Some(function)) => (function, &b.weights, &a.weights),
         _ => return None,
     };
-    let weights = Weights::join(&[gate, up]).filter(|_| x == other && gate.outputs() == up.outputs())?;
+    let weights = (x == other && gate.outputs() == up.outputs()).then(|| Weights::join(&[gate, up]))?;
+    let weights = weights.filter(|weights| is_wanted(weights, &graph[x]))?;
     let both = graph.add(Op::Linear(Linear { weights, activation: None }), &[x]).ok()?;
     graph.add(Op::Gate(function), &[both]).ok()
 }
 
 /// Makes the bare layers on each input, such as those for queries, keys and values, slices of one.
-pub(crate) fn merge(graph: &mut Graph) {
+pub fn merge(graph: &mut Graph, is_wanted: Wanted) {
     let mut families: HashMap<ValueId, Vec<(ValueId, &Weights)>> = HashMap::new();
+    // A gate's layer stays whole, so that a target can do the two at once.
+    let gates = graph.nodes.iter().filter(|node| matches!(node.op, Op::Gate(_)));
+    let gated: HashSet<ValueId> = gates.map(|node| node.inputs[0]).collect();
     for node in &graph.nodes {
         if let (Op::Linear(Linear { weights, activation: None }), &[x]) = (&node.op, &node.inputs[..])
-            && weights.coding().is_dynamic()
+            && !gated.contains(&node.outputs[0])
+            && is_wanted(weights, &graph[x])
         {
             families.entry(x).or_default().push((node.outputs[0], weights));
         }
     }
     // Each member's joint layer, and its first column there.
     let (mut joint, mut members) = (Vec::new(), HashMap::new());
-    for family in families.into_values().filter(|family| family.len() > 1) {
-        let Some(weights) = Weights::join(&family.iter().map(|member| member.1).collect::<Vec<_>>()) else {
-            continue;
-        };
+    for (x, family) in families.into_iter().filter(|(_, family)| family.len() > 1) {
+        let weights = Weights::join(&family.iter().map(|member| member.1).collect::<Vec<_>>());
+        let Some(weights) = weights.filter(|weights| is_wanted(weights, &graph[x])) else { continue };
         family.iter().fold(0, |column, (output, weights)| {
             members.insert(*output, (joint.len(), column));
             column + weights.outputs() as i64
