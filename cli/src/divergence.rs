@@ -1,6 +1,6 @@
 //! Compares the values of an optimised run with those of a plain one, as a pair of tracers.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 
 use pteron::{DType, DimOrder, Error, Event, Origin, Result, Tensor, Tracer, error};
@@ -60,6 +60,8 @@ pub struct Recording {
     scope: Scope,
     /// Each write to a value, with the step that made it.
     writes: HashMap<Key, VecDeque<(String, Array)>>,
+    /// The values that were kept when a device computed them. Their download is no second write.
+    on_device: HashSet<Key>,
     /// How many more bytes may be kept.
     allowance: u64,
     pub error: Option<Error>,
@@ -67,7 +69,13 @@ pub struct Recording {
 
 impl Recording {
     pub fn new(allowance: u64) -> Self {
-        Self { scope: Scope::default(), writes: HashMap::new(), allowance, error: None }
+        Self {
+            scope: Scope::default(),
+            writes: HashMap::new(),
+            on_device: HashSet::new(),
+            allowance,
+            error: None,
+        }
     }
 
     fn keep(&mut self, key: Key, step: &str, tensor: &Tensor, axes: DimOrder) -> Result<()> {
@@ -87,6 +95,11 @@ impl Tracer for Recording {
 
     fn exit(&mut self, event: &Event) {
         for (key, tensor, axes) in self.scope.exit(event) {
+            match event.device_work() {
+                Some(work) if work.result.is_some() => _ = self.on_device.insert(key.clone()),
+                Some(_) if self.on_device.remove(&key) => continue,
+                _ => {}
+            }
             if self.error.is_none() {
                 self.error = self.keep(key, event.name(), &tensor, axes).err();
             }

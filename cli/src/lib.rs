@@ -4,6 +4,7 @@
 mod array;
 mod claims;
 mod commands;
+mod device;
 mod divergence;
 mod dump;
 mod expect;
@@ -69,6 +70,8 @@ enum Command {
     Inspect(commands::inspect::Inspect),
     /// List the operators and backends that this build has, or that a model needs
     Ops(commands::ops::Ops),
+    /// List the GPUs that --device can name
+    Devices(commands::devices::Devices),
     #[cfg(feature = "tools")]
     #[command(flatten)]
     Tool(commands::tools::Tool),
@@ -88,6 +91,7 @@ fn execute(Arguments { command, limits }: Arguments) -> pteron::Result<()> {
         Command::Check(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Ops(command) => command.execute(),
+        Command::Devices(command) => command.execute(),
         #[cfg(feature = "tools")]
         Command::Tool(command) => command.execute(),
         Command::Completions(command) => command.execute(),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use pteron::{Method, MethodMeta, Options, Program, Result, bail};
 
+use crate::device::DeviceArgs;
 use crate::plugins::{PluginArgs, backend_option};
 use crate::{claims, limits};
 
@@ -37,6 +38,8 @@ pub struct MethodArgs {
     /// The method [default: forward, or the only one]
     #[arg(long, value_name = "NAME")]
     pub method: Option<String>,
+    #[command(flatten)]
+    pub device: DeviceArgs,
     /// How many threads to use; results do not depend on it [default: the fast cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -88,7 +91,7 @@ impl MethodArgs {
             Precision::Bf16 => pteron::Precision::Bf16,
         });
         let options = self.weight_cache.iter().fold(options, Options::weight_cache);
-        let mut options = options.registry(self.plugins.registry()?);
+        let mut options = self.device.apply(options).registry(self.plugins.registry()?);
         for [backend, key, value] in &self.backend_option {
             options = options.backend_option(backend, key, value);
         }

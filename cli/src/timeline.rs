@@ -18,6 +18,11 @@ pub struct Step {
     pub inputs: Vec<Vec<usize>>,
     pub outputs: Vec<Vec<usize>>,
     pub flops: u64,
+    /// `cpu` or `gpu`.
+    pub device: &'static str,
+    /// On a GPU: how many dispatches it took, and the bytes of tensors that it moved there or back.
+    pub dispatches: usize,
+    pub moved_bytes: usize,
     /// Milliseconds in each run that took the step, less those of the steps inside it.
     pub samples: Vec<f64>,
 }
@@ -27,10 +32,14 @@ impl Step {
         fn same<'a>(shapes: &[Vec<usize>], mut tensors: impl Iterator<Item = Tensor<'a>>) -> bool {
             shapes.iter().all(|shape| tensors.next().is_some_and(|tensor| tensor.shape() == shape))
         }
-        self.path.last() == Some(&event.instruction())
-            && self.name == event.name()
-            && same(&self.inputs, event.inputs())
-            && same(&self.outputs, event.outputs().map(|(tensor, _)| tensor))
+        let has_shapes = match shapes_on_device(event) {
+            Some([inputs, outputs]) => self.inputs == inputs && self.outputs == outputs,
+            None => {
+                same(&self.inputs, event.inputs())
+                    && same(&self.outputs, event.outputs().map(|(tensor, _)| tensor))
+            }
+        };
+        self.path.last() == Some(&event.instruction()) && self.name == event.name() && has_shapes
     }
 
     /// Such as `[1,8] [8,4] -> [1,4]`.
@@ -45,6 +54,12 @@ impl Step {
         };
         format!("{}-> {}", side(&self.inputs), side(&self.outputs)).trim_end().into()
     }
+}
+
+/// The shapes of a step's operands and results, if those are on a GPU.
+fn shapes_on_device<'a>(event: &Event<'a>) -> Option<[&'a [Vec<usize>]; 2]> {
+    let work = event.device_work().filter(|work| work.inputs.len() + work.outputs.len() > 0)?;
+    Some([&work.inputs, &work.outputs])
 }
 
 /// When a step ran, on a clock that stops while the timeline does its own work.
@@ -111,13 +126,22 @@ impl Timeline {
         let steps = &mut self.positions[open.position];
         let index = steps.iter().position(|step| step.matches(event)).unwrap_or_else(|| {
             let (scope, main) = (self.open.iter().map(|outer| outer.instruction), event.lineage().main);
+            let [inputs, outputs] =
+                shapes_on_device(event).map(|sides| sides.map(Vec::from)).unwrap_or_else(|| {
+                    let outputs = event.outputs().map(|(tensor, _)| tensor.shape().into());
+                    [event.inputs().map(|tensor| tensor.shape().into()).collect(), outputs.collect()]
+                });
+            let work = event.device_work();
             steps.push(Step {
                 path: scope.clone().chain([event.instruction()]).collect(),
                 origin: scope.chain([main.instruction]).chain(main.node).collect(),
                 name: event.name().into(),
-                inputs: event.inputs().map(|tensor| tensor.shape().into()).collect(),
-                outputs: event.outputs().map(|(tensor, _)| tensor.shape().into()).collect(),
+                inputs,
+                outputs,
                 flops: event.flops(),
+                device: work.and_then(|work| work.device).unwrap_or("cpu"),
+                dispatches: work.map_or(0, |work| work.dispatches),
+                moved_bytes: work.map_or(0, |work| work.moved_bytes),
                 samples: Vec::new(),
             });
             steps.len() - 1
@@ -138,6 +162,10 @@ impl Tracer for Timeline {
     fn exit(&mut self, event: &Event) {
         self.clock += self.resumed.elapsed();
         let Some(open) = self.open.pop() else { return };
+        // The host's time for a step on a GPU is mostly that of waiting for it alone, which a plain run does not do.
+        if let Some(time) = event.device_work().and_then(|work| work.time) {
+            self.clock = open.start + time;
+        }
         let duration = self.clock - open.start;
         if let Some(outer) = self.open.last_mut() {
             outer.inner += duration;

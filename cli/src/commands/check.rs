@@ -46,8 +46,13 @@ impl Check {
             )?;
         }
         let Agreement { values, outputs, largest } = agreement;
+        let paths = if self.model.device.is_gpu() {
+            "the GPU and the CPU's plain path"
+        } else {
+            "the optimised and the plain path"
+        };
         files::print(format_args!(
-            "the optimised and the plain path agree on {} and {}; the largest difference is {largest:.1e}\n",
+            "{paths} agree on {} and {}; the largest difference is {largest:.1e}\n",
             count(values, "value"),
             count(outputs, "output")
         ))

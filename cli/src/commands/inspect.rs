@@ -2,16 +2,18 @@
 
 use std::collections::HashSet;
 use std::fmt::Write;
+use std::sync::{Arc, Mutex};
 
 use pteron::needs::{Needs, Survey};
 use pteron::units::size;
-use pteron::{DimOrder, FileSizes, MethodMeta, Program, Registry, Result, ValueInfo};
+use pteron::{DimOrder, FileSizes, MethodMeta, Options, Program, Registry, Result, Stretch, ValueInfo};
 use serde_json::{Value, json};
 
+use crate::device::{DeviceArgs, parts_json, parts_text};
 use crate::model::ProgramArgs;
 use crate::plugins::PluginArgs;
 use crate::text::{count, json_line, printable, table};
-use crate::{claims, files, formats};
+use crate::{claims, files, formats, limits};
 
 /// How many external keys the text names; the JSON has them all.
 const KEYS_SHOWN: usize = 8;
@@ -25,6 +27,8 @@ pub struct Inspect {
     /// Describe only this method
     #[arg(long, value_name = "NAME")]
     method: Option<String>,
+    #[command(flatten)]
+    device: DeviceArgs,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -47,12 +51,17 @@ impl Inspect {
             None => program.method_names().map(|name| program.meta(name)).collect::<Result<_>>()?,
         };
         let (sizes, mut survey) = (program.file_sizes(), Survey::new(&program));
-        let methods = metas.iter().map(|meta| (meta, survey.needs(meta)));
+        let placed = metas.iter().map(|meta| self.placement(&with_data, meta)).collect::<Result<Vec<_>>>()?;
+        let methods = metas.iter().zip(placed).map(|(meta, parts)| (meta, survey.needs(meta), parts));
 
         if self.json {
             let mut bytes = Value::from_iter(parts(&sizes));
             bytes["total"] = sizes.total.into();
-            let methods = Value::from_iter(methods.map(|(meta, needs)| provided.json(meta, &needs)));
+            let methods = Value::from_iter(methods.map(|(meta, needs, parts)| {
+                let mut method = provided.json(meta, &needs);
+                parts.into_iter().for_each(|parts| method["parts"] = parts_json(&parts));
+                method
+            }));
             claims::ensure_unchanged()?;
             return files::print(json_line(format_args!(
                 "{:#}",
@@ -64,13 +73,27 @@ impl Inspect {
             [size(bytes as u64), share, part.replace('_', " ")]
         });
         let (name, total) = (printable(&self.program.model.to_string_lossy()), size(sizes.total as u64));
-        let methods: String = methods.map(|(meta, needs)| provided.text(meta, &needs)).collect();
+        let text = |(meta, needs, parts): (_, _, Option<Vec<Stretch>>)| {
+            provided.text(meta, &needs) + &parts.as_deref().map(parts_text).unwrap_or_default()
+        };
+        let methods: String = methods.map(text).collect();
         claims::ensure_unchanged()?;
         files::print(format_args!(
             "{name}: {total}, {}\n{}{methods}",
             count(metas.len(), "method"),
             table(2, rows)
         ))
+    }
+
+    /// What runs where, if a GPU was asked for. Only loading the method can tell.
+    fn placement(&self, program: &Program, meta: &MethodMeta) -> Result<Option<Vec<Stretch>>> {
+        if !self.device.is_gpu() || meta.instruction_count() == 0 {
+            return Ok(None);
+        }
+        let report = Arc::new(Mutex::default());
+        let options = Options::new().registry(self.plugins.registry()?).limits(limits::current());
+        program.method_with(meta.name(), &self.device.apply(options).report(report.clone()))?;
+        Ok(report.lock().ok().map(|parts| parts.clone()))
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod check;
 pub mod completions;
+pub mod devices;
 pub mod inspect;
 pub mod ops;
 pub mod profile;

@@ -164,8 +164,13 @@ impl<'a> Report<'a> {
         let total = &self.total;
         let steps = self.steps.iter().map(|(step, cost)| {
             let [min, median, share, gflops] = cost.cells(total);
+            let name = if step.device == "cpu" {
+                step.name.clone()
+            } else {
+                format!("{} ({})", step.name, step.device)
+            };
             let path: Vec<String> = step.origin.iter().map(usize::to_string).collect();
-            [min, median, share, gflops, path.join("/"), step.name.clone(), step.shapes()]
+            [min, median, share, gflops, path.join("/"), name, step.shapes()]
         });
         let operators = self.operators.iter().copied().chain([("total", *total)]).map(|(name, cost)| {
             let [min, median, share, gflops] = cost.cells(total);
@@ -189,10 +194,12 @@ impl<'a> Report<'a> {
     fn json(&self, out: &mut dyn Write) -> io::Result<()> {
         let total = &self.total;
         let steps = self.steps.iter().map(|(step, cost)| {
-            let Step { path, origin, name, inputs, outputs, flops, .. } = step;
+            let Step { path, origin, name, inputs, outputs, flops, device, dispatches, moved_bytes, .. } =
+                step;
             let step = json!({
                 "name": name, "instruction": path, "origin": origin,
                 "inputs": inputs, "outputs": outputs, "flops": flops,
+                "device": device, "dispatches": dispatches, "moved_bytes": moved_bytes,
             });
             cost.json(total, step)
         });

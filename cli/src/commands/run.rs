@@ -74,11 +74,10 @@ impl Run {
         }
         let (expected, mut batch) = (Expected::read(&self.expect)?, Batch::default());
         if let Some(mut dump) = dump {
-            let mut plain = self
-                .model
-                .program
-                .open()?
-                .method_with(meta.name(), &self.model.options()?.optimize(false))?;
+            let mut plain = self.model.program.open()?.method_with(
+                meta.name(),
+                &self.model.options()?.optimize(false).device(pteron::Device::Cpu),
+            )?;
             let ran = calls.iter().try_for_each(|call| dump.run(&mut plain, &call.values(&meta)?));
             dump.save(&mut batch)?;
             // The values before a failure are what explains it.

@@ -4,6 +4,8 @@ mod arrays;
 mod bad_input;
 mod commands;
 mod debugging;
+#[cfg(feature = "gpu")]
+mod devices;
 #[cfg(target_os = "linux")]
 mod endings;
 #[cfg(feature = "generate")]

@@ -150,3 +150,21 @@ fn a_mistake_gets_one_message_and_costs_no_file() {
     }
     shell.refuses("run pictures/model.pte -i picture.png -o pictures/config.json", &["would replace"]);
 }
+
+#[test]
+#[cfg(feature = "gpu")]
+#[ignore = "it needs an adapter"]
+fn the_tasks_run_on_a_gpu() {
+    let (shell, expected) = (with(&["chat", "vision", "speech", "picture.png", "tones.mp3"]), expected());
+    let on_gpu = format!("--device {} --placement all", crate::devices::device());
+    let text = |arguments: &str| {
+        shell.json(&format!("generate {arguments} --temperature 0 --max-tokens 12 {on_gpu}"))["text"].take()
+    };
+    assert_eq!(text("chat --prompt Hello"), expected["chat"]["hello"]["text"]);
+    assert_eq!(text("vision --prompt What? --image picture.png"), expected["vision"]["what"]["text"]);
+    assert_eq!(
+        shell.succeeds(&format!("transcribe speech tones.mp3 --language en {on_gpu}")).stdout,
+        "low high mid\n"
+    );
+    shell.refuses("generate chat --prompt Hello --device gpu:no~such~adapter", &["adapter"]);
+}
