@@ -6,7 +6,7 @@
 # With a TARGET, such as aarch64-apple-ios, it builds only the static library, which takes no linker for that system.
 # PTERON_PROFILE=release builds sooner, and gives a larger library. PTERON_FEATURES names which of the importers
 # `vulkan`, `coreml` and `mlx` it has; by default that is all. With `tasks`, as in "default tasks", it can also do
-# what pteron_tasks.h declares.
+# what pteron_tasks.h declares. `gpu` adds the GPU.
 set -eu
 case ${1:--} in -*)
     echo "usage: $0 PREFIX [TARGET], such as $0 ~/.local" >&2

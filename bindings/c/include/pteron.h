@@ -399,6 +399,14 @@ pteron_status pteron_options_set_optimize(struct pteron_options *options, bool o
 // What the layers of an optimised f32 model multiply in. Sums are in f32 either way.
 pteron_status pteron_options_set_precision(struct pteron_options *options, pteron_precision precision);
 
+// Where to run: "cpu", "gpu" for the best hardware adapter, or "gpu:NAME" for the one whose name contains NAME.
+//
+// Loading fails if there is no such adapter, or if the library was built without the feature `gpu`.
+pteron_status pteron_options_set_device(struct pteron_options *options, const char *device);
+
+// How much goes to a GPU: "auto" for what pays for its transfers, or "all" for all that it supports.
+pteron_status pteron_options_set_placement(struct pteron_options *options, const char *placement);
+
 // Where random operators start.
 pteron_status pteron_options_set_seed(struct pteron_options *options, uint64_t seed);
 

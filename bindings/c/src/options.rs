@@ -115,6 +115,28 @@ pub unsafe extern "C" fn pteron_options_set_precision(
     unsafe { set(options, apply) }
 }
 
+/// Where to run: "cpu", "gpu" for the best hardware adapter, or "gpu:NAME" for the one whose name contains NAME.
+///
+/// Loading fails if there is no such adapter, or if the library was built without the feature `gpu`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_set_device(
+    options: *mut pteron_options,
+    device: *const c_char,
+) -> pteron_status {
+    // SAFETY: the library's contract.
+    unsafe { set(options, |options| Ok(options.device(text(device, "device")?.parse()?))) }
+}
+
+/// How much goes to a GPU: "auto" for what pays for its transfers, or "all" for all that it supports.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pteron_options_set_placement(
+    options: *mut pteron_options,
+    placement: *const c_char,
+) -> pteron_status {
+    // SAFETY: the library's contract.
+    unsafe { set(options, |options| Ok(options.placement(text(placement, "placement")?.parse()?))) }
+}
+
 /// Where random operators start.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pteron_options_set_seed(options: *mut pteron_options, seed: u64) -> pteron_status {

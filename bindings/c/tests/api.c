@@ -243,6 +243,13 @@ static void options_and_threads(void) {
     for (int i = 0; i < 3; i++) CHECK(pthread_create(&threads[i], NULL, share, program) == 0);
     for (int i = 0; i < 3; i++) CHECK(pthread_join(threads[i], NULL) == 0);
 
+    FAILS(pteron_options_set_device(options, "tpu"), PTERON_ERROR_INVALID_INPUT, "gpu:NAME");
+    FAILS(pteron_options_set_placement(options, "some"), PTERON_ERROR_INVALID_INPUT, "auto or all");
+    OK(pteron_options_set_placement(options, "all"));
+    OK(pteron_options_set_device(options, "gpu:no such adapter"));
+    CHECK(pteron_method_load(program, "forward", options, &method) != PTERON_OK);
+    OK(pteron_options_set_device(options, "cpu"));
+
     FAILS(pteron_options_set_limit(options, 0, 1), PTERON_ERROR_INVALID_INPUT, "PTERON_LIMIT_");
     OK(pteron_options_set_limit(options, PTERON_LIMIT_MEMORY, 100));
     FAILS(pteron_method_load(program, "forward", options, &method), PTERON_ERROR_LIMIT, "max_memory");

@@ -64,6 +64,8 @@ extern "system" fn Java_org_pteron_NativeModule_open<'env>(
     weight_cache: JObject<'env>,
     backend_options: JObjectArray<'env>,
     records: jboolean,
+    device: JObject<'env>,
+    placement: JObject<'env>,
 ) -> jlong {
     guard(&mut env, |env| {
         let mut limits = Limits::default();
@@ -72,6 +74,8 @@ extern "system" fn Java_org_pteron_NativeModule_open<'env>(
         }
         limits.timeout = (timeout_millis > 0).then(|| Duration::from_millis(timeout_millis as u64));
         let mut options = Options::new().optimize(optimize).limits(limits);
+        options = options.device(wire::text(env, &device)?.parse()?);
+        options = options.placement(wire::text(env, &placement)?.parse()?);
         if threads > 0 {
             options = options.threads(threads as usize);
         }

@@ -15,9 +15,11 @@ pub struct Options(pub pteron::Options);
 #[pymethods]
 impl Options {
     #[new]
-    #[pyo3(signature = (*, threads, optimize, bf16, seed, limits, weight_cache, backend_options, backends, data_keys, kernels, plugins))]
+    #[pyo3(signature = (*, device, placement, threads, optimize, bf16, seed, limits, weight_cache, backend_options, backends, data_keys, kernels, plugins))]
     #[expect(clippy::too_many_arguments, reason = "they are keyword arguments")]
     fn new(
+        device: &str,
+        placement: &str,
         threads: Option<usize>,
         optimize: bool,
         bf16: bool,
@@ -32,6 +34,7 @@ impl Options {
     ) -> PyResult<Self> {
         let mut options = pteron::Options::new().optimize(optimize).seed(seed).limits(read_limits(limits)?);
         options = options.precision(if bf16 { Precision::Bf16 } else { Precision::File });
+        options = options.device(device.parse().map_err(raise)?).placement(placement.parse().map_err(raise)?);
         if let Some(threads) = threads {
             options = options.threads(threads);
         }

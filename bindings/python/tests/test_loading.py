@@ -177,6 +177,16 @@ def test_limits(fixtures):
     assert loop.method(limits=pteron.Limits(timeout=float("inf")))(rows)[0].shape == (3, 1, 2)
 
 
+def test_a_device_is_never_replaced_by_another(total: pteron.Program) -> None:
+    total.method("add", device="cpu", placement="all")
+    with pytest.raises(pteron.InvalidInputError, match="gpu:NAME"):
+        total.method("add", device="tpu")
+    with pytest.raises(pteron.InvalidInputError, match="auto or all"):
+        total.method("add", placement="some")
+    with pytest.raises(pteron.Error, match=r"GPU|adapter"):
+        total.method("add", device="gpu:no such adapter")
+
+
 def test_bad_options(total):
     for options in ({"threads": 0}, {"threads": -1}, {"threads": 2**70}, {"seed": -1}, {"precision": "f8"}):
         with pytest.raises(pteron.InvalidInputError, match=next(iter(options))):

@@ -12,7 +12,7 @@ from . import _media, _native, _options
 from ._backend import Backend
 from ._errors import InvalidInputError
 from ._media import AudioLike, PictureLike
-from ._options import BackendOptions, Kernels, Limits, Precision
+from ._options import BackendOptions, Kernels, Limits, Placement, Precision
 from ._streams import Class, Generation, LogitsHook, Transcript, Transcription, pieces
 
 
@@ -42,6 +42,8 @@ class Model:
         self,
         folder: str | os.PathLike[str] | Mapping[str, bytes],
         *,
+        device: str = "cpu",
+        placement: Placement = "auto",
         threads: int | None = None,
         optimize: bool = True,
         precision: Precision = "file",
@@ -69,6 +71,8 @@ class Model:
             backend_options,
             kernels,
             plugins,
+            device,
+            placement,
         )
         if isinstance(folder, Mapping):
             self._native = _native.Model(

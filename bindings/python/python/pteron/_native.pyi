@@ -50,6 +50,8 @@ class Options:
     def __new__(
         cls,
         *,
+        device: str,
+        placement: str,
         threads: int | None,
         optimize: bool,
         bf16: bool,

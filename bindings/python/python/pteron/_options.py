@@ -12,6 +12,7 @@ from ._errors import InvalidInputError
 
 BackendOptions: TypeAlias = Mapping[str, Mapping[str, object]]
 Precision: TypeAlias = Literal["file", "bf16"]
+Placement: TypeAlias = Literal["auto", "all"]
 Kernels: TypeAlias = Mapping[str, Callable[..., object]]
 
 
@@ -61,6 +62,8 @@ def to_native(
     backend_options: BackendOptions | None,
     kernels: Kernels | None,
     plugins: Iterable[str | os.PathLike[str]],
+    device: str = "cpu",
+    placement: Placement = "auto",
 ) -> _native.Options:
     backends, backend_options, kernels = backends or {}, backend_options or {}, kernels or {}
     _check_count("threads", threads)
@@ -73,6 +76,8 @@ def to_native(
         if not callable(function):
             raise TypeError(f'"{name}" needs a function or a class, not {type(function).__name__}')
     return _native.Options(
+        device=device,
+        placement=placement,
         threads=threads,
         optimize=bool(optimize),
         bf16=precision == "bf16",

@@ -9,7 +9,7 @@ from . import _meta, _native, _options
 from ._backend import Backend
 from ._errors import FileError, InvalidInputError, MissingFileError
 from ._method import Method, MethodGroup
-from ._options import BackendOptions, Kernels, Limits, Precision
+from ._options import BackendOptions, Kernels, Limits, Placement, Precision
 
 
 class _Readable(Protocol):
@@ -37,6 +37,8 @@ class Program:
         self,
         name: str = "forward",
         *,
+        device: str = "cpu",
+        placement: Placement = "auto",
         threads: int | None = None,
         optimize: bool = True,
         precision: Precision = "file",
@@ -53,6 +55,8 @@ class Program:
         Methods that were exported to share buffers cannot be loaded one by one: use `method_group`.
 
         Args:
+            device: "cpu", "gpu" for the best hardware adapter, or "gpu:NAME" for one by its name.
+            placement: "auto" gives a GPU what pays for its transfers, and "all" all that it supports.
             threads: How many a run may use; by default one for each core. Results do not depend on it.
             optimize: Whether to fuse and reorder work at load. Without it, each instruction runs as written.
             precision: With "bf16", f32 layers multiply in that type where it is faster, and keep two digits.
@@ -76,6 +80,8 @@ class Program:
             backend_options,
             kernels,
             plugins,
+            device,
+            placement,
         )
         return Method(self._native.method(name, options), self.meta(name))
 
@@ -83,6 +89,8 @@ class Program:
         self,
         names: Iterable[str],
         *,
+        device: str = "cpu",
+        placement: Placement = "auto",
         threads: int | None = None,
         optimize: bool = True,
         precision: Precision = "file",
@@ -110,6 +118,8 @@ class Program:
             backend_options,
             kernels,
             plugins,
+            device,
+            placement,
         )
         return MethodGroup(self._native.group(names, options), names)
 

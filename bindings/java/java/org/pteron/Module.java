@@ -36,6 +36,8 @@ public final class Module implements Closeable {
     public static final class Options {
         final List<Object> data = new ArrayList<>();
         boolean map = true;
+        String device = "cpu";
+        String placement = "auto";
         int threads;
         boolean optimize = true;
         long maxMemory;
@@ -65,6 +67,21 @@ public final class Module implements Closeable {
                 throw new IllegalArgumentException(mode + " is none of the LOAD_MODE constants");
             }
             map = mode != LOAD_MODE_FILE;
+            return this;
+        }
+
+        /**
+         * Where to run: "cpu", "gpu" for the best hardware adapter, or "gpu:NAME" for one by its name. A GPU needs a
+         * library that was built with the feature {@code gpu}.
+         */
+        public Options device(String name) {
+            device = Objects.requireNonNull(name, "the device is null");
+            return this;
+        }
+
+        /** How much goes to a GPU: "auto" for what pays for its transfers, or "all" for all that it supports. */
+        public Options placement(String how) {
+            placement = Objects.requireNonNull(how, "the placement is null");
             return this;
         }
 

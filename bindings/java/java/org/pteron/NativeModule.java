@@ -41,7 +41,8 @@ final class NativeModule {
 
     NativeModule(Object[] sources, Module.Options options) {
         this(open(swept(sources), options.map, options.threads, options.optimize, options.maxMemory,
-                options.timeoutMillis, options.weightCache, options.backendOptions.toArray(), options.etdump));
+                options.timeoutMillis, options.weightCache, options.backendOptions.toArray(), options.etdump,
+                options.device, options.placement));
     }
 
     NativeModule(long key) {
@@ -62,7 +63,8 @@ final class NativeModule {
     }
 
     private static native long open(Object[] sources, boolean map, int threads, boolean optimize,
-            long maxMemory, long timeoutMillis, String weightCache, Object[] backendOptions, boolean etdump);
+            long maxMemory, long timeoutMillis, String weightCache, Object[] backendOptions, boolean etdump,
+            String device, String placement);
 
     private static native void close(long key);
 

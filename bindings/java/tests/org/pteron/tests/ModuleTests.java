@@ -14,6 +14,7 @@ import org.pteron.EValue;
 import org.pteron.Layout;
 import org.pteron.MethodMetadata;
 import org.pteron.Module;
+import org.pteron.PteronException;
 import org.pteron.Tensor;
 
 /** Loading, running, metadata and errors. */
@@ -174,6 +175,15 @@ final class ModuleTests {
             fails(NullPointerException.class, "name", () -> module.execute(null));
             EValue rows = EValue.from(Tensor.fromBlob(new long[] {3, 0, 1}, shape));
             equal(floats(module.forward(rows)), new float[] {6, 7, 0, 1, 2, 3});
+        }
+    }
+
+    public static void neverReplacesADevice() {
+        String path = fixture("residual.portable.pte");
+        fails(INVALID_INPUT, "gpu:NAME", () -> Module.load(path, new Module.Options().device("tpu")));
+        fails(INVALID_INPUT, "auto or all", () -> Module.load(path, new Module.Options().placement("some")));
+        try (Module module = Module.load(path, new Module.Options().device("gpu:no such adapter"))) {
+            fails(PteronException.class, "", () -> module.loadMethod("forward"));
         }
     }
 
