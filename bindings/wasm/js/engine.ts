@@ -10,6 +10,18 @@ interface Exports {
   reply(): number;
 }
 
+/**
+ * What the module for WebGPU needs besides.
+ * @internal
+ */
+export interface Extension {
+  imports: WebAssembly.Imports;
+  host: WebAssembly.ModuleImports;
+  connect(exports: WebAssembly.Exports): void;
+  /** Wraps an export so that the module may be suspended in it. */
+  promising(call: () => number): () => Promise<number>;
+}
+
 /** Rust's largest allocation on a 32-bit target. */
 const LARGEST_PART = 2 ** 31 - 1;
 const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
@@ -64,11 +76,17 @@ export class Engine {
   #exports: Exports | undefined;
   #whyGone = () => new PteronError("InvalidInput", "this program has been freed; load it again");
 
-  private constructor(exports: Exports) {
+  /** Answers a request, if the module may be suspended meanwhile. */
+  #answerLater: (() => Promise<number>) | undefined;
+  /** Settles when the requests so far have ended. */
+  #turn: Promise<unknown> = Promise.resolve();
+
+  private constructor(exports: Exports, extension?: Extension) {
     this.#exports = exports;
+    this.#answerLater = extension?.promising(exports.answer);
   }
 
-  static async start(wasm?: Source | WebAssembly.Module): Promise<Engine> {
+  static async start(wasm?: Source | WebAssembly.Module, extension?: Extension): Promise<Engine> {
     const module = await moduleOf(wasm ?? new URL("./pteron.wasm", import.meta.url));
     if (!WebAssembly.Module.exports(module).some(({ name }) => name === "answer")) {
       invalid("the `wasm` option is not this package's pteron.wasm");
@@ -77,9 +95,11 @@ export class Engine {
       const randomise = (address: number, length: number) =>
         crypto.getRandomValues(engine.view(address >>> 0, length));
       const { exports } = await WebAssembly.instantiate(module, {
-        host: { milliseconds: () => origin + performance.now(), randomise },
+        ...extension?.imports,
+        host: { milliseconds: () => origin + performance.now(), randomise, ...extension?.host },
       });
-      const engine: Engine = new Engine(exports as unknown as Exports);
+      extension?.connect(exports);
+      const engine: Engine = new Engine(exports as unknown as Exports, extension);
       return engine;
     } catch (cause) {
       throw new PteronError("Limit", `cannot start another program (${reason(cause)}); free some`, { cause });
@@ -95,6 +115,38 @@ export class Engine {
   }
 
   ask<T>(request: object, parts: Uint8Array[] = []): T {
+    return this.#receive(this.#guard(this.#send(request, parts).answer));
+  }
+
+  /** The only way to ask a module that may be suspended. `take` sees the reply while what it points to lasts. */
+  askInTurn<T, R = T>(
+    request: object,
+    parts: Uint8Array[] = [],
+    take = (value: T) => value as unknown as R,
+  ): Promise<R> {
+    const mine = this.#turn.then(async () => {
+      const { answer } = this.#send(request, parts);
+      const length = await (this.#answerLater?.().catch((cause) => this.#crash(cause)) ??
+        this.#guard(answer));
+      return take(this.#receive(length));
+    });
+    this.#turn = mine.catch(() => {});
+    return mine;
+  }
+
+  /** Frees what a handle names: at once, unless the module may be in the middle of a request. */
+  release(handle: number): void {
+    if (this.#answerLater) this.askInTurn({ do: "free", handle }).catch(() => {});
+    else if (this.isRunning) this.ask({ do: "free", handle });
+  }
+
+  /** The collector would take its time over memory on the GPU, so the module is first told to drop everything. */
+  async stopInTurn(): Promise<void> {
+    if (this.#answerLater) await this.askInTurn({ do: "close" }, [], () => this.stop()).catch(() => {});
+    else this.stop();
+  }
+
+  #send(request: object, parts: Uint8Array[]): Exports {
     const exports = this.#exports;
     if (!exports) throw this.#whyGone();
     for (const part of [...parts, encoder.encode(JSON.stringify(request))]) {
@@ -105,9 +157,12 @@ export class Engine {
       }
       if (part.length > 0) this.view(address, part.length).set(part);
     }
-    const length = this.#guard(exports.answer);
+    return exports;
+  }
+
+  #receive<T>(length: number): T {
     const reply: { value: T; kind?: ErrorKind; error: string } = JSON.parse(
-      decoder.decode(this.view(this.#guard(exports.reply), length)),
+      decoder.decode(this.view(this.#guard(this.#exports!.reply), length)),
     );
     if (reply.kind) {
       throw new PteronError(
@@ -124,7 +179,7 @@ export class Engine {
   }
 
   stop(): void {
-    this.#exports = undefined;
+    this.#exports = this.#answerLater = undefined;
   }
 
   /** Calls an export, whose result is unsigned. After a trap nothing in the instance can be trusted. */
@@ -132,11 +187,15 @@ export class Engine {
     try {
       return call() >>> 0;
     } catch (cause) {
-      const used = `with ${Math.round(this.memoryBytes / 2 ** 20)} MiB in use`;
-      const message = `WebAssembly trapped (${reason(cause)}) ${used}; load the program again`;
-      this.#whyGone = () => new PteronError("Crashed", message, { cause });
-      this.stop();
-      throw this.#whyGone();
+      this.#crash(cause);
     }
+  }
+
+  #crash(cause: unknown): never {
+    const used = `with ${Math.round(this.memoryBytes / 2 ** 20)} MiB in use`;
+    const message = `WebAssembly trapped (${reason(cause)}) ${used}; load the program again`;
+    this.#whyGone = () => new PteronError("Crashed", message, { cause });
+    this.stop();
+    throw this.#whyGone();
   }
 }

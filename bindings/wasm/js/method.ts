@@ -34,7 +34,7 @@ export function checkOptions(options: MethodOptions): MethodOptions {
 }
 
 function release([engine, handle]: [Engine, number]): void {
-  if (engine.isRunning) engine.ask({ do: "free", handle });
+  engine.release(handle);
 }
 
 const forgotten = new FinalizationRegistry(release);

@@ -14,15 +14,36 @@ export interface LoadOptions {
 /** Reads and verifies a `.pte` program. Its bytes are copied, so they may be reused once this resolves. */
 export async function load(source: Source, options: LoadOptions = {}): Promise<Program> {
   checkKeys(options, ["data", "wasm"]);
-  const data = [options.data ?? []].flat() as Source[];
-  const [engine, ...files] = await Promise.all([
+  const [engine, { request, contents }] = await Promise.all([
     Engine.start(options.wasm),
+    readFiles(source, options),
+  ]);
+  return new Program(engine, engine.ask(request, contents));
+}
+
+/**
+ * The request that opens a program, and its parts.
+ * @internal
+ */
+export async function readFiles(
+  source: Source,
+  options: LoadOptions,
+): Promise<{ request: object; contents: Uint8Array[] }> {
+  const data = [options.data ?? []].flat() as Source[];
+  const files = await Promise.all([
     read(source, "the program"),
     ...data.map((file, index) => read(file, `data file ${index}`)),
   ]);
-  const request = { do: "open", files: files.map(({ name }) => name) };
-  const contents = files.map(({ bytes }) => bytes);
-  return new Program(engine, engine.ask(request, contents));
+  return {
+    request: { do: "open", files: files.map(({ name }) => name) },
+    contents: files.map(({ bytes }) => bytes),
+  };
+}
+
+/** @internal */
+export function chooseMethod(names: readonly string[], name: unknown): string {
+  if (name === undefined) return names.length === 1 ? names[0] : "forward";
+  return typeof name === "string" ? name : invalid(`a method's name is a string, such as "forward"`);
 }
 
 /** A verified program, from {@link load}. It has a WebAssembly memory of its own, which its methods share. */
@@ -44,7 +65,7 @@ export class Program {
 
   /** What a method takes, gives and needs. It works even if the method cannot be loaded. */
   signature(name?: string): Signature {
-    return parseSignature(this.#engine.ask({ do: "signature", name: this.#choose(name) }));
+    return parseSignature(this.#engine.ask({ do: "signature", name: chooseMethod(this.methodNames, name) }));
   }
 
   /** Loads a method: by default `forward`, or the only one. Each call gives an instance with its own state. */
@@ -69,10 +90,5 @@ export class Program {
   /** Gives up its memory, methods and snapshots, even if something still refers to them. Outputs stay valid. */
   free(): void {
     this.#engine.stop();
-  }
-
-  #choose(name: unknown): string {
-    if (name === undefined) return this.methodNames.length === 1 ? this.methodNames[0] : "forward";
-    return typeof name === "string" ? name : invalid(`a method's name is a string, such as "forward"`);
   }
 }

@@ -27,7 +27,10 @@ const pad = new Pad($("pad"), run);
 export const openDigits = () => openProgram("digits.pte", DIGITS, []);
 
 export async function openProgram(name, model, data) {
-  session = { ...startSession("worker.js", name), isDigits: model === DIGITS };
+  session = {
+    ...startSession("worker.js", name, () => openProgram(name, model, data)),
+    isDigits: model === DIGITS,
+  };
   try {
     showMethods(name, await session.ask({ action: "open", model, data }));
     $("model").hidden = false;
@@ -96,7 +99,8 @@ async function run() {
       showError("");
       showOutputs(outputs);
       if (session.isDigits) $("verdict").textContent = verdict(outputs);
-      $("status").textContent = `Ran in ${milliseconds.toFixed(1)} ms, on one thread.`;
+      $("status").textContent =
+        `Ran in ${milliseconds.toFixed(1)} ms, on ${session.isOnGpu ? "WebGPU" : "one thread"}.`;
     } catch (error) {
       showOutputs([]);
       showError(error.message);

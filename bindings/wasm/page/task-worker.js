@@ -25,8 +25,8 @@ async function canChat() {
 }
 
 answer({
-  async open({ files }) {
-    model = await Model.open(files);
+  async open({ files, options }) {
+    model = await Model.open(files, options);
     return { task: model.task, canChat: model.task === "generate" && (await canChat()) };
   },
   generate: ({ prompt }, tell) =>

@@ -14,7 +14,7 @@ let session;
 
 /** `files` has each by its path in the model's folder. */
 export async function openTask(name, files) {
-  session = { ...startSession("task-worker.js", name), messages: [] };
+  session = { ...startSession("task-worker.js", name, () => openTask(name, files)), messages: [] };
   try {
     Object.assign(session, await session.ask({ action: "open", files }));
   } catch (error) {

@@ -1,6 +1,7 @@
 // Holds a program, and runs its methods.
 
 import { answer } from "./answer.js";
+import { load as loadForGpu } from "./pteron/gpu/index.js";
 import { load, toNumbers } from "./pteron/index.js";
 
 const FILLS = { ones: () => 1, zeros: () => 0, random: Math.random };
@@ -36,20 +37,20 @@ function summary(output) {
 }
 
 answer({
-  async open({ model, data }) {
-    program = await load(model, { data });
+  async open({ model, data, options }) {
+    program = await (options.device === "cpu" ? load : loadForGpu)(model, { data });
     return program.methodNames;
   },
   signature: ({ name }) => program.signature(name),
-  load({ name }) {
+  async load({ name, options }) {
     method?.free();
     method = undefined;
-    method = program.method(name);
+    method = await program.method(name, options.device === "cpu" ? {} : options);
   },
-  run(request) {
+  async run(request) {
     const inputs = method.signature.inputs.map((info) => input(info, request));
     const start = performance.now();
-    const outputs = method.run(...inputs);
+    const outputs = await method.run(...inputs);
     return { milliseconds: performance.now() - start, outputs: outputs.map(summary) };
   },
   changedState: () => method.changedState,

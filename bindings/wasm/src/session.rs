@@ -38,12 +38,12 @@ impl Session {
             "open" => self.open(&request["files"], parts),
             "signature" => Ok(values::signature(&program?.meta(name)?)),
             "method" => {
-                let method = program?.method_with(name, &options(&request["options"]))?;
+                let method = program?.method_with(name, &options(&request["options"])?)?;
                 Ok(self.keep(Loaded::One(Box::new(method))))
             }
             "group" => {
                 let names: Vec<_> = items(&request["names"]).iter().map(text).collect();
-                let group = program?.method_group(&names, &options(&request["options"]))?;
+                let group = program?.method_group(&names, &options(&request["options"])?)?;
                 Ok(self.keep(Loaded::Group(group)))
             }
             "run" => {
@@ -71,6 +71,10 @@ impl Session {
             "free" => {
                 self.loaded.remove(&handle);
                 self.snapshots.remove(&handle);
+                Ok(Json::Null)
+            }
+            "close" => {
+                *self = Self::default();
                 Ok(Json::Null)
             }
             _ => bail!(
@@ -135,16 +139,18 @@ impl Loaded {
     }
 }
 
-/// The host has checked them.
-pub(crate) fn options(given: &Json) -> Options {
+/// The host has checked their types.
+pub(crate) fn options(given: &Json) -> Result<Options> {
     let mut limits = Limits::default();
     limits.max_memory = given["maxMemory"].as_u64().unwrap_or(limits.max_memory);
     limits.timeout = given["timeout"].as_f64().and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
-    Options::new()
+    Ok(Options::new()
         .clock(crate::now)
         .optimize(given["optimize"].as_bool().unwrap_or(true))
         .seed(given["seed"].as_u64().unwrap_or(0))
-        .limits(limits)
+        .device(given["device"].as_str().unwrap_or("cpu").parse()?)
+        .placement(given["placement"].as_str().unwrap_or("auto").parse()?)
+        .limits(limits))
 }
 
 pub(crate) fn text(json: &Json) -> &str {

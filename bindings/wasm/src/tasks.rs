@@ -96,7 +96,7 @@ impl Tasks {
                 );
                 Ok(self
                     .model
-                    .insert(Model::from_files(files, &options(&request["options"]))?)
+                    .insert(Model::from_files(files, &options(&request["options"])?)?)
                     .task()
                     .name()
                     .into())

@@ -48,8 +48,8 @@ export class Runner {
 
   constructor(readonly engine: Engine) {}
 
-  ask<T>(then: string, fields: object = {}, parts?: Uint8Array[]): T {
-    return this.engine.ask({ ...fields, do: "task", then }, parts);
+  ask<T>(then: string, fields: object = {}, parts?: Uint8Array[], take?: (value: T) => T): Promise<T> {
+    return this.engine.askInTurn({ ...fields, do: "task", then }, parts, take);
   }
 
   cancel(): void {
@@ -78,11 +78,17 @@ export class Runner {
     onEnd?: (formats: Formats) => void,
   ): AsyncGenerator<T> {
     const { fields, parts, chunks = [], onLogits } = await prepare();
-    const handle = this.ask<number>("start", { ...fields, hasHook: onLogits !== undefined }, parts);
+    const handle = await this.ask<number>("start", { ...fields, hasHook: onLogits !== undefined }, parts);
     const samples = (async function* () {
       yield* chunks;
     })();
     const copy = (span: Span) => this.engine.view(...span).slice().buffer;
+    // What a reply points to lasts only until the next request.
+    const keep = (step: { kind: string; value: unknown; progress: number | null }) => {
+      if (step.kind === "vector") step.value = new Float32Array(copy(step.value as Span));
+      if (step.kind === "logits") step.value = (step.value as Span[]).map(copy);
+      return step;
+    };
     const advance = async () => {
       for (;;) {
         if (performance.now() - this.#lastBreath > SLICE) {
@@ -90,10 +96,7 @@ export class Runner {
           this.#lastBreath = performance.now();
         }
         check();
-        const step = this.ask<{ kind: string; value: unknown; progress: number | null }>("step", { handle });
-        // What a reply points to lasts only until the next request.
-        if (step.kind === "vector") step.value = new Float32Array(copy(step.value as Span));
-        if (step.kind === "logits") step.value = (step.value as Span[]).map(copy);
+        const step = await this.ask("step", { handle }, [], keep);
         if (step.progress !== null) onProgress?.(step.progress);
         if (step.kind !== "pending") return step;
       }
@@ -107,16 +110,16 @@ export class Runner {
         if (kind === "logits") {
           const [tokens, logits] = value as ArrayBuffer[];
           onLogits?.(new Uint32Array(tokens), new Float32Array(logits));
-          this.ask("logits", { handle }, [new Uint8Array(logits)]);
+          await this.ask("logits", { handle }, [new Uint8Array(logits)]);
         } else if (kind === "needsSamples") {
           const next = await samples.next();
-          this.ask("feed", { handle }, next.done ? [] : [floatBytes(next.value)]);
+          await this.ask("feed", { handle }, next.done ? [] : [floatBytes(next.value)]);
         } else {
           yield value as T;
         }
       }
     } finally {
-      if (this.engine.isRunning) this.ask("free", { handle });
+      if (this.engine.isRunning) await this.ask("free", { handle });
       await samples.return();
     }
   }

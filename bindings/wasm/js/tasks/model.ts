@@ -1,6 +1,7 @@
 import { Engine } from "../engine.js";
 import { checkKeys, className, invalid } from "../error.js";
-import { checkOptions, type MethodOptions } from "../method.js";
+import { checkDeviceOptions, type DeviceOptions, startWithGpu } from "../gpu/start.js";
+import type { MethodOptions } from "../method.js";
 import { read, type Source } from "../source.js";
 import { type Folder, readFolder } from "./folder.js";
 import { type Control, type Request, Runner, Stream } from "./job.js";
@@ -16,10 +17,10 @@ import type {
   Transcript,
 } from "./types.js";
 
-export interface ModelOptions extends MethodOptions {
+export interface ModelOptions extends MethodOptions, DeviceOptions {
   /** The `.ptd` files of a model on a server, whose folder cannot be listed. */
   data?: Source | readonly Source[];
-  /** Where `pteron-tasks.wasm` is, if not beside this package's JavaScript. */
+  /** Where `pteron-tasks.wasm` is, or for a GPU `pteron-gpu.wasm`, if not beside this package's JavaScript. */
   wasm?: Source | WebAssembly.Module;
 }
 
@@ -78,16 +79,20 @@ export class Model {
 
   static async open(folder: Folder, options: ModelOptions = {}): Promise<Model> {
     const { data = [], wasm, ...loading } = options;
-    checkOptions(loading);
-    const runner = new Runner(await Engine.start(wasm ?? new URL("../pteron-tasks.wasm", import.meta.url)));
-    const files = await readFolder(folder, runner.ask("files"));
+    const { device = "cpu" } = checkDeviceOptions(loading);
+    const runner = new Runner(
+      await (device === "cpu"
+        ? Engine.start(wasm ?? new URL("../pteron-tasks.wasm", import.meta.url))
+        : startWithGpu(wasm)),
+    );
+    const files = await readFolder(folder, await runner.ask("files"));
     for (const [index, source] of ([data].flat() as Source[]).entries()) {
       files.push([`data ${index}.ptd`, (await read(source, `data file ${index}`)).bytes]);
     }
     const request = { files: files.map(([name]) => name), options: loading };
     return new Model(
       runner,
-      runner.ask(
+      await runner.ask(
         "open",
         request,
         files.map(([, bytes]) => bytes),
@@ -159,7 +164,7 @@ export class Model {
 
   /** Gives up its memory. */
   free(): void {
-    this.#runner.engine.stop();
+    void this.#runner.engine.stopInTurn();
   }
 }
 

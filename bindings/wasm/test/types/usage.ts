@@ -41,3 +41,8 @@ for await (const { start } of model.transcribe({ samples: [new Float32Array()], 
 (await model.classify(new ImageData(1, 1)))[0].label satisfies string;
 // @ts-expect-error Settings are in camel case.
 model.generate("a", { max_tokens: 1 });
+
+const onGpu = await (await import("pteron/gpu")).load("model.pte");
+export const later: Promise<unknown[]> = (await onGpu.method("forward", { device: "gpu" })).run([1, 2]);
+// @ts-expect-error
+await onGpu.method("forward", { device: "tpu" });
