@@ -99,6 +99,14 @@ use_cross_rust() {
     export PATH=$prefix/bin:$PATH
 }
 
+# Makes Mesa's lavapipe the only adapter. Debian's is too old: it ends long loops early.
+use_lavapipe() {
+    local driver=$TOOLS/mesa/share/vulkan/icd.d/lvp_icd.$(uname -m).json
+    need_packages libvulkan1
+    [ -f "$driver" ] || micromamba create --yes --prefix "$TOOLS/mesa" --channel conda-forge mesa-lavapipe >/dev/null
+    export VK_ICD_FILENAMES=$driver XDG_RUNTIME_DIR=$TOOLS MESA_SHADER_CACHE_DIR=$TOOLS/shaders PTERON_TEST_GPU=llvmpipe
+}
+
 have_corpus() {
     [ -f "$CORPUS/conformance.py" ] && return
     echo "skipped: there is no conformance corpus beside the repository"
@@ -120,4 +128,10 @@ corpus_cases() {
 # Runs the checker on what optimisers get wrong, what stopped real models, and the other delegates' payloads.
 check_hard_cases() {
     check_corpus "$@" --corpus "$CORPUS/extended"
+}
+
+# Runs the checker with these arguments on the language models' operators, and on a part of each delegate's payloads.
+check_gpu_sample() {
+    check_corpus "$BUILT/pteron" --args="$1" '^(llm/|xnnpack/.*\.(dyn8|8da4w)$|seeds/emformer)'
+    check_hard_cases "$BUILT/pteron" --args="$1" '^(vulkan|coreml|mlx)/.*(q|16)$'
 }
