@@ -31,13 +31,16 @@ struct Logger(Lock<Sink>);
 static LOGGER: Logger = Logger(Lock::new());
 
 impl Log for Logger {
-    fn enabled(&self, _: &Metadata) -> bool {
-        true
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        // The libraries of the tasks and of the GPU log things that a user cannot act on.
+        metadata.target().starts_with("pteron")
     }
 
     fn log(&self, record: &Record) {
         let sink = self.0.lock();
-        if let Sink(Some(callback), user) = *sink {
+        if let Sink(Some(callback), user) = *sink
+            && self.enabled(record.metadata())
+        {
             let message = c_string(&record.args().to_string());
             // SAFETY: the lock is held, so the callback has not been replaced.
             unsafe { callback(user, record.level() as pteron_log_level, message.as_ptr()) }

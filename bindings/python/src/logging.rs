@@ -7,10 +7,14 @@ struct Logger;
 
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.level() <= Level::Warn
+        // The tasks' libraries warn of things that a user cannot act on.
+        metadata.level() <= Level::Warn && metadata.target().starts_with("pteron")
     }
 
     fn log(&self, record: &Record) {
+        if !self.enabled(record.metadata()) {
+            return;
+        }
         let level = if record.level() == Level::Error { "error" } else { "warning" };
         Python::try_attach(|py| {
             let logger =

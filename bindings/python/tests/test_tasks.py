@@ -82,6 +82,14 @@ def test_transcribe_takes_files(tasks):
     assert transcript.srt().startswith("1\n00:00:00,200") and transcript.vtt().startswith("WEBVTT")
 
 
+def test_only_warnings_of_our_own_are_logged(tasks, caplog):
+    files = {file.name: file.read_bytes() for file in (tasks / "speech").iterdir()}
+    # The tokenizers library warns when it numbers an added token itself.
+    model = pteron.Model(files | {"tokenizer_config.json": b'{"eos_token": "<end>"}'})
+    model.transcribe((tasks / "tones.wav").read_bytes()[:12_844])
+    assert caplog.messages == ["the audio ends after 1.6 seconds, sooner than its header says"]
+
+
 def test_transcribe_takes_samples_whole_or_as_they_arrive(tasks):
     model, mono = pteron.Model(tasks / "speech"), tone(8000)
     stereo = np.stack([mono, mono], 1)

@@ -16,6 +16,11 @@ const run = (command, args, cwd, env) =>
     stdio: ["ignore", "pipe", "inherit"],
   });
 
+/** With `--quick`, the libraries, the tasks and the GPU are not optimised. It builds sooner, for tests. */
+const QUICK = ['"*"', "pteron-models", "pteron-gpu"].map(
+  (name) => `--config=profile.release.package.${name}.opt-level=0`,
+);
+
 /** With `--names`, functions keep their names, for profilers. */
 function buildModule(features, stack) {
   const cargo = `rustc --locked --release -p pteron-wasm --features ${features} --target wasm32-unknown-unknown --crate-type cdylib`;
@@ -24,9 +29,10 @@ function buildModule(features, stack) {
   const rustc = `-C strip=${strip} -C link-arg=-zstack-size=${stack}`;
   // The kernels and getrandom need these, and the flags above reach only the last crate.
   const RUSTFLAGS = `${process.env.RUSTFLAGS ?? ""} -C target-feature=+simd128 --cfg getrandom_backend="custom"`;
+  const quick = process.argv.includes("--quick") ? QUICK : [];
   const log = run(
     "cargo",
-    `${cargo} --message-format json-render-diagnostics -- ${rustc}`.split(" "),
+    [...cargo.split(" "), ...quick, ...`--message-format json-render-diagnostics -- ${rustc}`.split(" ")],
     REPOSITORY,
     { ...process.env, RUSTFLAGS },
   );

@@ -11,11 +11,13 @@ use pteron_models::{Canceller, Job, Model};
 use crate::errors::{Failure, Result};
 use crate::module::lock;
 
-static MODELS: Mutex<BTreeMap<i64, Arc<(Mutex<Model>, Canceller)>>> = Mutex::new(BTreeMap::new());
-/// Each with the key of its model, which it does not keep alive.
-static JOBS: Mutex<BTreeMap<i64, Arc<(Mutex<Job>, i64)>>> = Mutex::new(BTreeMap::new());
+type Table<T> = Mutex<BTreeMap<i64, Arc<T>>>;
 
-fn find<T>(table: &Mutex<BTreeMap<i64, Arc<T>>>, key: i64) -> Result<Arc<T>> {
+static MODELS: Table<(Mutex<Model>, Canceller)> = Mutex::new(BTreeMap::new());
+/// Each with the key of its model, which it does not keep alive.
+static JOBS: Table<(Mutex<Job>, i64)> = Mutex::new(BTreeMap::new());
+
+fn find<T>(table: &Table<T>, key: i64) -> Result<Arc<T>> {
     lock(table).get(&key).cloned().ok_or(Failure::Closed)
 }
 
