@@ -38,7 +38,9 @@ pub struct Options {
     backend_options: Vec<[String; 3]>,
     weight_cache: Option<PathBuf>,
     device: Device,
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "only a GPU has parts"))]
     placement: Placement,
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "only a GPU has parts"))]
     report: Option<Report>,
     targets: Vec<Arc<dyn Target>>,
     /// What places work on those, if there are any.
