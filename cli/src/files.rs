@@ -36,6 +36,11 @@ pub fn read(path: &Path) -> Result<Bytes> {
     read_stream(File::open(path).map_err(failed)?, name)
 }
 
+/// The same, where `-` is stdin.
+pub fn read_or_stdin(path: &Path) -> Result<Bytes> {
+    if path == "-" { read_stream(io::stdin(), "stdin") } else { read(path) }
+}
+
 /// A program or its data, read in place if the file can be mapped.
 #[cfg(feature = "tools")]
 pub fn map(path: &Path) -> Result<Bytes> {
@@ -57,8 +62,7 @@ pub fn read_stream(stream: impl Read, name: impl std::fmt::Display) -> Result<By
 
 /// A file of names or settings, in which every letter counts. `-` is stdin.
 pub fn read_text(path: &Path) -> Result<String> {
-    let (file, name) =
-        (if path == "-" { read_stream(io::stdin(), "stdin")? } else { read(path)? }, path.display());
+    let (file, name) = (read_or_stdin(path)?, path.display());
     memory::ensure_room(file.len() as u64 * TREE_BYTES_PER_BYTE)
         .map_err(|why| why.within(format_args!("{name}")))?;
     let (text, _, is_damaged) = UTF_8.decode(&file);

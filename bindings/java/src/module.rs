@@ -12,9 +12,11 @@ use pteron_tools::etdump::EtDump;
 use crate::errors::{Failure, Result};
 
 /// Java holds a key, never a pointer, and keys are not reused: a stale one is an error and nothing worse.
-static OPEN: Mutex<BTreeMap<i64, Arc<Module>>> = Mutex::new(BTreeMap::new());
-static OPTIMIZERS: Mutex<BTreeMap<i64, Arc<Mutex<Optimizer>>>> = Mutex::new(BTreeMap::new());
-static SNAPSHOTS: Mutex<BTreeMap<i64, Arc<Snapshots>>> = Mutex::new(BTreeMap::new());
+pub type Table<T> = Mutex<BTreeMap<i64, Arc<T>>>;
+
+static OPEN: Table<Module> = Mutex::new(BTreeMap::new());
+static OPTIMIZERS: Table<Mutex<Optimizer>> = Mutex::new(BTreeMap::new());
+static SNAPSHOTS: Table<Snapshots> = Mutex::new(BTreeMap::new());
 static NEXT_KEY: AtomicI64 = AtomicI64::new(1);
 
 enum Loaded {
@@ -58,7 +60,11 @@ type Methods = BTreeMap<String, Member>;
 /// By the name of a method, or of the first of a group.
 type Snapshots = BTreeMap<String, Vec<Snapshot>>;
 
-pub fn keep<T>(table: &Mutex<BTreeMap<i64, Arc<T>>>, item: T) -> i64 {
+pub fn find<T>(table: &Table<T>, key: i64) -> Result<Arc<T>> {
+    lock(table).get(&key).cloned().ok_or(Failure::Closed)
+}
+
+pub fn keep<T>(table: &Table<T>, item: T) -> i64 {
     let key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
     lock(table).insert(key, Arc::new(item));
     key
@@ -70,7 +76,7 @@ pub fn keep_optimizer(optimizer: Optimizer) -> Result<i64> {
 }
 
 pub fn with_optimizer<T>(key: i64, body: impl FnOnce(&mut Optimizer) -> pteron::Result<T>) -> Result<T> {
-    let optimizer = lock(&OPTIMIZERS).get(&key).cloned().ok_or(Failure::Closed)?;
+    let optimizer = find(&OPTIMIZERS, key)?;
     Ok(body(&mut lock(&optimizer))?)
 }
 
@@ -97,7 +103,7 @@ impl Module {
     }
 
     pub fn find(key: i64) -> Result<Arc<Self>> {
-        lock(&OPEN).get(&key).cloned().ok_or(Failure::Closed)
+        find(&OPEN, key)
     }
 
     /// Calls that are in progress finish, and the last of them frees the module, the optimizer or the snapshot.
@@ -192,7 +198,7 @@ impl Module {
 
     /// A method that was not loaded at the snapshot had its first state then.
     pub fn restore(&self, key: i64) -> Result<()> {
-        let snapshots = lock(&SNAPSHOTS).get(&key).cloned().ok_or(Failure::Closed)?;
+        let snapshots = find(&SNAPSHOTS, key)?;
         snapshots.keys().try_for_each(|name| self.load(name))?;
         Ok(self.leaders().try_for_each(|(name, loaded)| {
             match (&mut *lock(&loaded), snapshots.get(&name).map(Vec::as_slice)) {

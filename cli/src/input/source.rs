@@ -1,6 +1,5 @@
 //! What an input holds, before it is fitted to the method.
 
-use std::io;
 use std::path::Path;
 
 use pteron::{Bytes, Result, ensure};
@@ -35,7 +34,7 @@ pub enum Source {
 
 /// The file's contents, with their names if it has any.
 pub fn read(path: &Path) -> Result<Vec<(String, Source)>> {
-    let file = if path == "-" { files::read_stream(io::stdin(), "stdin")? } else { files::read(path)? };
+    let file = files::read_or_stdin(path)?;
     parse(file, &files::extension(path)).map_err(|why| why.within(format_args!("{}", path.display())))
 }
 

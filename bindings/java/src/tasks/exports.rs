@@ -9,10 +9,10 @@ use jni::{Env, EnvUnowned};
 use pteron_models::generate::{self, Message, Prompt};
 use pteron_models::{Job, Model, Request, Step, Task, transcribe};
 
-use super::{JOBS, MODELS, find, inputs};
+use super::{JOBS, MODELS, inputs};
 use crate::errors::Result;
 use crate::exports::guard;
-use crate::module::{Module, keep, lock};
+use crate::module::{Module, find, keep, lock};
 use crate::wire;
 
 fn start(model: jlong, request: Request) -> Result<jlong> {

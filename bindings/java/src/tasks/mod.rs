@@ -4,22 +4,15 @@ mod exports;
 mod inputs;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use pteron_models::{Canceller, Job, Model};
 
-use crate::errors::{Failure, Result};
-use crate::module::lock;
-
-type Table<T> = Mutex<BTreeMap<i64, Arc<T>>>;
+use crate::module::{Table, lock};
 
 static MODELS: Table<(Mutex<Model>, Canceller)> = Mutex::new(BTreeMap::new());
 /// Each with the key of its model, which it does not keep alive.
 static JOBS: Table<(Mutex<Job>, i64)> = Mutex::new(BTreeMap::new());
-
-fn find<T>(table: &Table<T>, key: i64) -> Result<Arc<T>> {
-    lock(table).get(&key).cloned().ok_or(Failure::Closed)
-}
 
 /// Closing a model stops its work.
 pub fn close(key: i64) {

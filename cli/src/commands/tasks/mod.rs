@@ -57,7 +57,7 @@ fn open(args: &MethodArgs, task: Task, tokenizer: Option<&Path>) -> Result<Model
 }
 
 fn read_picture(path: &Path) -> Result<Picture> {
-    let file = if path == "-" { files::read_stream(std::io::stdin(), "stdin")? } else { files::read(path)? };
+    let file = files::read_or_stdin(path)?;
     let decoded = picture::decode(&file, memory::ensure_room);
     decoded.map(Picture::from).map_err(|why| why.within(format_args!("{}", path.display())))
 }
