@@ -1,8 +1,10 @@
 //! Products and layers, with every way of storing their weights.
 
 use pteron::{DType, Scalar};
+use pteron_gpu::Tiles;
 use pteron_graph::{
-    Binary, Coded, Coding, Constant, Conv, ConvShape, Filter, Form, Linear, Op, Unary, ValueId, Weights,
+    Binary, Coded, Coding, Constant, Conv, ConvShape, Dim, Filter, Form, Linear, Norm, Op, Slice, Unary,
+    ValueId, Weights, Window,
 };
 
 use crate::graphs::{Case, check, check_on, constant};
@@ -89,7 +91,8 @@ fn weights(case: &mut Case, stored: Stored, shape: &[usize], output_axes: usize)
 
 fn linear(case: &mut Case, stored: Stored, outputs: usize) -> (Op, usize) {
     let has_groups = matches!(stored, Stored::Fields(..) | Stored::Groups);
-    let inputs = if has_groups { case.rng.pick(&[32, 96, 288]) } else { case.rng.pick(&[1, 7, 34, 275]) };
+    let inputs =
+        if has_groups { case.rng.pick(&[32, 96, 288]) } else { case.rng.pick(&[1, 7, 12, 34, 72, 275]) };
     (Op::Linear(Linear { weights: weights(case, stored, &[outputs, inputs], 1), activation: None }), inputs)
 }
 
@@ -122,6 +125,60 @@ fn linear_layers_on_few_rows_and_on_many() {
                 }
             });
         }
+    }
+}
+
+#[test]
+#[ignore = "it needs an adapter"]
+fn a_product_is_right_however_it_is_spread() {
+    // From one slice of tall tiles to as many slices as a workgroup can have.
+    for (seed, (threads, busy)) in (0..).zip([(64, 1), (256, 1), (128, 1 << 11), (256, 1 << 20)]) {
+        let mut target = crate::target(seed);
+        target.abilities.tiles = Tiles { threads, busy };
+        check_on(&target, seed, PRECISION, &format!("{threads} and {busy}"), &|case| {
+            for [rows, inputs, outputs] in
+                [[75, 16, 270], [9, 1064, 5], [2, 1064, 3], [3, 8, 301], [300, 8, 1]]
+            {
+                let weights = weights(case, Stored::Floats(DType::F32), &[outputs, inputs], 1);
+                let x = case.floats(&[rows, inputs]);
+                case.show(Op::Linear(Linear { weights, activation: None }), &[x]);
+            }
+        });
+    }
+}
+
+#[test]
+#[ignore = "it needs an adapter"]
+fn an_input_may_start_anywhere_in_its_buffer() {
+    check(1, PRECISION, "offsets", |case| {
+        for start in [3, 4] {
+            let (all, end) = (case.floats(&[90]), start + 80);
+            let some = case.add(Op::Slice(Slice { axis: 0, start, end, step: 1 }), &[all]);
+            let x = case.add(Op::Reshape([1, 2, 5, 8].map(Dim::fixed).into()), &[some]);
+            for groups in [1, 8] {
+                let shape = ConvShape { window: Window::new([2, 2]), groups, inputs: 8, outputs: 8 };
+                let weights = weights(case, Stored::Floats(DType::F32), &shape.filter_shape(), 1);
+                case.show(Op::Conv(Conv::new(shape, weights)), &[x]);
+            }
+        }
+    });
+}
+
+#[test]
+#[ignore = "it needs an adapter"]
+fn a_norm_becomes_part_of_the_layer_after_it() {
+    let kinds = [Stored::Floats(DType::F32), Stored::Groups, Stored::DynamicBytes, Stored::BytesAtOnce];
+    for (seed, stored) in (0..).zip(kinds) {
+        check_on(&crate::target(seed), seed, PRECISION, &format!("a norm before {stored:?}"), &|case| {
+            let (op, inputs) = linear(case, stored, 13);
+            for (rows, subtracts_mean) in [(2, false), (1, true), (9, true)] {
+                let (gamma, beta) = (case.rng.floats(inputs, 1.0), case.rng.floats(inputs, 1.0));
+                let (gamma, beta) = (Some(gamma).filter(|_| rows > 1), Some(beta).filter(|_| subtracts_mean));
+                let x = case.varying(&[rows, inputs], 9);
+                let normed = case.add(Op::Norm(Norm { subtracts_mean, epsilon: 1e-3, gamma, beta }), &[x]);
+                case.show(op.clone(), &[normed]);
+            }
+        });
     }
 }
 
@@ -186,6 +243,9 @@ fn convolutions() {
         (Stored::Floats(DType::F32), [5, 2, 3], false),
         (Stored::DynamicBytes, [1, 5, 9], false),
         (Stored::Floats(DType::F32), [2, 3, 5], true),
+        (Stored::Floats(DType::F16), [20, 1, 1], false),
+        (Stored::Bytes, [2, 24, 41], false),
+        (Stored::Floats(DType::BF16), [1, 8, 6], true),
     ];
     for (index, (stored, channels, is_transposed)) in (0..).zip(kinds) {
         for seed in crate::seeds(2) {
@@ -232,7 +292,7 @@ fn weights_beyond_a_binding_are_split() {
             case.show(Op::Linear(Linear { weights, activation: None }), &[x]);
         }
         for channels in [[1, 40, 131], [6, 24, 37], [45, 24, 4]] {
-            let window = pteron_graph::Window::new([1, 2]);
+            let window = Window::new([1, 2]);
             let shape = ConvShape {
                 window,
                 groups: channels[0],

@@ -30,7 +30,6 @@ fn target(seed: u64) -> GpuTarget {
     let abilities = &mut target.abilities;
     abilities.tiles = TILES[seed as usize % TILES.len()].1;
     abilities.has_subgroups &= seed.is_multiple_of(2);
-    abilities.has_f16 &= seed % 3 != 1;
     if seed % 3 == 2 {
         abilities.batch_work = 2000;
     }

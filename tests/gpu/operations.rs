@@ -128,13 +128,16 @@ fn norms_softmax_and_rotations() {
 #[test]
 #[ignore = "it needs an adapter"]
 fn attention() {
-    check(8, 3e-5, "attention", |case| {
+    check(16, 3e-5, "attention", |case| {
         let (shared_heads, sharing, batch) =
             (case.rng.usize(1..3), case.rng.usize(1..4), case.rng.usize(1..3));
         // Few queries on many keys take the two kernels for decoding.
-        let (queries, keys) = case.rng.pick(&[(1, 601), (2, 300), (1, 9), (7, 70), (33, 5)]);
-        let (heads, depth, value_depth) =
-            (shared_heads * sharing, case.size(), case.rng.pick(&[5, 64, 70, 261]));
+        let (queries, keys) = case.rng.pick(&[(1, 601), (2, 300), (1, 9), (7, 70), (33, 5), (90, 150)]);
+        let (heads, depth, value_depth) = (
+            shared_heads * sharing,
+            case.rng.pick(&[1, 8, 13, 24, 67]),
+            case.rng.pick(&[3, 5, 64, 70, 132, 261]),
+        );
         let q = case.floats(&[batch, queries, heads, depth]);
         let k = case.floats(&[1, keys, shared_heads + 1, depth]);
         let v = case.floats(&[batch, shared_heads, keys, value_depth]);

@@ -204,3 +204,23 @@ fn index_put_updates_a_cache_in_place() {
         [[0, 1, 2], [6, -2, 6], [3, 7, 0]].map(|positions| vec![longs(&positions, &[3]), floats(&[2, 3, 5])]);
     assert_eq!(compare(&program, &calls), 1);
 }
+
+#[test]
+#[ignore = "it needs an adapter"]
+fn positions_are_checked_once_for_each_length_of_cache() {
+    let program = program(|m| {
+        let (positions, new) = (m.input(Spec::new(DType::I64, [3])), m.input(Spec::f32([2, 3, 5])));
+        let put = |length: usize| {
+            let cache = m.input(Spec::f32([2, length, 5]));
+            m.call("aten::index_put.out", args![cache, [None, Some(positions)], new, false], cache.spec())
+        };
+        [7, 7, 4].map(put).into()
+    });
+    let calls = [[0, 1, 2], [3, 5, 0], [3, 7, 0]].map(|positions| {
+        let tensors = [3, 7, 7, 4].map(|length| floats(&[2, length, 5]));
+        [&[longs(&positions, &[3])], &tensors[..]].concat()
+    });
+    assert_eq!(compare(&program, &calls), 2);
+    let steps = steps(&mut program.method_with("forward", &on_gpu(0)).unwrap(), &calls[0]);
+    assert_eq!(steps.0.iter().filter(|step| step.0 == "check_indices").count(), 2);
+}

@@ -6,6 +6,6 @@ fn element(i: u32) {
     let index = min(position_of(first_index(walk(0u, line / p.lines).x), p.size, false), p.size - 1u);
     let row = index * p.lines + line % p.lines - p.first_row;
     if row < p.rows {
-        emit(i, four_weights(row, column / 4u)[column % 4u]);
+        emit(i, lane_of(weights_at(row / 4u, column), row % 4u));
     }
 }

@@ -1,7 +1,11 @@
 // The geometry of a window that slides over images. Each pair is down, then across.
 
 fn image_size() -> vec2<i32> { return vec2(i32(p.height), i32(p.width)); }
+#if SQUARE
+fn window_taps() -> vec2<i32> { return vec2(i32(SIDE)); }
+#else
 fn window_taps() -> vec2<i32> { return vec2(i32(p.taps_down), i32(p.taps_across)); }
+#end
 fn window_stride() -> vec2<i32> { return vec2(i32(p.stride_down), i32(p.stride_across)); }
 fn window_dilation() -> vec2<i32> { return vec2(i32(p.dilation_down), i32(p.dilation_across)); }
 fn window_padding() -> vec2<i32> { return vec2(i32(p.pad_down), i32(p.pad_across)); }

@@ -91,7 +91,7 @@ impl Target for GpuTarget {
         let limit = self.abilities.binding_bytes;
         let fits = |weights: &Weights, x: &Value| {
             let rows = x.count() / weights.shape()[1];
-            let is_packable = Matrix::of_layer(weights).is_ok_and(|matrix| matrix.pieces(2, limit).is_ok());
+            let is_packable = Matrix::of_layer(weights).is_ok_and(|matrix| matrix.pieces(limit).is_ok());
             is_packable && rows.saturating_mul(weights.outputs()) <= limit / 4
         };
         let gate = |graph: &mut Graph, node: &Node| {

@@ -52,6 +52,8 @@ pub(crate) struct Matrix {
     pub depth: usize,
     /// Whether the rows of its two halves take turns, as a gate reads them.
     pub is_paired: bool,
+    /// The rows of each group of a convolution, if each is to start a quartet.
+    pub run: Option<usize>,
     format: Format,
     /// The columns that share their parameters, and the numbers that those take: none, a scale, or a whole record.
     group: usize,
@@ -104,6 +106,7 @@ impl Matrix {
             rows,
             depth,
             is_paired: false,
+            run: None,
             format,
             group,
             record,
@@ -111,9 +114,24 @@ impl Matrix {
         }
     }
 
-    /// The bytes of a row's codes, which are whole words.
-    fn code_pitch(&self) -> usize {
-        (self.depth.div_ceil(4).saturating_mul(4 * self.format.bits()) / 8).next_multiple_of(4)
+    /// The words of a row's codes.
+    fn words(&self) -> usize {
+        self.depth.div_ceil(32 / self.format.bits())
+    }
+
+    /// How many quartets so many rows take.
+    fn quartets(&self, rows: usize) -> usize {
+        self.run.map_or(rows.div_ceil(4), |run| rows / run * run.div_ceil(4))
+    }
+
+    /// Where a row of a piece lies among the lanes of its quartets.
+    fn lane(&self, row: usize) -> usize {
+        self.run.map_or(row, |run| row / run * run.next_multiple_of(4) + row % run)
+    }
+
+    /// Any number of steps that divides this has one record.
+    pub fn grain(&self) -> usize {
+        self.group
     }
 
     fn records_per_row(&self) -> usize {
@@ -127,16 +145,17 @@ impl Matrix {
     /// The bytes of the codes and of the numbers, for so many rows.
     pub fn bytes(&self, rows: usize) -> [usize; 2] {
         let palettes = self.palettes().map(|palettes| palettes.view().count()).fold(0, usize::saturating_add);
-        let numbers = rows.saturating_mul(self.records_per_row().saturating_add(2)).saturating_add(palettes);
-        [rows.saturating_mul(self.code_pitch()), numbers.saturating_mul(4)]
+        let lanes = 4 * self.quartets(rows);
+        let numbers = lanes.saturating_mul(self.records_per_row().saturating_add(2)).saturating_add(palettes);
+        [lanes.saturating_mul(self.words()), numbers].map(|words| words.saturating_mul(4))
     }
 
-    /// Cuts the rows into ranges that fit a binding, and that start on multiples of `unit`.
-    pub fn pieces(&self, unit: usize, limit: usize) -> Result<Vec<Range<usize>>> {
+    /// Cuts the rows into ranges that fit a binding, and that start quartets.
+    pub fn pieces(&self, limit: usize) -> Result<Vec<Range<usize>>> {
         const MOST: usize = 256;
-        let ([codes, one], [_, shared]) = (self.bytes(1), self.bytes(0));
-        let fitting = (limit / codes).min(limit.saturating_sub(shared) / (one - shared).max(1));
-        let rows = if fitting >= self.rows { self.rows } else { fitting / unit * unit };
+        let unit = self.run.unwrap_or(4);
+        let ([codes, one], [_, shared]) = (self.bytes(unit), self.bytes(0));
+        let rows = unit * (limit / codes).min(limit.saturating_sub(shared) / (one - shared).max(1));
         // A record names its palette by a float.
         let can_name = shared / 8 < 1 << 24;
         ensure!(
@@ -148,43 +167,33 @@ impl Matrix {
     }
 
     /// Gives a kernel the functions that read a piece of so many rows.
-    pub fn read_by(
-        &self,
-        kernel: Kernel,
-        [codes, numbers]: [StoreId; 2],
-        rows: usize,
-        has_f16: bool,
-    ) -> Kernel {
-        let (flag, element) = match self.format {
-            Format::F32 => ("FLOATS", "vec4<f32>"),
-            Format::F16 if has_f16 => ("FLOATS", "vec4<f16>"),
-            Format::F16 => ("PACKED_F16", "vec2<u32>"),
-            Format::BF16 => ("BF16", "vec2<u32>"),
-            Format::Bytes => ("BYTES", "u32"),
-            Format::Nibbles => ("NIBBLES", "u32"),
+    pub fn read_by(&self, kernel: Kernel, [codes, numbers]: [StoreId; 2], rows: usize) -> Kernel {
+        let flag = match self.format {
+            Format::F32 => "F32",
+            Format::F16 => "F16",
+            Format::BF16 => "BF16",
+            Format::Bytes => "BYTES",
+            Format::Nibbles => "NIBBLES",
         };
-        let is_odd = self.record > 0 && self.group < self.depth && !self.group.is_multiple_of(4);
         let sizes = [
             ("depth", self.depth),
-            ("code_pitch", self.code_pitch() * 2 / self.format.bits()),
+            ("quartets", self.quartets(rows)),
             ("group", self.group),
-            ("groups", self.depth / self.group),
-            ("records", 2 * rows),
-            ("palettes", rows * (2 + self.records_per_row())),
+            ("palettes", 4 * self.quartets(rows) * (2 + self.records_per_row())),
             ("palette_len", self.palettes().next().map_or(0, |palettes| palettes.shape()[2])),
         ];
         let kernel = sizes.into_iter().fold(kernel, |kernel, (name, size)| kernel.fix(name, size as u32));
         kernel
             .with(wgsl!("weights"))
             .flag(flag, true)
-            .flag("SHADER_F16", self.format == Format::F16 && has_f16)
+            .constant("PER_WORD", 32 / self.format.bits())
             .flag("SCALES", self.record == 1)
             .flag("RECORDS", self.record == 4)
             .flag("PALETTES", self.palettes().next().is_some())
-            .flag("ODD_GROUPS", is_odd)
+            .flag("CENTRED", self.centre != 0.0)
             .fix("centre", self.centre.to_bits())
-            .bind("codes", codes, element, false)
-            .bind("numbers", numbers, "f32", false)
+            .bind("codes", codes, "vec4<u32>", false)
+            .bind("numbers", numbers, "vec4<f32>", false)
     }
 
     /// The output that a packed row is of.
@@ -211,8 +220,7 @@ impl Matrix {
             _ => Ok((codes.dense()?, false)),
         };
         let sources = self.parts.iter().map(source).collect::<Result<Vec<(Bytes, bool)>>>()?;
-        let mut packed = Buffer::zeroed(self.bytes(rows.len())[0])?;
-        for (row, out) in rows.zip(packed.chunks_exact_mut(self.code_pitch())) {
+        self.transposed(rows, [self.words(), 0], |row, out| {
             let (part, row) = self.locate(row);
             let ((bytes, is_packed), part) = (&sources[part], &self.parts[part]);
             let (len, shift) = (bytes.len() / part.shape[0], self.format.shift(&part.codes));
@@ -226,31 +234,64 @@ impl Matrix {
             } else {
                 out[..len].copy_from_slice(codes);
             }
+        })
+    }
+
+    /// The first word of each row, then the second, and so on, and then so many `more`. `write` is given zeros.
+    fn transposed(
+        &self,
+        rows: Range<usize>,
+        [words, more]: [usize; 2],
+        mut write: impl FnMut(usize, &mut [u8]),
+    ) -> Result<Buffer> {
+        /// So many rows fill a line of the cache.
+        const BAND: usize = 16;
+        let lanes = 4 * self.quartets(rows.len());
+        let mut packed = Buffer::zeroed(4 * (lanes * words + more))?;
+        let mut band = Buffer::zeroed(4 * BAND.min(rows.len()) * words)?;
+        for first in (0..rows.len()).step_by(BAND) {
+            let own = Vec::from_iter((first..rows.len().min(first + BAND)).map(|row| self.lane(row)));
+            band.fill(0);
+            let each = band.chunks_exact_mut(4 * words).take(own.len()).zip(rows.start + first..);
+            each.for_each(|(out, row)| write(row, out));
+            let band = band.as_chunks::<4>().0;
+            for (word, line) in packed.as_chunks_mut::<4>().0.chunks_exact_mut(lanes).take(words).enumerate()
+            {
+                own.iter().enumerate().for_each(|(index, &lane)| line[lane] = band[index * words + word]);
+            }
         }
         Ok(packed)
     }
 
     pub fn pack_numbers(&self, rows: Range<usize>) -> Result<Buffer> {
-        let mut numbers: Vec<f32> = Vec::new();
-        numbers.try_reserve_exact(self.bytes(rows.len())[1] / 4)?;
         let (scales, biases) =
             self.layer.as_ref().map_or((None, None), |layer| (layer.scale(), layer.bias()));
-        for output in rows.clone().map(|row| self.output(row)) {
-            numbers.extend([scales.map_or(1.0, |all| all[output]), biases.map_or(-0.0, |all| all[output])]);
-        }
-        for row in rows.filter(|_| self.record > 0) {
-            let (index, row) = self.locate(row);
-            let (part, earlier) = (&self.parts[index], self.palettes().take(index));
-            let first_palette: usize =
-                earlier.map(|palettes| palettes.shape()[0] * palettes.shape()[1]).sum();
-            for block in (0..self.depth).step_by(self.group).map(|column| part.block([row, column])) {
-                let offset = block.offset + f32::from(self.format.shift(&part.codes));
-                let record = [block.scale, offset, block.term, (first_palette + block.palette) as f32];
-                numbers.extend_from_slice(&record[..self.record]);
-            }
-        }
-        self.palettes().try_for_each(|palettes| palettes.floats().map(|floats| numbers.extend(floats)))?;
-        Buffer::copy_of(bytemuck::cast_slice(&numbers))
+        let palettes = self.palettes().map(Constant::floats).collect::<Result<Vec<_>>>()?.concat();
+        let mut packed =
+            self.transposed(rows, [2 + self.records_per_row(), palettes.len()], |row, out| {
+                let (output, mut out) = (self.output(row), out.as_chunks_mut().0.iter_mut());
+                let mut push = |numbers: &[f32]| {
+                    numbers.iter().zip(&mut out).for_each(|(own, out)| *out = own.to_le_bytes())
+                };
+                push(&[scales.map_or(1.0, |all| all[output]), biases.map_or(-0.0, |all| all[output])]);
+                if self.record == 0 {
+                    return;
+                }
+                let (index, row) = self.locate(row);
+                let (part, earlier) = (&self.parts[index], self.palettes().take(index));
+                let first_palette: usize =
+                    earlier.map(|palettes| palettes.shape()[0] * palettes.shape()[1]).sum();
+                for block in (0..self.depth).step_by(self.group).map(|column| part.block([row, column])) {
+                    let offset = block.offset + f32::from(self.format.shift(&part.codes));
+                    push(
+                        &[block.scale, offset, block.term, (first_palette + block.palette) as f32]
+                            [..self.record],
+                    );
+                }
+            })?;
+        let start = packed.len() - size_of_val(&palettes[..]);
+        packed[start..].copy_from_slice(bytemuck::cast_slice(&palettes));
+        Ok(packed)
     }
 
     /// Every constant that packing reads.
@@ -261,7 +302,9 @@ impl Matrix {
     /// Appends bytes that no different matrix would, for as long as this one lives.
     pub fn identify(&self, key: &mut Vec<u8>) {
         key.extend(
-            [self.parts.len(), self.depth, self.is_paired.into()].iter().flat_map(|size| size.to_le_bytes()),
+            [self.parts.len(), self.depth, self.is_paired.into(), self.run.unwrap_or(0)]
+                .iter()
+                .flat_map(|size| size.to_le_bytes()),
         );
         for part in &self.parts {
             key.extend(
@@ -273,6 +316,6 @@ impl Matrix {
     }
 }
 
-fn gcd(a: usize, b: usize) -> usize {
+pub(crate) fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -20,3 +20,8 @@ fn position_of(index: vec2<u32>, size: u32, wraps: bool) -> u32 {
     let counted = select(index, add_l(index, vec2(size, 0u)), wraps && is_negative(index));
     return select(size, counted.x, counted.y == 0u);
 }
+
+// Divides by a power of two.
+fn over(number: u32, power: u32) -> u32 {
+    return number >> firstLeadingBit(power);
+}

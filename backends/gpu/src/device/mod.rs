@@ -31,7 +31,6 @@ const MAX_PIPELINES: usize = 1024;
 pub struct Abilities {
     pub tiles: Tiles,
     pub has_subgroups: bool,
-    pub has_f16: bool,
     /// The largest buffer that a shader can see.
     pub binding_bytes: usize,
     /// About the most operations in one submission. It bounds how long a run cannot be stopped, and keeps the system
@@ -83,6 +82,17 @@ fn translate(cause: &wgpu::Error) -> Error {
     }
 }
 
+/// wgpu would count the turns of every loop, which keeps drivers from unrolling them. Its other checks stay.
+#[allow(unsafe_code, reason = "wgpu cannot check that loops end")]
+fn module(device: &wgpu::Device, source: &str) -> wgpu::ShaderModule {
+    let descriptor =
+        wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
+    let checks =
+        wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
+    // SAFETY: the shaders are our own, and each of their loops counts towards a constant or a size of at most 2³⁰.
+    unsafe { device.create_shader_module_trusted(descriptor, checks) }
+}
+
 /// The adapters of this system, the best first.
 pub fn adapters() -> Result<Vec<Adapter>> {
     Ok(adapters::all()?.into_iter().map(|(adapter, _)| adapter).collect())
@@ -109,7 +119,7 @@ impl Gpu {
 
     fn new(adapter: Adapter, handle: &wgpu::Adapter) -> Result<Self> {
         use wgpu::Features;
-        let mut wanted = Features::SHADER_F16 | Features::TIMESTAMP_QUERY;
+        let mut wanted = Features::TIMESTAMP_QUERY;
         // Browsers want a directive for them that wgpu's own compiler refuses.
         wanted.set(Features::SUBGROUP, !cfg!(target_family = "wasm"));
         let (features, limits) = (handle.features() & wanted, handle.limits());
@@ -143,7 +153,6 @@ impl Gpu {
         let abilities = Abilities {
             tiles: tiles::of(if is_roomy { adapter.kind } else { Kind::Other }),
             has_subgroups: features.contains(Features::SUBGROUP),
-            has_f16: features.contains(Features::SHADER_F16),
             binding_bytes: binding_bytes as usize & !15,
             batch_work: if adapter.kind == Kind::Software { 1 << 26 } else { 1 << 32 },
         };
@@ -255,10 +264,7 @@ impl Gpu {
             bind_group_layouts: &[Some(&group)],
             ..Default::default()
         });
-        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
-            label: None,
-            source: wgpu::ShaderSource::Wgsl(source.as_str().into()),
-        });
+        let module = module(device, &source);
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: Some(&layout),

@@ -1,23 +1,22 @@
-//! The size of a product's tiles, by kind of adapter.
+//! How work is spread over an adapter, by its kind.
 
 use super::Kind;
 
-/// A workgroup has `down × across` invocations, each with 4 by 4 sums, and holds `4 quads` steps of the depth at a time.
+/// What the sizes of tiles follow from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Tiles {
-    pub down: usize,
-    pub across: usize,
-    pub quads: usize,
+    /// The invocations of a product's workgroup: a power of two, and at most 256, whose sums fill 16 KiB.
+    pub threads: usize,
+    /// About how many invocations keep the adapter busy. A product with fewer cuts its depth into slices.
+    pub busy: usize,
 }
 
-/// All fit WebGPU's least limits: 256 invocations, and 16 KiB of workgroup memory. They have not been tuned.
+/// They have not been tuned.
 pub const TILES: [(Kind, Tiles); 4] = [
-    (Kind::Discrete, Tiles { down: 16, across: 16, quads: 4 }),
-    (Kind::Integrated, Tiles { down: 16, across: 8, quads: 4 }),
-    (Kind::Other, Tiles { down: 8, across: 8, quads: 4 }),
-    // There a barrier costs most, so it takes more of the depth between two.
-    (Kind::Software, Tiles { down: 8, across: 8, quads: 8 }),
+    (Kind::Discrete, Tiles { threads: 256, busy: 1 << 16 }),
+    (Kind::Integrated, Tiles { threads: 128, busy: 1 << 13 }),
+    (Kind::Other, Tiles { threads: 128, busy: 1 << 14 }),
+    (Kind::Software, Tiles { threads: 64, busy: 1 << 6 }),
 ];
 
 pub(super) fn of(kind: Kind) -> Tiles {

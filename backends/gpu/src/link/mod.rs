@@ -17,7 +17,7 @@ use crate::GpuTarget;
 use crate::device::Gpu;
 use crate::lanes::Lane;
 use crate::lower::{Check, Counted, Crossing, Schedule, Stage, Work};
-use crate::run::{Duty, FAULT_BYTES, Machine, Session, StageRoutine};
+use crate::run::{Arrays, Duty, FAULT_BYTES, Machine, Session, StageRoutine};
 use crate::shader::Kernel;
 
 pub(crate) fn link(
@@ -43,7 +43,7 @@ pub(crate) fn link(
         updates: machine.updates.clone(),
         had_updated: false,
         batch,
-        arrays,
+        arrays: Arrays::new(arrays),
         inputs,
         outputs,
         buffers,

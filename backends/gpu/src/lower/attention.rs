@@ -45,7 +45,7 @@ fn splits(arrays: &[Array], room: usize) -> usize {
     }
 }
 
-fn launch(p: &mut Parameters, arrays: &[Array], scoring: Scoring, [columns, splits]: [usize; 2]) -> Launch {
+fn launch(p: &mut Parameters, arrays: &[Array], scoring: Scoring, [busy, splits]: [usize; 2]) -> Launch {
     const NAMES: [[&str; 5]; 4] = [
         ["q_offset", "q_batch", "q_head", "q_row", "q_column"],
         ["k_offset", "k_batch", "k_head", "k_row", "k_column"],
@@ -66,8 +66,22 @@ fn launch(p: &mut Parameters, arrays: &[Array], scoring: Scoring, [columns, spli
         p.size(["out_batch", "out_head", "out_row"][axis], step);
         step *= [batch, heads, queries][axis];
     }
-    let (sharing, chunks) = (heads / shared_heads, value_depth.div_ceil(columns * THREADS));
-    let blocks = (queries * sharing).div_ceil(4);
+    // Four columns of the values at a time, and eight of the queries and keys.
+    let is_aligned = |array: &Array, axis: usize, step: usize| {
+        let mut others = array.axes().enumerate().filter(|&(index, (size, _))| index != axis && size > 1);
+        (array.offset % 4, array.shape()[axis] % step, array.strides()[axis]) == (0, 0, 1)
+            && others.all(|(_, (_, stride))| stride % 4 == 0)
+    };
+    p.word("are_keys_aligned", (is_aligned(&arrays[0], 3, 8) && is_aligned(&arrays[1], 2, 8)).into());
+    p.word("are_values_aligned", is_aligned(&arrays[2], 3, 4).into());
+    let (sharing, across) = (heads / shared_heads, value_depth.div_ceil(4).next_power_of_two().clamp(2, 32));
+    let (chunks, quartets) = (value_depth.div_ceil(4 * across), (queries * sharing).div_ceil(4));
+    // More rows share what is read of the keys, but leave fewer workgroups. A block is no use past the last key.
+    let affordable = volume(&[batch, shared_heads, quartets, chunks, splits, THREADS]) / busy;
+    let down = affordable.max(4 * THREADS / keys.div_ceil(splits).max(1)).min(quartets);
+    let down = down.next_power_of_two().min(THREADS / across).min(8);
+    let blocks = quartets.div_ceil(down);
+    p.size("down", down).size("across", across);
     p.size("shared_heads", shared_heads)
         .size("sharing", sharing)
         .size("blocks", blocks)
@@ -135,21 +149,21 @@ impl Lowering<'_> {
     ) -> Result<super::Job> {
         let value = &self.graph[value];
         let depth = value.shape.last().map_or(1, |dim| dim.bound.max(1));
-        let (columns, rows) = (depth.div_ceil(THREADS).min(4), value.count() / depth);
+        let (busy, rows) = (self.abilities.tiles.busy, value.count() / depth);
         let may_split = most_keys > SPLIT_KEYS && (value.dynamic || rows <= SPLIT_ROWS);
         let room = volume(&[rows.min(SPLIT_ROWS), most_keys.div_ceil(SPLIT_KEYS).min(MAX_SPLITS), depth + 2]);
         let room = if may_split && self.room(room, DType::F32).is_ok() { room } else { 0 };
         let partials = self.store(Store::Scratch(4 * room));
         let kernel = |is_split: bool| {
-            let kernel = Kernel::new(wgsl!("attention")).together(self.abilities.has_subgroups);
-            let kernel = kernel
-                .constant("COLUMNS", columns)
-                .flag("MASKED", operands.len() == 4)
-                .flag("SPLITS", is_split);
-            let named = ["q", "k", "v", "mask"].into_iter().zip(operands);
-            let kernel = named.fold(kernel, |kernel, (name, &array)| kernel.read(name, self.source(array)));
+            let kernel = Kernel::new(wgsl!("attention")).unrolled(4);
+            let kernel = kernel.flag("MASKED", operands.len() == 4).flag("SPLITS", is_split);
+            let named = ["q", "k", "v"].into_iter().zip(operands);
+            let kernel =
+                named.fold(kernel, |kernel, (name, &array)| kernel.read_fours(name, self.entry(array).store));
+            let kernel =
+                operands[3..].iter().fold(kernel, |kernel, &mask| kernel.read("mask", self.source(mask)));
             kernel.launch(operands, move |arrays, p| match splits(arrays, room) {
-                splits if (splits > 1) == is_split => launch(p, arrays, scoring, [columns, splits]),
+                splits if (splits > 1) == is_split => launch(p, arrays, scoring, [busy, splits]),
                 _ => Launch::default(),
             })
         };

@@ -6,7 +6,7 @@ use pteron_graph::passes::stored::Stored;
 use pteron_graph::{Coded, Constant, Node, Op, ValueId};
 use pteron_runtime::{DType, Result, Shape, ensure, error};
 
-use super::{ArrayId, Check, Counted, Lowering, Store, Task, Work};
+use super::{ArrayId, Check, Counted, Lowering, Task, Work};
 use crate::array::{Array, MAX_AXES};
 use crate::shader::{Kernel, Launch, wgsl};
 use crate::weights::Matrix;
@@ -48,10 +48,16 @@ impl Lowering<'_> {
             own.dtype
         );
         let array = self.stored(value)?;
-        if let (Some(constant), true) = (&own.constant, self.entry(table).is_known) {
+        if self.entry(table).is_known {
             let size = self.schedule.arrays[table.0].shape()[axis] as i64;
             let range = if wraps { -size } else { 0 }..size;
-            if constant.numbers()?.iter().all(|index| range.contains(&index.to_i64())) {
+            if let Some(constant) = &own.constant
+                && constant.numbers()?.iter().all(|index| range.contains(&index.to_i64()))
+            {
+                return Ok(array);
+            }
+            // The caches of all layers take the same positions, and only the first fault is reported.
+            if unless_empty.is_none() && !self.checked.insert((value, range)) {
                 return Ok(array);
             }
         }
@@ -142,11 +148,8 @@ impl Lowering<'_> {
         ensure!(u32::try_from(matrix.rows).is_ok(), Unsupported, "the table has too many rows");
         let table = self.look(&[result], &[], move |_, _| Array::dense(&[size]))?;
         let (indices, mut kernels) = (self.checked(indices, table, None)?, Vec::new());
-        for piece in matrix.pieces(1, self.abilities.binding_bytes)? {
-            let stores =
-                [Store::Codes, Store::Numbers].map(|store| self.store(store(matrix.clone(), piece.clone())));
-            let kernel =
-                matrix.read_by(Kernel::for_each(wgsl!("rows")), stores, piece.len(), self.abilities.has_f16);
+        for (piece, stores) in self.pieces(&matrix)? {
+            let kernel = matrix.read_by(Kernel::for_each(wgsl!("rows")), stores, piece.len());
             let sizes = [("size", size), ("lines", lines), ("first_row", piece.start), ("rows", piece.len())];
             let kernel = sizes.into_iter().fold(kernel, |kernel, (name, size)| kernel.fix(name, size as u32));
             kernels.push(
@@ -295,7 +298,8 @@ impl Lowering<'_> {
             self.look(&from, &[], move |arrays, _| Ok(spread(&arrays[0], &arrays[1], &arrays[2])?[which]))
         });
         let (positions, source) = (positions?, source?);
-        self.checked(indices, target, Some(positions))?;
+        let has_elements = entry.is_known && entry.capacity > 0;
+        self.checked(indices, target, Some(positions).filter(|_| !has_elements))?;
         let combine = if adds { format!("add_{}(old, given)", lane.suffix()) } else { "given".into() };
         let kernel = declare_wrapping(Kernel::for_each(wgsl!("scatter")), indices.wraps)
             .define(format_args!(

@@ -7,18 +7,22 @@
 
 mod attention;
 mod calls;
+mod depthwise;
 mod elementwise;
 mod images;
 mod indexing;
 mod jobs;
 mod llama;
 mod movement;
+mod preludes;
 mod products;
 mod reductions;
 mod schedule;
+mod tiling;
 mod views;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 
 use pteron_graph::{Dim, Graph, Node, Op, Role, Size, ValueId};
 use pteron_runtime::plan::Lineage;
@@ -50,6 +54,8 @@ struct Entry {
     capacity: usize,
     /// Whether it is the same in every run, and so is in the schedule already.
     is_known: bool,
+    /// Whether its offset is a multiple of 4 in every run.
+    is_aligned: bool,
 }
 
 struct Lowering<'a> {
@@ -65,6 +71,8 @@ struct Lowering<'a> {
     states: HashMap<usize, StoreId>,
     faults: Option<StoreId>,
     has_updated: bool,
+    /// The indices that a stage has held to a range.
+    checked: HashSet<(ValueId, Range<i64>)>,
     /// The jobs that wait for their user, by the array that each makes.
     waiting: BTreeMap<ArrayId, Job>,
     /// What the next stage starts with.
@@ -127,6 +135,7 @@ impl<'a> Lowering<'a> {
             states,
             faults,
             has_updated,
+            checked: HashSet::new(),
             waiting,
             actions,
             lineage,
@@ -236,8 +245,17 @@ impl<'a> Lowering<'a> {
     ) -> Result<ArrayId> {
         let array = Array::dense(shape)?;
         let store = self.store(store(self.room(array.count(), dtype)?));
-        Ok(self
-            .add(Entry { store, dtype, order: Order::Dense, capacity: array.count(), is_known: true }, array))
+        Ok(self.add(
+            Entry {
+                store,
+                dtype,
+                order: Order::Dense,
+                capacity: array.count(),
+                is_known: true,
+                is_aligned: true,
+            },
+            array,
+        ))
     }
 
     /// The array of a value that no node of the part makes.
@@ -287,7 +305,9 @@ impl<'a> Lowering<'a> {
         {
             let array = rule(&arrays, &numbers)?;
             let order = if array.is_contiguous() { Order::Dense } else { entry.order };
-            return Ok(self.add(Entry { order, is_known: true, ..entry }, array));
+            return Ok(
+                self.add(Entry { order, is_known: true, is_aligned: array.offset % 4 == 0, ..entry }, array)
+            );
         }
         let (array, culprit) =
             (self.add(Entry { is_known: false, ..entry }, Array::default()), self.culprit());
@@ -303,7 +323,12 @@ impl<'a> Lowering<'a> {
         numbers: &[Size],
         rule: impl FnMut(&[Array], &[i64]) -> Result<Array> + Send + 'static,
     ) -> Result<ArrayId> {
-        self.derive(Entry { order: Order::Any, ..self.entry(from[0]) }, from, numbers, rule)
+        self.derive(
+            Entry { order: Order::Any, is_aligned: false, ..self.entry(from[0]) },
+            from,
+            numbers,
+            rule,
+        )
     }
 
     /// The array of a node's result, in a store of its own or as a view of another array. It is held to what the graph
@@ -335,8 +360,12 @@ impl<'a> Lowering<'a> {
             ensure!(fits, "the result has shape {shape:?}, but the program planned {most}{bounds:?}");
             Ok(array)
         };
-        let array =
-            self.derive(Entry { store, dtype, order, capacity, is_known: false }, from, numbers, checked)?;
+        let array = self.derive(
+            Entry { store, dtype, order, capacity, is_known: false, is_aligned: view.is_none() },
+            from,
+            numbers,
+            checked,
+        )?;
         self.values.insert(id, array);
         Ok(array)
     }
@@ -353,8 +382,17 @@ impl<'a> Lowering<'a> {
             return self.array(value);
         }
         let (array, store) = (Array::dense(&self.graph[value].bounds())?, self.store(Store::Scratch(0)));
-        Ok(self
-            .add(Entry { store, dtype: DType::F32, order: Order::Dense, capacity: 0, is_known: true }, array))
+        Ok(self.add(
+            Entry {
+                store,
+                dtype: DType::F32,
+                order: Order::Dense,
+                capacity: 0,
+                is_known: true,
+                is_aligned: true,
+            },
+            array,
+        ))
     }
 }
 

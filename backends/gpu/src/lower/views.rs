@@ -41,7 +41,7 @@ impl Lowering<'_> {
             None => (self.dense(x)?, Order::Dense),
         };
         let numbers = numbers_of(sizes.iter().copied());
-        self.define(id, Some((base, order)), (&[base], &numbers), move |arrays, numbers| {
+        let view = self.define(id, Some((base, order)), (&[base], &numbers), move |arrays, numbers| {
             let mut wanted = [0; pteron_runtime::MAX_RANK];
             for ((wanted, dim), &number) in wanted.iter_mut().zip(&sizes).zip(numbers) {
                 *wanted =
@@ -52,6 +52,7 @@ impl Lowering<'_> {
                 .reshape(&shape)
                 .ok_or_else(|| error!("shape {:?} has no view of {shape:?}", arrays[0].shape()))
         })?;
+        self.entries[view.0].is_aligned = self.entry(base).is_aligned;
         // A job goes on waiting, for the user of the reshape.
         job.map_or(Ok(()), |job| self.offer(id, super::Job { is_reshaped: true, ..job }))
     }

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use pteron_runtime::Result;
 
+use super::arrays::{Arrays, Watch};
 use super::clock::Clock;
-use crate::array::Array;
 use crate::device::{Gpu, Patience, Ticket};
-use crate::lower::ArrayId;
 use crate::shader::{Fields, Kernel, Launch, Launcher, Parameters};
 
 const DISPATCHES_PER_BATCH: usize = 48;
@@ -24,9 +23,7 @@ pub(crate) struct Dispatch {
     /// Its words among the part's uniforms.
     block: Range<usize>,
     launcher: Launcher,
-    arrays: Vec<ArrayId>,
-    /// What those were when the uniforms were set. Empty before the first run.
-    seen: Vec<Array>,
+    arrays: Watch,
     pub launch: Launch,
     pub updates_state: bool,
 }
@@ -41,18 +38,8 @@ impl Dispatch {
     ) -> Self {
         let mut parameters = Parameters { fields: &fields, words: &mut batch.words[block.clone()] };
         kernel.fixed.iter().for_each(|(name, word)| _ = parameters.word(name, *word));
-        let (seen, Kernel { launcher, arrays, .. }) = (Vec::with_capacity(kernel.arrays.len()), kernel);
-        Self {
-            pipeline,
-            group,
-            fields,
-            block,
-            launcher,
-            arrays,
-            seen,
-            launch: Launch::default(),
-            updates_state,
-        }
+        let (launcher, arrays) = (kernel.launcher, Watch::new(kernel.arrays));
+        Self { pipeline, group, fields, block, launcher, arrays, launch: Launch::default(), updates_state }
     }
 }
 
@@ -99,14 +86,11 @@ impl Batch {
     }
 
     /// Sets a dispatch's uniforms for these arrays, unless they are the last run's.
-    pub fn prepare(&mut self, dispatch: &mut Dispatch, arrays: &[Array]) {
-        let present = dispatch.arrays.iter().map(|id| &arrays[id.0]);
-        if !present.clone().eq(&dispatch.seen) {
-            dispatch.seen.clear();
-            dispatch.seen.extend(present);
+    pub fn prepare(&mut self, dispatch: &mut Dispatch, arrays: &Arrays) {
+        if dispatch.arrays.refresh(arrays) {
             let mut parameters =
                 Parameters { fields: &dispatch.fields, words: &mut self.words[dispatch.block.clone()] };
-            dispatch.launch = (dispatch.launcher)(&dispatch.seen, &mut parameters);
+            dispatch.launch = (dispatch.launcher)(&dispatch.arrays.seen, &mut parameters);
             self.set_groups(dispatch, 0..dispatch.launch.groups);
         }
     }

@@ -1,5 +1,6 @@
 //! The steps of a part. Each works out shapes on the host and records its dispatches; only the last waits.
 
+mod arrays;
 mod batch;
 mod clock;
 mod guards;
@@ -12,12 +13,13 @@ use pteron_graph::{Part, Size};
 use pteron_runtime::plan::{Arg, Operand, Routine};
 use pteron_runtime::{Args, Buffer, Context, DType, DeviceWork, Event, Result, Scalar, bail, error};
 
+pub(crate) use self::arrays::Arrays;
+use self::arrays::Watch;
 pub(crate) use self::batch::{Batch, Dispatch};
 use self::clock::Clock;
 pub(crate) use self::guards::{GUARD_BYTES, Guards};
 pub(crate) use self::machine::Machine;
 pub(crate) use self::session::{FAULT_BYTES, Session};
-use crate::array::Array;
 use crate::device::lock;
 use crate::lanes::{Lane, narrow};
 use crate::lower::{Action, Task};
@@ -32,7 +34,7 @@ pub(crate) enum Duty {
 /// An action, with what it was last given, so that a rule is applied only when something has changed.
 struct Memo {
     action: Action,
-    arrays: Vec<Array>,
+    arrays: Watch,
     numbers: Vec<i64>,
     is_valid: bool,
 }
@@ -76,7 +78,10 @@ impl StageRoutine {
             Duty::Download => args.extend(part.outputs.iter().map(|&slot| Arg::write(Operand::Tensor(slot)))),
             _ => {}
         }
-        let memo = |action| Memo { action, arrays: Vec::new(), numbers: Vec::new(), is_valid: false };
+        let memo = |action: Action| {
+            let from = if let Action::Derive { from, .. } = &action { from.clone() } else { Vec::new() };
+            Memo { action, arrays: Watch::new(from), numbers: Vec::new(), is_valid: false }
+        };
         let device = Some("gpu").filter(|_| !matches!(duty, Duty::Sizes));
         let work = DeviceWork { device, delegate, ..DeviceWork::default() };
         (Self { session, actions: actions.into_iter().map(memo).collect(), duty, work }, args)
@@ -87,21 +92,17 @@ impl Memo {
     /// Takes its arguments from `next` on.
     fn act(
         &mut self,
-        all: &mut [Array],
+        all: &mut Arrays,
         args: &mut Args,
         next: &mut usize,
         work: &mut DeviceWork,
     ) -> Result<()> {
         let mut position = || std::mem::replace(next, *next + 1);
         match &mut self.action {
-            Action::Derive { array, from, numbers, rule, culprit } => {
+            Action::Derive { array, numbers, rule, culprit, .. } => {
                 work.culprit = Some(*culprit);
-                self.arrays.resize(from.len(), Array::default());
                 self.numbers.resize(numbers.len(), 0);
-                let mut is_same = std::mem::take(&mut self.is_valid);
-                for (seen, id) in self.arrays.iter_mut().zip(from) {
-                    is_same &= std::mem::replace(seen, all[id.0]) == all[id.0];
-                }
+                let mut is_same = std::mem::take(&mut self.is_valid) & !self.arrays.refresh(all);
                 for (seen, size) in self.numbers.iter_mut().zip(numbers) {
                     let number = match *size {
                         Size::Fixed(number) => number,
@@ -115,15 +116,15 @@ impl Memo {
                     is_same &= std::mem::replace(seen, number) == number;
                 }
                 if !is_same {
-                    all[array.0] = rule(&self.arrays, &self.numbers)?;
+                    all.set(*array, rule(&self.arrays.seen, &self.numbers)?);
                 }
                 (self.is_valid, work.culprit) = (true, None);
             }
             Action::Measure { array, axis, .. } => {
-                args.scalar_output(position())?.set(Scalar::Int(all[array.0].shape()[*axis] as i64));
+                args.scalar_output(position())?.set(Scalar::Int(all[*array].shape()[*axis] as i64));
             }
             Action::Item { array, .. } => {
-                let (tensor, offset) = (args.tensor(position())?, all[array.0].offset as usize);
+                let (tensor, offset) = (args.tensor(position())?, all[*array].offset as usize);
                 let item = match tensor.dtype() {
                     DType::I32 => tensor.cast::<i32>()?.get(offset).map(|&item| item.into()),
                     _ => tensor.cast::<i64>()?.get(offset).copied(),
@@ -193,7 +194,7 @@ fn dispatch(
         work.dispatches += session.batch.record(dispatch, &patience)?;
     }
     if let Some(target) = task.target {
-        let bytes = session.arrays[target.array.0].count() * Lane::of(target.dtype)?.bytes();
+        let bytes = session.arrays[target.array].count() * Lane::of(target.dtype)?.bytes();
         session.buffers.guards.note_result(target.store, bytes);
     }
     if !cx.is_traced() {
@@ -201,11 +202,11 @@ fn dispatch(
     }
     // A traced step runs alone, so that it has a time and a result of its own.
     work.time = session.batch.drain(&patience)?;
-    let shape = |array: &crate::lower::ArrayId| session.arrays[array.0].shape().to_vec();
+    let shape = |array: &crate::lower::ArrayId| session.arrays[*array].shape().to_vec();
     (work.inputs, work.outputs) =
         (task.operands.iter().map(shape).collect(), task.result.iter().map(shape).collect());
     if let Some((target, origin)) = task.target.zip(task.origin) {
-        let mut copy = Buffer::zeroed(session.arrays[target.array.0].count() * target.dtype.size())?;
+        let mut copy = Buffer::zeroed(session.arrays[target.array].count() * target.dtype.size())?;
         session.batch.gpu.read(session.bytes_of(&target)?, |words| {
             narrow(words, target.dtype, &mut copy);
             Ok(())

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use pteron_runtime::{Args, Context, DeviceWork, Error, Result, ensure, error};
 
+use super::arrays::Arrays;
 use super::batch::Batch;
 use super::machine::Updates;
 use crate::array::Array;
@@ -17,7 +18,7 @@ pub(crate) const FAULT_BYTES: usize = 16;
 
 pub(crate) struct Session {
     pub batch: Batch,
-    pub arrays: Vec<Array>,
+    pub arrays: Arrays,
     pub inputs: Vec<Crossing>,
     pub outputs: Vec<Crossing>,
     pub buffers: Buffers,
@@ -33,7 +34,7 @@ pub(crate) struct Session {
 impl Session {
     /// A dense array's buffer, with its first byte and its length there.
     pub fn bytes_of(&self, crossing: &Crossing) -> Result<(&wgpu::Buffer, usize, usize)> {
-        let (array, width) = (&self.arrays[crossing.array.0], Lane::of(crossing.dtype)?.bytes());
+        let (array, width) = (&self.arrays[crossing.array], Lane::of(crossing.dtype)?.bytes());
         let start = if array.count() == 0 { 0 } else { array.offset as usize * width };
         Ok((self.buffers.get(crossing.store)?, start, array.count() * width))
     }
@@ -53,7 +54,7 @@ impl Session {
                 "a tensor of shape {:?} is larger than was planned",
                 tensor.shape()
             );
-            self.arrays[input.array.0] = Array::dense(tensor.shape())?;
+            self.arrays.set(input.array, Array::dense(tensor.shape())?);
             // An input that only gives a size or a position has no buffer.
             if let Some(buffer) = self.buffers.get_used(input.store).filter(|_| tensor.numel() > 0) {
                 let bytes = widen(tensor.bytes(), input.dtype, &mut self.room)?;
@@ -87,7 +88,7 @@ impl Session {
             self.fault(bytemuck::pod_read_unaligned(note), work).map_or(Ok(()), Err)?;
             for (index, output) in self.outputs.iter().enumerate() {
                 let mut tensor = args.output(first + index)?;
-                tensor.resize(self.arrays[output.array.0].shape())?;
+                tensor.resize(self.arrays[output.array].shape())?;
                 narrow(
                     rest.split_off(..self.bytes_of(output)?.2).unwrap_or_default(),
                     output.dtype,

@@ -3,13 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
-const FILES: [&str; 6] = [
+const FILES: [&str; 7] = [
     include_str!("../../shaders/library/activations.wgsl"),
     include_str!("../../shaders/library/addresses.wgsl"),
     include_str!("../../shaders/library/elementary.wgsl"),
     include_str!("../../shaders/library/floats.wgsl"),
     include_str!("../../shaders/library/integers.wgsl"),
     include_str!("../../shaders/library/longs.wgsl"),
+    include_str!("../../shaders/library/vectors.wgsl"),
 ];
 
 /// Each definition starts a line, and lasts until the next.

@@ -1,7 +1,8 @@
 //! Puts a kernel's shader together from the files in `shaders/`.
 //!
-//! Those are WGSL with two additions. Lines between `#if FLAG`, `#else` and `#end` depend on the kernel's flags, and each
-//! `p.NAME` is a word in a block of uniforms. Everything that is written here is a name or a small number of our own.
+//! Those are WGSL with three additions. Lines between `#if FLAG`, `#else` and `#end` depend on the kernel's flags, a line
+//! with `$` is repeated with 0, 1 and so on in its place, and each `p.NAME` is a word in a block of uniforms. Everything
+//! that is written here is a name or a small number of our own.
 
 mod expression;
 mod library;
@@ -16,7 +17,7 @@ use crate::lanes::Lane;
 use crate::lower::{ArrayId, StoreId};
 
 /// The invocations of a workgroup, unless a kernel has tiles.
-pub(crate) const THREADS: usize = 64;
+pub(crate) const THREADS: usize = 128;
 
 /// The text of a file in `shaders/`.
 macro_rules! wgsl {
@@ -41,6 +42,8 @@ pub(crate) struct Kernel {
     /// Declarations and generated functions.
     text: String,
     threads: usize,
+    /// How often a line with `$` is repeated.
+    unrolled: usize,
     /// The first is the kernel's own, and the others are its chain's.
     pub tables: usize,
     pub bindings: Vec<Binding>,
@@ -59,6 +62,7 @@ impl Kernel {
             flags: Vec::new(),
             text: String::new(),
             threads: THREADS,
+            unrolled: 1,
             tables: 1,
             bindings: Vec::new(),
             fixed: Vec::new(),
@@ -85,6 +89,10 @@ impl Kernel {
 
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
+    }
+
+    pub fn unrolled(self, unrolled: usize) -> Self {
+        Self { unrolled, ..self }
     }
 
     pub fn preparing(self) -> Self {
@@ -136,6 +144,12 @@ impl Kernel {
         self.bind(name, store, lane.wgsl(), false)
     }
 
+    /// Binds floats as `NAME_fours`, which are read faster, and defines `NAME_at` to read one.
+    pub fn read_fours(self, name: &str, store: StoreId) -> Self {
+        self.bind(&format!("{name}_fours"), store, "vec4<f32>", false)
+            .define(format_args!("fn {name}_at(at: u32) -> f32 {{ return {name}_fours[at / 4u][at % 4u]; }}"))
+    }
+
     /// Defines a function that reads an index as an i64.
     pub fn indices(self, name: &str, (store, lane): (StoreId, Lane)) -> Self {
         let widen = if lane == Lane::Long { "" } else { "long_i" };
@@ -162,12 +176,14 @@ impl Kernel {
                 (_, "#else") => open.last_mut().into_iter().for_each(|holds| *holds = !*holds),
                 (_, "#end") => _ = open.pop(),
                 _ if open.contains(&false) || line.trim_start().starts_with("//") => {}
+                _ if line.contains('$') => {
+                    text.extend((0..self.unrolled).map(|turn| line.replace('$', &turn.to_string()) + "\n"));
+                }
                 _ => text.extend([line, "\n"]),
             }
         }
         text += &library::needed_by(&text);
         let fields = Fields::of(&text, self.tables);
-        let extensions = if self.flags.contains(&"SHADER_F16") { "enable f16;\n" } else { "" };
-        (format!("{extensions}{}{text}", fields.declaration()), fields)
+        (fields.declaration() + &text, fields)
     }
 }
