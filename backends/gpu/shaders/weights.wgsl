@@ -19,7 +19,7 @@ fn code_in(word: vec4<u32>, place: u32) -> vec4<f32> {
     return vec4(unpack2x16float(low.x).x, unpack2x16float(low.y).x, unpack2x16float(low.z).x, unpack2x16float(low.w).x);
 #end
 #if BF16
-    return bitcast<vec4<f32>>(word >> vec4(16u * place) << vec4(16u));
+    return bitcast<vec4<f32>>((word >> vec4(16u * place)) << vec4(16u));
 #end
 #if BYTES
     return vec4<f32>(vec4<i32>((word >> vec4(8u * place)) & vec4(255u)));
