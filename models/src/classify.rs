@@ -103,20 +103,16 @@ impl Classifier {
         if self.is_independent {
             odds.iter_mut().for_each(|score| *score = 1.0 / (1.0 + (-*score).exp()));
         } else if !labels::is_distribution(&odds) {
-            let best = odds.iter().copied().fold(f64::MIN, f64::max);
-            let total: f64 = odds.iter().map(|score| (score - best).exp()).sum();
-            odds.iter_mut().for_each(|score| *score = (*score - best).exp() / total);
+            odds = labels::softmax(&odds);
         }
         ensure!(
             odds.iter().all(|odds| odds.is_finite()),
             "the model's scores are not finite; if it is float16, export it as float32"
         );
-        let mut ranked: Vec<usize> = (0..self.classes).collect();
-        ranked.sort_by(|&a, &b| odds[b].total_cmp(&odds[a]));
         let class = |index: usize| {
             let label = self.labels.get(index).cloned().unwrap_or_else(|| index.to_string());
             Class { index, label, probability: odds[index] as f32 }
         };
-        Ok(ranked.into_iter().take(top).map(class).collect())
+        Ok(labels::ranked(&odds).into_iter().take(top).map(class).collect())
     }
 }

@@ -89,3 +89,18 @@ pub(crate) fn from_value(json: &Value) -> Result<Vec<String>> {
 pub fn is_distribution(scores: &[f64]) -> bool {
     (scores.iter().sum::<f64>() - 1.0).abs() < 0.01 && scores.iter().all(|&score| score >= 0.0)
 }
+
+/// The probabilities of some logits.
+pub fn softmax(scores: &[f64]) -> Vec<f64> {
+    let highest = scores.iter().copied().fold(f64::MIN, f64::max);
+    let total: f64 = scores.iter().map(|score| (score - highest).exp()).sum();
+    scores.iter().map(|score| (score - highest).exp() / total).collect()
+}
+
+/// The classes, the best first. A NaN is last.
+pub fn ranked(scores: &[f64]) -> Vec<usize> {
+    let mut classes = Vec::from_iter(0..scores.len());
+    let key = |class: usize| scores[class].max(f64::NEG_INFINITY);
+    classes.sort_by(|&a, &b| key(b).total_cmp(&key(a)));
+    classes
+}

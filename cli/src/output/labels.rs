@@ -70,25 +70,18 @@ impl Labels {
 
     /// Scores that are not probabilities already are taken as logits, and shown too.
     fn row(&self, scores: &[f64], count: usize, is_float: bool) -> String {
-        let is_distribution = names::is_distribution(scores);
-        let highest = scores.iter().copied().fold(f64::MIN, f64::max);
-        let total: f64 = scores.iter().map(|score| (score - highest).exp()).sum();
-        let mut ranked: Vec<usize> = (0..scores.len()).collect();
-        let key = |class: usize| scores[class].max(f64::NEG_INFINITY);
-        ranked.sort_by(|&a, &b| key(b).total_cmp(&key(a)));
+        let (is_distribution, shares) = (names::is_distribution(scores), names::softmax(scores));
         let line = |class: usize| {
             let (score, name) = (scores[class], self.0[class].clone());
             let percent = |share: f64| format!("{:5.1}%", 100.0 * share);
             match (is_float, is_distribution) {
                 (false, _) => [score.to_string(), name, format!("(class {class})")],
                 (_, true) => [percent(score), name, format!("(class {class})")],
-                _ => [
-                    percent((score - highest).exp() / total),
-                    name,
-                    format!("(class {class}, logit {})", Number::Float(score)),
-                ],
+                _ => {
+                    [percent(shares[class]), name, format!("(class {class}, logit {})", Number::Float(score))]
+                }
             }
         };
-        table(1, ranked.into_iter().take(count).map(line))
+        table(1, names::ranked(scores).into_iter().take(count).map(line))
     }
 }

@@ -1,6 +1,6 @@
 //! Pictures or recordings among the text of a multimodal model.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use pteron::{Result, TensorInfo, bail, ensure};
 use serde_json::json;
@@ -21,6 +21,9 @@ const WRAPPINGS: [(&str, &str, &str); 3] = [
 pub(super) struct Media {
     files: Files,
     input: TensorInfo,
+    /// Each is read when it is first needed, so that text alone needs no configuration.
+    picture_input: OnceLock<Result<PictureInput>>,
+    features: OnceLock<Result<Features>>,
     /// `image` or `audio`.
     kind: &'static str,
     /// The token whose embedding is replaced, if the model has one.
@@ -28,6 +31,10 @@ pub(super) struct Media {
     /// What stands for one picture or recording in a text that is ready for the tokenizer.
     spelling: String,
     wrapping: Option<(&'static str, &'static str)>,
+}
+
+fn once<T>(cell: &OnceLock<Result<T>>, read: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get_or_init(read).as_ref().map_err(Clone::clone)
 }
 
 impl Media {
@@ -43,7 +50,9 @@ impl Media {
             .find(|known| config["model_type"] == known.0)
             .map(|known| (known.1, known.2));
         let spelling = spelling.unwrap_or_else(|| format!("<{kind}>"));
-        Ok(Self { files: files.clone(), input: encoder.input.clone(), kind, placeholder, spelling, wrapping })
+        let (files, input, (picture_input, features)) =
+            (files.clone(), encoder.input.clone(), Default::default());
+        Ok(Self { files, input, picture_input, features, kind, placeholder, spelling, wrapping })
     }
 
     /// The encoder's inputs.
@@ -62,7 +71,8 @@ impl Media {
             InvalidInput,
             "this model sees pictures, and cannot hear audio; leave it out"
         );
-        pictures.iter().map(|picture| PictureInput::new(&self.input, &self.files)?.prepare(picture)).collect()
+        let input = || once(&self.picture_input, || PictureInput::new(&self.input, &self.files));
+        pictures.iter().map(|picture| input()?.prepare(picture)).collect()
     }
 
     fn features(&self, audio: &Audio) -> Result<Array> {
@@ -73,7 +83,7 @@ impl Media {
                 self.input
             )
         };
-        let features = Features::read(&self.files, Some((bands, frames)))?;
+        let features = once(&self.features, || Features::read(&self.files, Some((bands, frames))))?;
         let (mut reader, longest) = (Reader::new(audio, features.rate)?, most.saturating_mul(features.span));
         ensure!(!reader.is_live(), InvalidInput, "a prompt cannot hold live audio; give the whole recording");
         reader.fill(longest.saturating_add(1))?;
