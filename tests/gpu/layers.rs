@@ -134,7 +134,7 @@ fn a_product_is_right_however_it_is_spread() {
     // From one slice of tall tiles to as many slices as a workgroup can have.
     for (seed, (threads, busy)) in (0..).zip([(64, 1), (256, 1), (128, 1 << 11), (256, 1 << 20)]) {
         let mut target = crate::target(seed);
-        target.abilities.tiles = Tiles { threads, busy };
+        target.abilities.tiles = Tiles { threads, rows: 8, busy };
         check_on(&target, seed, PRECISION, &format!("{threads} and {busy}"), &|case| {
             for [rows, inputs, outputs] in
                 [[75, 16, 270], [9, 1064, 5], [2, 1064, 3], [3, 8, 301], [300, 8, 1]]

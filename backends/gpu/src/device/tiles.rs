@@ -7,16 +7,18 @@ use super::Kind;
 pub struct Tiles {
     /// The invocations of a product's workgroup: a power of two, and at most 256, whose sums fill 16 KiB.
     pub threads: usize,
+    /// The most rows of an invocation: 4, or 8 where there are registers for that.
+    pub rows: usize,
     /// About how many invocations keep the adapter busy. A product with fewer cuts its depth into slices.
     pub busy: usize,
 }
 
 /// They have not been tuned.
 pub const TILES: [(Kind, Tiles); 4] = [
-    (Kind::Discrete, Tiles { threads: 256, busy: 1 << 16 }),
-    (Kind::Integrated, Tiles { threads: 128, busy: 1 << 13 }),
-    (Kind::Other, Tiles { threads: 128, busy: 1 << 14 }),
-    (Kind::Software, Tiles { threads: 64, busy: 1 << 6 }),
+    (Kind::Discrete, Tiles { threads: 256, rows: 8, busy: 1 << 16 }),
+    (Kind::Integrated, Tiles { threads: 128, rows: 4, busy: 1 << 13 }),
+    (Kind::Other, Tiles { threads: 128, rows: 4, busy: 1 << 14 }),
+    (Kind::Software, Tiles { threads: 64, rows: 8, busy: 1 << 6 }),
 ];
 
 pub(super) fn of(kind: Kind) -> Tiles {

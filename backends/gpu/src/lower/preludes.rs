@@ -104,7 +104,6 @@ impl<'a> Lowering<'a> {
         let &Prelude { x, token_axes, .. } = prelude;
         let store = self.store(Store::Scratch(self.room(self.entry(x).capacity, DType::F32)?));
         let entry = Entry { store, is_aligned: true, ..self.entry(x) };
-        let is_quantised = prelude.coding.is_dynamic();
         let prepared = self.derive(entry, &[x], &[], move |arrays, _| {
             let has_numbers = arrays[0].count() > 0 || arrays[0].shape()[..token_axes.max(1)].contains(&0);
             ensure!(
@@ -117,7 +116,7 @@ impl<'a> Lowering<'a> {
         let kernel = kernel.threads(self.abilities.tiles.threads).preparing();
         let mut kernel = kernel.read_fours("x", self.entry(x).store).bind("prepared", store, "f32", true);
         let mut scales = None;
-        if is_quantised {
+        if prelude.coding.is_dynamic() {
             let store = self.store(Store::Scratch(self.room(most, DType::F32)?));
             (kernel, scales) = (kernel.bind("scales", store, "f32", true), Some(store));
         }

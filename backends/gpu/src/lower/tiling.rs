@@ -33,7 +33,8 @@ impl Tiling {
     /// The kernels for a result of at most so many rows and elements. Its operands can be read `grain` steps at a time.
     pub fn all(tiles: Tiles, [rows, count]: [usize; 2], may_shrink: bool, grain: usize) -> Vec<Self> {
         let step = [8, 4].into_iter().find(|&step| grain.is_multiple_of(step)).unwrap_or(1);
-        let tall = if count / 32 >= tiles.busy && !may_shrink { 8 } else { 4 };
+        let is_large = count / (4 * tiles.rows) >= tiles.busy && !may_shrink;
+        let tall = if is_large { tiles.rows } else { 4 };
         let heights = match rows {
             ..=FEW_ROWS => &[1][..],
             _ if may_shrink => &[1, tall],
@@ -66,6 +67,7 @@ impl Tiling {
         }
         let tallest = strips.next_power_of_two();
         let square = 1 << (lanes * self.rows / 4).ilog2().div_ceil(2);
+        // A square tile reads the least for its size.
         let across = (lanes / tallest).max(square).min(widest).min(lanes);
         [(lanes / across).min(tallest), across]
     }
