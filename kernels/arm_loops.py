@@ -61,6 +61,7 @@ KERNELS = [
     Kernel("f32, one row", r"Neon.*Product>::run_single_row", FLOAT, 16),
     Kernel("f32 depthwise", r"depthwise::kernel::Kernel>::run<[a-z_:]*Neon>", FLOAT, 48),
     *integer_kernels("neon", 0, "plain", [256, 64, 256, 256]),
+    Kernel("int8 Winograd, neon", r"winograd::block::Block>::run<[a-z_:]*Neon<0>>", INTEGER, 64),
     *integer_kernels("dotprod", 1, "with_dotprod", [64, 16, 64, 64]),
     *integer_kernels("i8mm", 2, "with_i8mm", [48, 24, 32, 64]),
 ]

@@ -4,7 +4,7 @@ use pteron_compute::Isa;
 use pteron_compute::tasks::{ELEMENT_WORK, for_rows};
 use pteron_parallel::Parallel;
 
-use crate::simd::{MAX_BYTES, Register, dispatch, unroll};
+use crate::simd::{Register, dispatch, unroll};
 use crate::{Affine, Clamped, Sign};
 
 /// Evaluates `body` for each run of `V::BYTES` in `0..len`. The whole runs get code of their own, without masks.
@@ -70,45 +70,6 @@ pub fn quantize(isa: Isa, input: &[f32], to: Clamped, sign: Sign, output: &mut [
     for_rows(threads, output, 1, ELEMENT_WORK, &|start, output| {
         let input = &input[start..][..output.len()];
         dispatch!(no_products isa, V => Encoder::<V>::new(1.0 / to.affine.scale, to).encode(input, sign, output));
-    });
-}
-
-/// Quantises an image of `channels <= 4` planes into unsigned pixels, as [`quantize`] and a transposition would.
-///
-/// # Panics
-/// If the lengths differ or are not whole pixels, or there are no channels or too many.
-pub fn quantize_planes(
-    isa: Isa,
-    input: &[f32],
-    channels: usize,
-    to: Clamped,
-    output: &mut [u8],
-    threads: &dyn Parallel,
-) {
-    assert!((1..=4).contains(&channels), "an image has one to four planes");
-    assert!(input.len() == output.len() && input.len().is_multiple_of(channels), "the lengths do not match");
-    let plane = input.len() / channels;
-    for_rows(threads, output, channels, 2 * ELEMENT_WORK, &|first, output| {
-        dispatch!(no_products isa, V => {
-            let encoder = Encoder::<V>::new(1.0 / to.affine.scale, to);
-            for (index, start) in (0..output.len()).step_by(channels * V::LANES).enumerate() {
-                let mut pixels = V::splat(0);
-                for channel in (0..channels).rev() {
-                    let floats = V::read(&input[channel * plane + first + index * V::LANES..]);
-                    pixels = pixels.shift_left(8).add(encoder.integers(floats));
-                }
-                let mut words = [0; MAX_BYTES];
-                pixels.write(&mut words);
-                let words = words[..V::BYTES].chunks_exact(4);
-                if let Some(output) = output.get_mut(start..start + channels * V::LANES + 4) {
-                    // Each word runs over into the next pixel, which is written after it.
-                    words.enumerate().for_each(|(lane, word)| output[lane * channels..][..4].copy_from_slice(word));
-                } else {
-                    let pixels = output[start..].chunks_exact_mut(channels);
-                    pixels.zip(words).for_each(|(pixel, word)| pixel.copy_from_slice(&word[..channels]));
-                }
-            }
-        });
     });
 }
 

@@ -29,7 +29,7 @@ mod tests;
 pub use affine::{Affine, Clamped, Sign};
 pub use binary::{Arithmetic, binary};
 pub use conv::{Conv, Filter, Precision};
-pub use convert::{dequantize, quantize, quantize_planes};
+pub use convert::{dequantize, quantize};
 pub use nibbles::{NibbleLinear, NibbleRow};
 pub use pool::{average_pool, max_pool};
 pub use table::lookup;

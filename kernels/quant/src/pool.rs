@@ -1,7 +1,5 @@
 //! Pooling of quantised NHWC images.
 
-use core::ops::Range;
-
 use pteron_compute::tasks::for_rows;
 use pteron_compute::{Isa, Window};
 use pteron_parallel::Parallel;
@@ -20,9 +18,10 @@ struct Patch<'a> {
 }
 
 impl Patch<'_> {
+    /// The input from a pixel on. Reading past its channels is faster than reading part of a register.
     #[inline(always)]
-    fn read<V: Register>(&self, y: usize, x: usize, channels: Range<usize>) -> V {
-        V::read(&self.input[y * self.strides[0] + x * self.strides[1] + channels.start..][..channels.len()])
+    fn at(&self, y: usize, x: usize) -> &[u8] {
+        &self.input[y * self.strides[0] + x * self.strides[1]..]
     }
 }
 
@@ -77,7 +76,7 @@ pub fn max_pool(
             let mut largest = V::splat(0);
             for y in 0..patch.counts[0] {
                 for x in 0..patch.counts[1] {
-                    largest = largest.max_bytes(patch.read(y, x, run()));
+                    largest = largest.max_bytes(V::read(&patch.at(y, x)[run().start..]));
                 }
             }
             largest.write(&mut pixel[run()]);
@@ -111,9 +110,15 @@ pub fn average_pool(
                 // Floats add bytes exactly up to 2²⁴, so each piece of a row has a sum of its own.
                 for start in (0..patch.counts[1]).step_by(1 << 16) {
                     let mut row = [V::splat(0); 4];
-                    for x in start..patch.counts[1].min(start + (1 << 16)) {
-                        let parts = patch.read::<V>(y, x, run()).floats();
-                        unroll!(part < 4 => { row[part] = parts[part].mul_add(V::float(1.0), row[part]) });
+                    let columns = start..patch.counts[1].min(start + (1 << 16));
+                    if patch.strides[1] == 1 {
+                        // A single channel has its row side by side.
+                        row[0] = V::float(patch.at(y, 0)[columns].iter().map(|&byte| u32::from(byte)).sum::<u32>() as f32);
+                    } else {
+                        for x in columns {
+                            let parts = V::read(&patch.at(y, x)[run().start..]).floats();
+                            unroll!(part < 4 => { row[part] = parts[part].mul_add(V::float(1.0), row[part]) });
+                        }
                     }
                     unroll!(part < 4 => { sums[part] = row[part].mul_add(V::float(1.0), sums[part]) });
                 }

@@ -62,8 +62,6 @@ pub(crate) fn legalise(graph: &mut Graph, cx: &Loading) -> Result<()> {
             let share: Rule = &|graph: &mut Graph, node: &Node| seen.share(graph, node);
             let fold: Rule = &|graph: &mut Graph, node: &Node| folder.fold(graph, node);
             graph.rewrite(&[fold, &quant::tighten, &simplify, share]);
-            // Only now has the permutation come to lie right after the conversion.
-            graph.rewrite(&[&quant::read_planes]);
         }
     }
     if graph.is_optimized {

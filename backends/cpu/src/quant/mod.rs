@@ -20,7 +20,7 @@ use pteron_quant::{Affine, Clamped};
 use pteron_runtime::DType;
 
 pub(crate) use self::layers::{dynamic, would_overflow};
-pub(crate) use self::passes::{convert, read_planes, stop_quantizing, tighten};
+pub(crate) use self::passes::{convert, stop_quantizing, tighten};
 pub(crate) use self::routines::prepare;
 
 /// An operation on quantised values.
@@ -29,8 +29,6 @@ pub(crate) use self::routines::prepare;
 pub(crate) enum Quant {
     /// From f32 to bytes.
     Encode(Clamped),
-    /// The same, from `[batch, channels, height, width]` with at most four channels to an image.
-    EncodePlanes(Clamped),
     /// From bytes to f32.
     Decode(Affine),
     /// Replaces each byte, signed or not, by its entry.
@@ -61,7 +59,7 @@ impl Quant {
 impl Private for Quant {
     fn name(&self) -> &'static str {
         match self {
-            Self::Encode(_) | Self::EncodePlanes(_) => "quantize",
+            Self::Encode(_) => "quantize",
             Self::Decode(_) => "dequantize",
             Self::Table(..) => "int8_table",
             Self::Static(op, ..) => match op {
@@ -85,7 +83,7 @@ impl Private for Quant {
 
     fn result_type(&self, operands: &[DType]) -> Option<DType> {
         match (self, operands) {
-            (Self::Encode(_) | Self::EncodePlanes(_), [DType::F32]) => Some(DType::U8),
+            (Self::Encode(_), [DType::F32]) => Some(DType::U8),
             (Self::Static(..), [DType::U8] | [DType::U8, DType::U8]) => Some(DType::U8),
             (Self::Decode(_), [DType::U8]) => Some(DType::F32),
             (Self::Table(_, dtype @ (DType::U8 | DType::I8)), [DType::U8 | DType::I8]) => Some(*dtype),
@@ -96,7 +94,6 @@ impl Private for Quant {
     fn infer(&self, operands: &dyn Shapes, out: &mut Vec<Dim>) -> Option<()> {
         match self {
             Self::Static(op, ..) => op.try_infer(operands, out),
-            Self::EncodePlanes(_) => (out.len() == 4 && out[1].bound <= 4).then(|| out[1..].rotate_left(1)),
             _ => Some(()),
         }
     }

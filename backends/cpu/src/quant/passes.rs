@@ -47,11 +47,3 @@ pub(crate) fn tighten(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     *to = Clamped { min: clamp(to.min), max: clamp(to.max), ..*to };
     op.add(graph, &inputs)
 }
-
-/// Quantises a network's NCHW input straight into pixels.
-pub(crate) fn read_planes(graph: &mut Graph, node: &Node) -> Option<ValueId> {
-    let (Op::Permute(axes), &[bytes]) = (&node.op, &node.inputs[..]) else { return None };
-    let (&Quant::Encode(to), planes) = Quant::behind(graph, bytes)? else { return None };
-    (graph[bytes].uses() == 1 && axes[..] == [0, 2, 3, 1])
-        .then(|| Quant::EncodePlanes(to).add(graph, &[planes]))?
-}

@@ -16,14 +16,6 @@ pub(crate) fn prepare(op: &Quant, operands: &[&Value], packer: &Packer) -> Resul
             quant::quantize(isa, operands.floats(0)?, to, Sign::Unsigned, out.bytes_mut(), cx.threads());
             Ok(())
         }),
-        Quant::EncodePlanes(to) => Box::new(move |cx, operands, out| {
-            let (x, [batch, channels, ..]) = (operands.floats(0)?, operands.shape::<4>(0)?);
-            for (planes, image) in x.chunks(x.len() / batch).zip(out.bytes_mut().chunks_mut(x.len() / batch))
-            {
-                quant::quantize_planes(isa, planes, channels, to, image, cx.threads());
-            }
-            Ok(())
-        }),
         Quant::Decode(from) => Box::new(move |cx, operands, out| {
             quant::dequantize(
                 isa,

@@ -8,10 +8,11 @@ use core::ops::Range;
 use pteron_compute::tasks::{self, Shared, share, task_count};
 use pteron_parallel::Parallel;
 
-use super::tile::{Finish, Strip, Windows};
+use super::risks::{self, Risks};
+use super::tile::{Strip, Windows};
 use super::{Conv, HEADER, Job, Pass, Precision};
 use crate::scratch::{Parts, volume};
-use crate::simd::with_register;
+use crate::simd::{Register, outline, with_register};
 
 /// The input of a band stays within this if it can: a part of the second-level cache.
 const BAND_BYTES: usize = 256 << 10;
@@ -44,7 +45,8 @@ impl Conv {
     }
 
     /// # Safety
-    /// The job must have been checked, and have outputs. Each part must have the room of `dense_len`.
+    /// The job must have been checked, and have outputs. Each part must have the room of `dense_len` and
+    /// `widened_len`.
     pub(super) unsafe fn run_dense(&self, pass: &Pass, job: &Job<'_>, parts: &Parts, threads: &dyn Parallel) {
         let ([down, across], [rows, columns]) = (pass.axes, pass.outputs(job.output_size));
         let (batch, [groups, outputs]) = (job.size[0], self.groups());
@@ -71,12 +73,14 @@ impl Conv {
         let cuts =
             tasks.min(if by_panels { tasks } else { threads.threads() }).div_ceil(batch * bands).min(panels);
 
+        // SAFETY: the caller's contract.
+        let widens = unsafe { self.widening_pays(pass, job, rows / bands * columns) };
         let job = Shared::new(job);
         tasks::run(threads, tasks > 1, cuts * batch * bands, &|index, worker| {
             let (cut, band) = (index / (batch * bands), index % (batch * bands));
             let (rows, panels) = (share(rows, bands, band % bands), share(panels, cuts, cut));
             // SAFETY: the caller's contract; tasks have different outputs, and each worker its own part.
-            unsafe { self.band(pass, job.get(), band / bands, rows, panels, parts.of(worker)) }
+            unsafe { self.band(pass, job.get(), (band / bands, rows), panels, widens, parts.of(worker)) }
         });
     }
 
@@ -84,77 +88,82 @@ impl Conv {
         &self,
         pass: &Pass,
         job: &Job<'_>,
-        image: usize,
-        rows: Range<usize>,
+        (image, rows): (usize, Range<usize>),
         panels: Range<usize>,
+        widens: bool,
         scratch: &mut [u8],
     ) {
         let ([down, across], width) = (pass.axes, pass.outputs(job.output_size)[1]);
         let (channels, [groups, outputs]) = (self.shape.inputs, self.groups());
-        let (start, row_len) = if self.reads_in_place(pass) {
+        let (room, scratch) = scratch.split_at_mut(self.widened_len(pass));
+        let (source, row_len) = if self.reads_in_place(pass) {
             let row_len = job.size[2] * channels;
-            (job.input[(image * job.size[1] + rows.start * down.stride) * row_len..].as_ptr(), row_len)
+            (&job.input[(image * job.size[1] + rows.start * down.stride) * row_len..], row_len)
         } else {
             let row_len = across.span(width) * channels;
             let padded = &mut scratch[..down.span(rows.len()) * row_len + OVER_READ];
-            self.pad(pass, job, [image, rows.start], row_len, padded);
-            (padded.as_ptr(), row_len)
+            // SAFETY: the caller's contract.
+            self.pad(pass, job, [image, rows.start], (row_len, unsafe { self.zero(job, image) }), padded);
+            (&*padded, row_len)
         };
         // A stride that is never taken may be of any size.
         let strides = [down.stride.wrapping_mul(row_len), across.stride.wrapping_mul(channels)];
         let run_strides = [volume(&[down.dilation, row_len]), volume(&[across.dilation, channels])];
         let run_strides = [0, 1].map(|axis| if pass.runs[axis] > 1 { run_strides[axis] } else { 0 });
-        let windows =
-            Windows { start, width, strides, runs: pass.runs, run_strides, steps: pass.run_len.div_ceil(4) };
+        let (start, steps) = (source.as_ptr(), pass.run_len.div_ceil(4));
+        let mut windows = Windows { start, width, strides, runs: pass.runs, run_strides, steps };
+        // A column of pixels, as in a linear layer, is walked as one endless row, which is the tile's quick case.
+        if width == 1 {
+            (windows.width, windows.strides[1]) = (usize::MAX, strides[0]);
+        }
+        let first = |row: usize| [image, pass.first_pixel(job.output_size, image, rows.start + row)];
+        let (pixels, mut risks) = (rows.len() * width, None);
+        if let Precision::Static { input, .. } = self.precision
+            && pass.runs == [1; 2]
+            && pixels > 1
+            && risks::pays(steps, panels.len())
+        {
+            with_register!(bytes self.isa, V => if const { V::HAS_MILD_STEPS } {
+                let room = &mut *room;
+                risks = outline!(V, Risks::new::<V>(windows, (source, input.zero), pixels, room));
+            });
+        }
+        if widens && risks.is_none() {
+            let results = |pixel, panel| self.results(pass, job, [image, first(0)[1] + pixel], panel);
+            // SAFETY: the windows lie in the source, and the rest was checked.
+            return unsafe { self.widened((windows, source), pixels, panels, &results, room) };
+        }
 
-        let (whole, element, group_len) =
-            (self.width * self.lanes, job.finish.element(), self.group_len(pass));
-        let (per_group, together) = (outputs.div_ceil(whole), if pass.is_dense() { rows.len() } else { 1 });
+        let (whole, together) = (self.width * self.lanes, if pass.is_dense() { rows.len() } else { 1 });
         for panel in panels {
-            let (group, first) = (panel / per_group, panel % per_group * whole);
-            let offset = group * group_len + first * 4 * (HEADER + pass.steps());
-            let columns = whole.min(outputs - first);
-            let next = offset + columns.next_multiple_of(self.lanes) * 4 * (HEADER + pass.steps());
+            let start = start.wrapping_add(panel / outputs.div_ceil(whole) * (channels / groups));
             for row in (0..rows.len()).step_by(together) {
-                let pixel = pass.first_pixel(job.output_size, image, rows.start + row);
-                let at = (pixel * self.shape.outputs + group * outputs + first) * element;
-                let start = start.wrapping_add(row * strides[0] + group * (channels / groups));
-                let pixels = together * width;
-                let mut windows = Windows { start, ..windows };
-                // A column of pixels, as in a linear layer, is walked as one endless row, which is the tile's quick
-                // case.
-                if width == 1 {
-                    (windows.width, windows.strides[1]) = (usize::MAX, strides[0]);
-                }
+                let (results, pixels) = (self.results(pass, job, first(row), panel), together * width);
+                let panel_len = results.columns.next_multiple_of(self.lanes) * 4 * (HEADER + pass.steps());
                 let strip = Strip {
-                    windows,
+                    windows: Windows { start: start.wrapping_add(row * strides[0]), ..windows },
+                    risks,
                     pixels,
-                    panel: job.packed[offset..next].as_ptr(),
-                    columns,
-                    output: job.output.wrapping_add(at),
-                    output_stride: across.output_step * self.shape.outputs * element,
-                    finish: job
-                        .finish
-                        .at(if self.precision == Precision::PerRow { pixel } else { image }, at),
+                    results,
                     // What follows is the next panel or, as layers are packed in order, the next layer.
-                    upcoming: (job.packed.as_ptr().wrapping_add(next), (24 * whole).div_ceil(pixels).min(64)),
+                    upcoming: (results.panel.wrapping_add(panel_len), (24 * whole).div_ceil(pixels).min(64)),
                 };
                 // SAFETY: the windows lie in the input or its padded copy, and the rest was checked.
-                with_register!(self.isa, V => unsafe { strip.run::<V, false>() });
+                with_register!(bytes self.isa, V => unsafe { strip.run::<V, false>() });
             }
         }
     }
 
     /// Copies the input of an image's output rows from `first` on, with its padding.
-    fn pad(&self, pass: &Pass, job: &Job<'_>, [image, first]: [usize; 2], row_len: usize, padded: &mut [u8]) {
+    fn pad(
+        &self,
+        pass: &Pass,
+        job: &Job<'_>,
+        [image, first]: [usize; 2],
+        (row_len, zero): (usize, u8),
+        padded: &mut [u8],
+    ) {
         let ([down, across], [_, height, width], channels) = (pass.axes, job.size, self.shape.inputs);
-        // Padding is the byte that means 0, so the correction for the zero point holds at the borders too.
-        let zero = match (self.precision, job.finish) {
-            (Precision::Static { input, .. }, _) => input.zero,
-            // SAFETY: there is a token for each image, or more.
-            (_, Finish::Floats { tokens, .. }) => unsafe { (*tokens.add(image)).zero },
-            (_, Finish::Bytes { .. }) => unreachable!(),
-        };
         let [before, start, len] = across.overlap(row_len / channels, width).map(|pixels| pixels * channels);
         let rows = padded.len() - OVER_READ;
         for (index, row) in padded[..rows].chunks_exact_mut(row_len).enumerate() {

@@ -1,7 +1,8 @@
 //! Depthwise convolution by dot products.
 //!
 //! A dot product wants four bytes of one channel side by side. So the input rows under an output row are
-//! interleaved first, four at a time; each column of the filter is then one instruction.
+//! interleaved first, four at a time; each column of the filter is then one instruction. Processors that multiply
+//! only 16-bit numbers take [`pairs`](super::pairs) instead.
 
 use core::ops::Range;
 
@@ -9,7 +10,7 @@ use pteron_compute::tasks::{self, Shared, share, task_count};
 use pteron_parallel::Parallel;
 
 use super::tile::{Strip, Windows};
-use super::{Conv, HEADER, Job, Pass, Precision};
+use super::{Conv, Job, Pass};
 use crate::scratch::{Parts, volume};
 use crate::simd::{MAX_BYTES, Register, outline, unroll, with_register};
 
@@ -29,7 +30,8 @@ impl Conv {
     }
 
     /// # Safety
-    /// The job must have been checked, and have outputs. Each part must have the room of `depthwise_len`.
+    /// The job must have been checked, and have outputs. Each part must have the room of `depthwise_len`, or
+    /// of `pairs_len`.
     pub(super) unsafe fn run_depthwise(
         &self,
         pass: &Pass,
@@ -38,7 +40,11 @@ impl Conv {
         threads: &dyn Parallel,
     ) {
         let ([rows, columns], batch) = (pass.outputs(job.output_size), job.size[0]);
-        let most = if pass.is_dense() { BAND_BYTES / self.interleaved_row(pass, columns).max(1) } else { 1 };
+        let most = match () {
+            () if !pass.is_dense() => 1,
+            () if self.has_pairs => self.paired_rows(pass, columns),
+            () => BAND_BYTES / self.interleaved_row(pass, columns).max(1),
+        };
         let bands = rows.div_ceil(most.max(1));
         let panels = self.shape.inputs.div_ceil(self.width * self.lanes);
         let units = batch * bands * panels;
@@ -49,30 +55,38 @@ impl Conv {
                 let (band, panel) = (unit / panels, unit % panels);
                 let (image, rows) = (band / bands, share(rows, bands, band % bands));
                 // SAFETY: the caller's contract; units have different outputs, and each worker its own part.
-                with_register!(self.isa, V => unsafe {
-                    self.depthwise_band::<V>(pass, job.get(), image, rows, panel, parts.of(worker));
+                with_register!(bytes self.isa, V => unsafe {
+                    let (job, band, room) = (job.get(), (image, rows.clone()), parts.of(worker));
+                    let windows = match const { V::HAS_PAIRS } {
+                        true => self.pair::<V>(pass, job, band, panel, room),
+                        false => self.interleave::<V>(pass, job, band, panel, room),
+                    };
+                    let first = pass.first_pixel(job.output_size, image, rows.start);
+                    let (pixels, results) = (rows.len() * columns, self.results(pass, job, [image, first], panel));
+                    Strip { windows, risks: None, pixels, results, upcoming: (core::ptr::null(), 0) }.run::<V, true>();
                 });
             }
         });
     }
 
-    unsafe fn depthwise_band<V: Register>(
+    /// Interleaves the input of some output rows of an image and one panel, and says where the windows lie.
+    unsafe fn interleave<V: Register>(
         &self,
         pass: &Pass,
         job: &Job<'_>,
-        image: usize,
-        rows: Range<usize>,
+        (image, rows): (usize, Range<usize>),
         panel: usize,
         scratch: &mut [u8],
-    ) {
-        let Precision::Static { input: affine, .. } = self.precision else { unreachable!() };
+    ) -> Windows {
+        // SAFETY: the caller's contract.
+        let zero = unsafe { self.zero(job, image) };
         let ([down, across], [_, height, width], channels) = (pass.axes, job.size, self.shape.inputs);
         let (first, outputs) = (panel * V::WIDTH * V::LANES, pass.outputs(job.output_size)[1]);
         let columns = (channels - first).min(V::WIDTH * V::LANES);
         let (span, pixel_len) = (across.span(outputs), 4 * columns.next_multiple_of(V::LANES));
         let ([before, start, len], line_len) = (across.overlap(span, width), span * pixel_len);
         let lines = &mut scratch[..rows.len() * pass.runs[0] * line_len + 4 * MAX_BYTES];
-        let padding = [affine.zero; MAX_BYTES];
+        let padding = [zero; MAX_BYTES];
 
         outline!(V, {
             let mut to = lines.as_mut_ptr();
@@ -96,39 +110,27 @@ impl Conv {
                     }
                     // SAFETY: the line has `span` pixels, and spare room follows the last line.
                     unsafe {
-                        to = fill::<V>(to, before * pixel_len, affine.zero);
+                        to = fill::<V>(to, before * pixel_len, zero);
                         to = if down.taps - taps < 4 {
                             line.copy::<V, 3>(to, safe)
                         } else {
                             line.copy::<V, 4>(to, safe)
                         };
                         to = line.copy_carefully::<V>(to, len - safe);
-                        to = fill::<V>(to, (span - before - len) * pixel_len, affine.zero);
+                        to = fill::<V>(to, (span - before - len) * pixel_len, zero);
                     }
                 }
             }
         });
 
-        let at = pass.first_pixel(job.output_size, image, rows.start) * channels + first;
-        let strip = Strip {
-            windows: Windows {
-                start: lines.as_ptr(),
-                width: outputs,
-                strides: [pass.runs[0] * line_len, if outputs > 1 { across.stride * pixel_len } else { 0 }],
-                runs: pass.runs,
-                run_strides: [line_len, if across.taps > 1 { across.dilation * pixel_len } else { 0 }],
-                steps: 1,
-            },
-            pixels: rows.len() * outputs,
-            panel: job.packed[first * 4 * (HEADER + pass.steps())..].as_ptr(),
-            columns,
-            output: job.output.wrapping_add(at),
-            output_stride: across.output_step * channels,
-            finish: job.finish,
-            upcoming: (core::ptr::null(), 0),
-        };
-        // SAFETY: the windows lie in the lines, and the rest was checked.
-        unsafe { strip.run::<V, true>() }
+        Windows {
+            start: lines.as_ptr(),
+            width: outputs,
+            strides: [pass.runs[0] * line_len, if outputs > 1 { across.stride * pixel_len } else { 0 }],
+            runs: pass.runs,
+            run_strides: [line_len, if across.taps > 1 { across.dilation * pixel_len } else { 0 }],
+            steps: 1,
+        }
     }
 }
 

@@ -8,8 +8,13 @@ mod dense;
 mod depthwise;
 mod order;
 mod pack;
+mod pairs;
 mod pass;
+pub(crate) mod results;
+mod risks;
 pub(crate) mod tile;
+mod widened;
+mod winograd;
 
 use alloc::vec::Vec;
 use pteron_compute::tasks::Pointers;
@@ -19,7 +24,7 @@ use pteron_parallel::Parallel;
 
 pub use self::pack::Filter;
 use self::pass::Pass;
-use self::tile::Finish;
+use self::results::Finish;
 use crate::dynamic::Tokens;
 use crate::scratch::{Parts, room, volume};
 use crate::simd::{Register, with_register};
@@ -59,6 +64,9 @@ pub struct Conv {
     /// The lanes of a register, and the registers of a whole panel.
     lanes: usize,
     width: usize,
+    /// The register's constants of these names.
+    has_pairs: bool,
+    widens: bool,
 }
 
 /// One call's operands.
@@ -89,9 +97,10 @@ impl Conv {
         let depthwise = matches!(precision, Precision::Static { .. })
             && shape.groups > 1
             && [shape.inputs, shape.outputs] == [shape.groups; 2];
-        let passes = Pass::all(&shape, extra.is_some(), depthwise)?;
-        let (lanes, width) = with_register!(isa, V => (V::LANES, V::WIDTH));
-        Some(Self { isa, shape, precision, extra, depthwise, passes, lanes, width })
+        let (lanes, width, has_pairs, widens) =
+            with_register!(bytes isa, V => (V::LANES, V::WIDTH, V::HAS_PAIRS, V::WIDENS));
+        let passes = Pass::all(&shape, extra.is_some(), depthwise, has_pairs)?;
+        Some(Self { isa, shape, precision, extra, depthwise, passes, lanes, width, has_pairs, widens })
     }
 
     /// A fully connected layer. Run it on `[1, rows, 1]` pixels.
@@ -130,6 +139,19 @@ impl Conv {
         each.fold(0, usize::saturating_add)
     }
 
+    /// The byte that means 0 in an image. Padding has it, so the correction for the zero point holds at the borders too.
+    ///
+    /// # Safety
+    /// The job must have been checked, and have that image.
+    unsafe fn zero(&self, job: &Job<'_>, image: usize) -> u8 {
+        match (self.precision, job.finish) {
+            (Precision::Static { input, .. }, _) => input.zero,
+            // SAFETY: there is a token for each image, or more.
+            (_, Finish::Floats { tokens, .. }) => unsafe { (*tokens.add(image)).zero },
+            (_, Finish::Bytes { .. }) => unreachable!(),
+        }
+    }
+
     /// How many tokens dynamic quantisation makes, and the length of each.
     fn tokens(&self, [batch, height, width]: [usize; 3]) -> [usize; 2] {
         match self.precision {
@@ -152,8 +174,13 @@ impl Conv {
 
     fn worker_len(&self, [_, height, width]: [usize; 3]) -> usize {
         let size = self.output_size([height, width]).unwrap_or_default();
-        let each =
-            |pass| if self.depthwise { self.depthwise_len(pass, size) } else { self.dense_len(pass, size) };
+        let each = |pass| match (self.depthwise, self.has_pairs) {
+            (true, true) => self.pairs_len(pass, size),
+            (true, false) => self.depthwise_len(pass, size),
+            _ => {
+                self.dense_len(pass, size).saturating_add(self.widened_len(pass)).max(self.winograd_len(size))
+            }
+        };
         self.passes.iter().map(each).max().unwrap_or(0)
     }
 
@@ -251,7 +278,11 @@ impl Conv {
             let packed;
             (packed, job.packed) = job.packed.split_at(self.group_len(pass) * self.groups()[0]);
             if job.size[0] > 0 && !pass.outputs(job.output_size).contains(&0) {
-                let run = if self.depthwise { Self::run_depthwise } else { Self::run_dense };
+                let run = match () {
+                    () if self.depthwise => Self::run_depthwise,
+                    () if self.winograd_pays(job.output_size) => Self::run_winograd,
+                    () => Self::run_dense,
+                };
                 // SAFETY: `check` has seen all lengths, and the parts have the room of `worker_len`.
                 unsafe { run(self, pass, &Job { packed, ..job }, &parts, threads) }
             }

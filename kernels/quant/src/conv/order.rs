@@ -3,6 +3,8 @@
 
 use core::mem::MaybeUninit;
 
+use pteron_compute::prefetch;
+
 use super::tile::Windows;
 use crate::simd::{Register, Sums, broadcast, load_row, unroll};
 
@@ -51,22 +53,24 @@ impl<'a> Order<'a> {
         (mild.len() * 3 > others.len()).then_some(Self { mild, others })
     }
 
-    /// Adds the products of all steps, and calls `each` for every one.
+    /// Adds the products of all steps, and fetches `pace` bytes of `upcoming` for each.
     ///
     /// # Safety
     /// The windows and the weights must be those that it was made for.
     #[inline(always)]
     pub(super) unsafe fn sum<V: Register, const R: usize, const N: usize>(
         self,
-        sums: &mut Sums<V, R, N>,
-        rows: &[*const u8; R],
+        initial: [V; N],
+        rows: [*const u8; R],
         weights: *const u8,
-        mut each: impl FnMut(),
-    ) {
+        (mut upcoming, pace): (*const u8, usize),
+    ) -> Sums<V, R, N> {
+        let mut sums = [initial; R];
         // SAFETY: the caller's contract.
         unsafe {
             for &[at, row] in self.mild {
-                each();
+                prefetch(upcoming.cast());
+                upcoming = upcoming.wrapping_add(pace);
                 let factors = load_row::<V, N>(weights.add(row as usize));
                 unroll!(row < R => {
                     let inputs = broadcast::<V>(rows[row].add(at as usize));
@@ -74,9 +78,11 @@ impl<'a> Order<'a> {
                 });
             }
             for &[at, row] in self.others {
-                each();
-                V::step(sums, rows, at as usize, load_row(weights.add(row as usize)));
+                prefetch(upcoming.cast());
+                upcoming = upcoming.wrapping_add(pace);
+                V::step(&mut sums, &rows, at as usize, load_row(weights.add(row as usize)));
             }
         }
+        sums
     }
 }

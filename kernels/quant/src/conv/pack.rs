@@ -9,7 +9,7 @@ use pteron_compute::tasks::{ELEMENT_WORK, task_count};
 use pteron_parallel::{Parallel, Serial, for_each_chunk};
 
 use super::{Conv, HEADER, Pass, Precision};
-use crate::simd::{Register, dispatch, outline, with_register};
+use crate::simd::{Register, outline, with_register};
 
 /// Symmetric 8-bit weights, and their bias.
 #[derive(Clone, Copy, Debug)]
@@ -80,19 +80,23 @@ impl Conv {
                     permute(self.isa, 4, (&gathered, &[columns, steps]), &[1, 0], weights, &Serial);
                 }
             }
-            dispatch!(self.isa, V => for start in (0..4 * columns).step_by(V::BYTES) {
+            with_register!(bytes self.isa, V => outline!(V, for start in (0..4 * columns).step_by(V::BYTES) {
                 // A product with ones sums each channel's weights. The shift that `inputs` takes off is added first.
                 let (ones, mut totals) = (V::bytes(1 + V::INPUT_SHIFT as u8).inputs(), V::splat(0));
                 for row in weights.chunks_exact(4 * columns) {
-                    totals = totals.dot(ones, V::read(&row[start..][..V::BYTES]).weights());
+                    let weights = V::read(&row[start..][..V::BYTES]);
+                    totals = match V::HAS_PAIRS && self.depthwise {
+                        true => totals.add(weights.pair_dot(V::splat(0x0001_0001))),
+                        false => totals.dot(ones, weights.weights()),
+                    };
                 }
                 totals.write(&mut header[start..]);
-            });
+            }));
             if !self.depthwise {
-                with_register!(self.isa, V => arrange::<V>(weights, 4 * columns, pass.run_len.div_ceil(4)));
+                with_register!(bytes self.isa, V => arrange::<V>(weights, 4 * columns, pass.run_len.div_ceil(4)));
             }
         }
-        let shift = with_register!(self.isa, V => V::INPUT_SHIFT);
+        let shift = with_register!(bytes self.isa, V => V::INPUT_SHIFT);
         let header = header.as_chunks_mut::<4>().0;
         for (column, output) in (first..first + count).enumerate() {
             let total = i32::from_ne_bytes(header[column]);
@@ -137,17 +141,21 @@ impl Conv {
             (self.shape.inputs / self.shape.groups, self.shape.outputs / self.shape.groups);
         let starts: Vec<usize> =
             channels.map(|output| output / outputs * strides[0] + output % outputs * strides[1]).collect();
-        let run = pass.run_len.next_multiple_of(4);
+        let (run, is_paired) = (pass.run_len.next_multiple_of(4), self.depthwise && self.has_pairs);
         // Taps are outermost, since a depthwise layer has one weight for each, and finding its place costs more than that.
         for (y, x) in (0..down.taps).flat_map(|y| (0..across.taps).map(move |x| (y, x))) {
             let tap = &filter.data[down.filter_tap(y) * strides[2] + across.filter_tap(x) * strides[3]..];
             let place = match () {
+                () if is_paired => y * pass.runs[1] * 4 + x * 2,
                 () if self.depthwise => (y / 4 * across.taps + x) * 4 + y % 4,
                 () if pass.runs[1] == 1 => y * run + x * inputs,
                 () => (y * across.taps + x) * run,
             };
             for (&start, row) in starts.iter().zip(rows.chunks_exact_mut(row_len)) {
                 match (inputs, strides[4]) {
+                    _ if is_paired => {
+                        row[place..][..2].copy_from_slice(&i16::from(tap[start] as i8).to_ne_bytes())
+                    }
                     (1, _) => row[place] = tap[start],
                     (_, 1) => row[place..][..inputs].copy_from_slice(&tap[start..][..inputs]),
                     (_, stride) => {

@@ -87,9 +87,18 @@ pub(super) struct Pass {
 }
 
 impl Pass {
-    pub(super) fn all(shape: &ConvShape, transposed: bool, depthwise: bool) -> Option<Vec<Self>> {
+    pub(super) fn all(
+        shape: &ConvShape,
+        transposed: bool,
+        depthwise: bool,
+        has_pairs: bool,
+    ) -> Option<Vec<Self>> {
         let (window, inputs) = (&shape.window, shape.inputs / shape.groups);
         let pass = |axes @ [down, across]: [Axis; 2]| match () {
+            // A run is two columns of one channel, in 16 bits.
+            () if depthwise && has_pairs => {
+                Self { axes, runs: [down.taps, across.taps.div_ceil(2)], run_len: 4 }
+            }
             // A run is four rows of one channel, which have been interleaved.
             () if depthwise => Self { axes, runs: [down.taps.div_ceil(4), across.taps], run_len: 4 },
             () if shape.groups == 1 && across.dilation == 1 => {

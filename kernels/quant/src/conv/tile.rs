@@ -6,40 +6,9 @@ use pteron_compute::prefetch;
 
 use super::HEADER;
 use super::order::{FEW_PIXELS, MOST_STEPS, Order};
-use crate::Affine;
-use crate::dynamic::Columns;
+use super::results::Results;
+use super::risks::Risks;
 use crate::simd::{Register, Sums, load_row, load_two_rows, outline, unroll};
-
-/// What becomes of the sums.
-#[derive(Clone, Copy)]
-pub(super) enum Finish {
-    Bytes {
-        min: u8,
-        max: u8,
-    },
-    /// `residual` is null, or lies as the output does.
-    Floats {
-        tokens: *const Affine,
-        per_row: bool,
-        residual: *const u8,
-    },
-}
-
-impl Finish {
-    /// The bytes in an output element.
-    pub(super) fn element(&self) -> usize {
-        if let Self::Bytes { .. } = self { 1 } else { 4 }
-    }
-
-    /// The same for an output that starts `bytes` later, with the token `token`.
-    pub(super) fn at(mut self, token: usize, bytes: usize) -> Self {
-        if let Self::Floats { tokens, residual, .. } = &mut self {
-            *tokens = tokens.wrapping_add(token);
-            *residual = if residual.is_null() { *residual } else { residual.wrapping_add(bytes) };
-        }
-        self
-    }
-}
 
 /// Where the windows of some rows of pixels lie. Strides are in bytes.
 #[derive(Clone, Copy)]
@@ -57,15 +26,12 @@ pub(super) struct Windows {
 
 /// Some pixels and one panel.
 #[derive(Clone, Copy)]
-pub(super) struct Strip {
+pub(super) struct Strip<'a> {
     pub windows: Windows,
+    /// Those of the windows, if they have few and the results are bytes.
+    pub risks: Option<Risks<'a>>,
     pub pixels: usize,
-    pub panel: *const u8,
-    pub columns: usize,
-    pub output: *mut u8,
-    /// The bytes between output pixels.
-    pub output_stride: usize,
-    pub finish: Finish,
+    pub results: Results,
     /// Weights to fetch meanwhile, and how far to move through them in a step.
     pub upcoming: (*const u8, usize),
 }
@@ -86,8 +52,8 @@ struct Cursor<'a> {
     upcoming: *const u8,
 }
 
-impl Strip {
-    /// With `DEPTHWISE`, each channel has four inputs of its own in a step, and a run is one step.
+impl Strip<'_> {
+    /// With `DEPTHWISE`, each channel has four inputs of its own in a step, or a pair, and a run is one step.
     ///
     /// # Safety
     /// All windows, the panel, the outputs and what `finish` points to must be accessible.
@@ -95,7 +61,7 @@ impl Strip {
     pub(super) unsafe fn run<V: Register, const DEPTHWISE: bool>(&self) {
         // SAFETY: the caller's contract.
         unsafe {
-            match self.columns.div_ceil(V::LANES) {
+            match self.results.columns.div_ceil(V::LANES) {
                 1 => self.run_width::<V, 1, DEPTHWISE>(),
                 2 => self.run_width::<V, 2, DEPTHWISE>(),
                 _ if const { V::WIDTH == 2 } => unreachable!(),
@@ -108,8 +74,8 @@ impl Strip {
     #[inline(always)]
     unsafe fn run_width<V: Register, const N: usize, const DEPTHWISE: bool>(&self) {
         let (mut room, mut order) = ([const { MaybeUninit::uninit() }; MOST_STEPS], None);
-        if const { V::HAS_MILD_STEPS && !DEPTHWISE } && self.pixels >= FEW_PIXELS {
-            let (weights, room) = (self.panel.wrapping_add(HEADER * N * V::BYTES), &mut room);
+        if const { V::HAS_MILD_STEPS && !DEPTHWISE } && self.pixels >= FEW_PIXELS && self.risks.is_none() {
+            let (weights, room) = (self.results.panel.wrapping_add(HEADER * N * V::BYTES), &mut room);
             // SAFETY: the caller vouches for the panel.
             order = outline!(V, unsafe { Order::new::<V, N>(self.windows, weights, room) });
         }
@@ -120,6 +86,8 @@ impl Strip {
         unsafe {
             if !DEPTHWISE && self.pixels == 1 {
                 outline!(V, self.tiles::<V, 1, N, false>(cursor, 1));
+            } else if const { !V::HAS_SHORT_TILE } {
+                outline!(V, self.tiles::<V, 4, N, DEPTHWISE>(cursor, self.pixels));
             } else if const { V::ROWS == 6 } {
                 outline!(V, self.tiles::<V, 6, N, DEPTHWISE>(cursor, whole));
                 outline!(V, self.tiles::<V, 5, N, DEPTHWISE>(cursor, self.pixels));
@@ -154,13 +122,13 @@ impl Strip {
                     }
                 });
             }
-            if !DEPTHWISE && let Finish::Floats { residual, .. } = self.finish {
-                unroll!(row < R => { fetch_results(self.output, residual, (pixel + row) * self.output_stride, N * V::BYTES) });
+            if !DEPTHWISE {
+                self.results.fetch::<V, R, N>(pixel);
             }
             // SAFETY: the caller's contract.
             unsafe {
-                let sums = self.sum::<V, R, N, DEPTHWISE>(rows, order, &mut upcoming);
-                self.store::<V, R, N, DEPTHWISE>(sums, pixel, count);
+                let sums = self.sum::<V, R, N, DEPTHWISE>((rows, [pixel, count]), order, &mut upcoming);
+                self.results.store::<V, R, N, DEPTHWISE>(sums, pixel, count);
             }
             pixel += count;
         }
@@ -170,7 +138,7 @@ impl Strip {
     #[inline(always)]
     unsafe fn sum<V: Register, const R: usize, const N: usize, const DEPTHWISE: bool>(
         &self,
-        rows: [*const u8; R],
+        (rows, pixels): ([*const u8; R], [usize; 2]),
         order: Option<Order>,
         upcoming: &mut *const u8,
     ) -> Sums<V, R, N> {
@@ -178,22 +146,18 @@ impl Strip {
         let step_len = N * V::BYTES;
         // SAFETY: the caller vouches for the panel and the windows.
         unsafe {
-            // For floats the panel's first row holds the weights' totals, which only the token's zero point makes a
-            // correction of.
-            let floats = !DEPTHWISE && matches!(self.finish, Finish::Floats { .. });
-            let mut sums = [if floats { [V::splat(0); N] } else { load_row(self.panel) }; R];
-            let mut weights = self.panel.add(HEADER * step_len);
-            if const { V::HAS_MILD_STEPS && !DEPTHWISE && R > 1 }
-                && let Some(order) = order
+            let mut sums = [if DEPTHWISE { load_row(self.results.panel) } else { self.results.initial() }; R];
+            let mut weights = self.results.panel.add(HEADER * step_len);
+            if const { V::HAS_MILD_STEPS && !DEPTHWISE && R > 1 } && (order.is_some() || self.risks.is_some())
             {
-                order.sum(
-                    &mut sums,
-                    &rows,
-                    weights,
-                    #[inline(always)]
-                    || self.fetch::<R>(weights, step_len, upcoming, 1),
-                );
-                return sums;
+                // In one function with the loops below, these would spill their sums.
+                let (first, ahead) = (sums[0], (*upcoming, self.upcoming.1));
+                *upcoming = upcoming.wrapping_add(runs[0] * runs[1] * steps * self.upcoming.1);
+                return match (order, self.risks) {
+                    (Some(order), _) => outline!(V, order.sum(first, rows, weights, ahead)),
+                    (_, Some(risks)) => outline!(V, risks.sum((rows, pixels), weights, ahead)),
+                    _ => unreachable!(),
+                };
             }
             if !DEPTHWISE {
                 V::regroup(&mut sums);
@@ -204,12 +168,16 @@ impl Strip {
                 (x, offset) = if x + 1 == runs[1] { (0, offset + run_strides[0]) } else { (x + 1, offset) };
                 if DEPTHWISE {
                     unroll!(column < N => {
-                        let factors = V::load(weights.add(column * V::BYTES)).weights();
+                        let factors = V::load(weights.add(column * V::BYTES));
+                        let prepared = factors.weights();
                         unroll!(row < R => {
                             let inputs = V::load(rows[row].add(at + column * V::BYTES));
                             // Where inputs need only a shift, they got it as they were interleaved.
-                            let inputs = if V::INPUT_SHIFT == 0 { inputs.inputs() } else { [inputs; 2] };
-                            sums[row][column] = sums[row][column].dot(inputs, factors);
+                            sums[row][column] = match V::INPUT_SHIFT {
+                                _ if V::HAS_PAIRS => sums[row][column].add(inputs.pair_dot(factors)),
+                                0 => sums[row][column].dot(inputs.inputs(), prepared),
+                                _ => sums[row][column].dot([inputs; 2], prepared),
+                            };
                         });
                         unroll!(row < R => { sums[row][column] = sums[row][column].settled() });
                     });
@@ -256,57 +224,5 @@ impl Strip {
             prefetch(upcoming.cast());
             *upcoming = upcoming.wrapping_add(steps * self.upcoming.1);
         }
-    }
-
-    #[inline(always)]
-    unsafe fn store<V: Register, const R: usize, const N: usize, const DEPTHWISE: bool>(
-        &self,
-        sums: Sums<V, R, N>,
-        pixel: usize,
-        count: usize,
-    ) {
-        let header = |row: usize, column: usize| self.panel.wrapping_add((row * N + column) * V::BYTES);
-        let place = |row: usize| (pixel + row) * self.output_stride;
-        // SAFETY: the caller vouches for the panel and for `count` rows of output.
-        unsafe {
-            match self.finish {
-                Finish::Bytes { min, max } => unroll!(row < R => {
-                    if row < count {
-                        let mut parts = [sums[row][0]; 4];
-                        unroll!(column < N => {
-                            let real = sums[row][column].to_float().mul_add(V::load(header(1, column)), V::load(header(2, column)));
-                            // Only the top is clamped as a float, where a huge value would not convert. Narrowing
-                            // saturates at 0, and the bytes then take the bottom all at once.
-                            parts[column] = real.at_most(V::float(max.into())).round();
-                        });
-                        unroll!(spare < 4 - N => { parts[N + spare] = parts[spare % N] });
-                        V::narrow(parts).max_bytes(V::bytes(min)).store_first(self.output.add(place(row)), self.columns);
-                    }
-                }),
-                Finish::Floats { .. } if DEPTHWISE => unreachable!(),
-                Finish::Floats { tokens, per_row, residual } => unroll!(row < R => {
-                    if row < count {
-                        let token = *tokens.add(if per_row { pixel + row } else { 0 });
-                        unroll!(column < N => {
-                            let (totals, scales) = (V::load(header(0, column)), V::load(header(1, column)));
-                            let (columns, at) = (Columns { totals, scales, bias: V::load(header(2, column)) }, place(row) + column * V::BYTES);
-                            let residual = if residual.is_null() { residual } else { residual.add(at) };
-                            let lanes = if column + 1 < N { V::LANES } else { self.columns - column * V::LANES };
-                            columns.store(sums[row][column].to_float(), token, residual, self.output.add(at), lanes);
-                        });
-                    }
-                }),
-            }
-        }
-    }
-}
-
-/// Asks for a tile's row of output, and of the residual unless that is null, while the sums are being made.
-#[inline(always)]
-pub(crate) fn fetch_results(output: *const u8, residual: *const u8, offset: usize, len: usize) {
-    let lines = (0..len.div_ceil(64)).map(|line| offset + 64 * line);
-    lines.clone().for_each(|offset| prefetch(output.wrapping_add(offset).cast()));
-    if !residual.is_null() {
-        lines.for_each(|offset| prefetch(residual.wrapping_add(offset).cast()));
     }
 }

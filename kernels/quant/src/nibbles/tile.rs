@@ -5,7 +5,8 @@ use core::ops::Range;
 use pteron_compute::prefetch;
 
 use super::{BLOCK, NibbleLinear};
-use crate::conv::tile::{fetch_results, in_whole_tiles};
+use crate::conv::results::fetch_results;
+use crate::conv::tile::in_whole_tiles;
 use crate::dynamic::{Columns, Tokens};
 use crate::simd::{Register, Sums, load_two_rows, outline, unroll};
 

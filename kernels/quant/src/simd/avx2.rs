@@ -20,6 +20,8 @@ impl<const VNNI: bool> Register for Avx2<VNNI> {
     const ROWS: usize = if VNNI { 6 } else { 4 };
     const WIDTH: usize = 2;
     const HAS_MILD_STEPS: bool = !VNNI;
+    const HAS_PAIRS: bool = !VNNI;
+    const WIDENS: bool = !VNNI;
     const NIBBLE_ROWS: usize = 4;
     const NIBBLE_FACTOR: f32 = if VNNI { 16.0 } else { 1.0 };
     const NIBBLE_DEPTH: usize = if VNNI { 1 << 15 } else { 32 };
@@ -43,10 +45,14 @@ impl<const VNNI: bool> Register for Avx2<VNNI> {
     methods! {
         fn splat(value: i32) -> Self = Self(_mm256_set1_epi32(value));
         fn add(self, other: Self) -> Self = Self(_mm256_add_epi32(self.0, other.0));
+        fn sub(self, other: Self) -> Self = Self(_mm256_sub_epi32(self.0, other.0));
+        fn times(self, factor: i32) -> Self = Self(_mm256_mullo_epi32(self.0, Self::splat(factor).0));
         fn and(self, other: Self) -> Self = Self(_mm256_and_si256(self.0, other.0));
         fn xor(self, other: Self) -> Self = Self(_mm256_xor_si256(self.0, other.0));
         fn shift_left(self, bits: i32) -> Self = Self(_mm256_sllv_epi32(self.0, _mm256_set1_epi32(bits)));
+        fn shift_right(self, bits: i32) -> Self = Self(_mm256_sra_epi32(self.0, _mm_cvtsi32_si128(bits)));
         fn max_bytes(self, other: Self) -> Self = Self(_mm256_max_epu8(self.0, other.0));
+        fn sub_bytes(self, other: Self) -> Self = Self(_mm256_subs_epu8(self.0, other.0));
         fn to_float(self) -> Self = Self::of(_mm256_cvtepi32_ps(self.0));
         fn round(self) -> Self = Self(_mm256_cvtps_epi32(self.ps()));
         fn mul(self, other: Self) -> Self = Self::of(_mm256_mul_ps(self.ps(), other.ps()));
@@ -60,24 +66,28 @@ impl<const VNNI: bool> Register for Avx2<VNNI> {
             Self(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)))
         };
 
+        fn add_pairs(self, other: Self) -> Self = Self(_mm256_add_epi16(self.0, other.0));
+        fn sub_pairs(self, other: Self) -> Self = Self(_mm256_sub_epi16(self.0, other.0));
+        fn pair_dot(self, other: Self) -> Self = Self(_mm256_madd_epi16(self.0, other.0));
+        fn unsigned_pairs(self) -> [Self; 2] = [self.and(Self::splat(0x00ff_00ff)), Self(_mm256_srli_epi16::<8>(self.0))];
+        fn signed_pairs(self) -> [Self; 2] =
+            [Self(_mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(self.0))), Self(_mm256_srai_epi16::<8>(self.0))];
         // Without VNNI, even and odd bytes are widened to 16 bits, because `vpmaddubsw` saturates.
-        fn inputs(self) -> [Self; 2] =
-            if VNNI { [self; 2] } else { [self.and(Self::splat(0x00ff_00ff)), Self(_mm256_srli_epi16::<8>(self.0))] };
-        fn weights(self) -> [Self; 2] = if VNNI {
-            [self; 2]
-        } else {
-            [Self(_mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(self.0))), Self(_mm256_srai_epi16::<8>(self.0))]
-        };
         fn dot(self, inputs: [Self; 2], weights: [Self; 2]) -> Self = if VNNI {
             Self(_mm256_dpbusd_avx_epi32(self.0, inputs[0].0, weights[0].0))
         } else {
-            let even = Self(_mm256_madd_epi16(inputs[0].0, weights[0].0));
-            self.add(even).add(Self(_mm256_madd_epi16(inputs[1].0, weights[1].0)))
+            self.add(inputs[0].pair_dot(weights[0])).add(inputs[1].pair_dot(weights[1]))
         };
         // It does not saturate where no two neighbouring weights add up to more than 128.
         fn is_mild(self) -> bool = {
             let pairs = _mm256_abs_epi16(_mm256_maddubs_epi16(Self::bytes(1).0, self.0));
             _mm256_movemask_epi8(_mm256_cmpgt_epi16(pairs, _mm256_set1_epi16(128))) == 0
+        };
+        // Nor where no two neighbouring inputs add up to more than 256.
+        fn risky_inputs(self, zero: Self) -> u64 = {
+            let pairs = _mm256_maddubs_epi16(self.sub_bytes(zero).0, Self::bytes(1).0);
+            let faults = _mm256_or_si256(_mm256_cmpgt_epi16(pairs, _mm256_set1_epi16(256)), zero.sub_bytes(self).0);
+            _mm256_movemask_ps(Self(_mm256_cmpeq_epi32(faults, _mm256_setzero_si256())).ps()) as u64 ^ 0xff
         };
         fn mild_dot(self, inputs: Self, weights: Self) -> Self =
             self.add(Self(_mm256_madd_epi16(_mm256_maddubs_epi16(inputs.0, weights.0), _mm256_set1_epi16(1))));
@@ -112,6 +122,37 @@ impl<const VNNI: bool> Register for Avx2<VNNI> {
                     sum.0 = _mm256_add_epi16(sum.0, _mm256_maddubs_epi16(inputs.0, weights.0));
                 }
             })});
+        }
+    }
+
+    #[inline(always)]
+    fn settled(self) -> Self {
+        #[inline]
+        #[target_feature(enable = "avx")]
+        fn pin(mut value: __m256i) -> __m256i {
+            // SAFETY: there is no instruction.
+            unsafe {
+                core::arch::asm!("/* {} */", inout(ymm_reg) value, options(nomem, nostack, preserves_flags))
+            };
+            value
+        }
+        // SAFETY: the type is used only where the CPU has its instructions.
+        Self(unsafe { pin(self.0) })
+    }
+
+    /// Both halves load all 16 bytes, since shuffles across halves are slow.
+    #[inline(always)]
+    unsafe fn interleave_pairs(rows: [*const u8; 2]) -> [Self; 4] {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let first = _mm256_broadcastsi128_si256(_mm_loadu_si128(rows[0].cast()));
+            let second = _mm256_broadcastsi128_si256(_mm_loadu_si128(rows[1].cast()));
+            let widen = _mm256_or_si256(
+                _mm256_setr_epi16(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
+                _mm256_set1_epi16(-256),
+            );
+            let front = Self(_mm256_shuffle_epi8(_mm256_unpacklo_epi8(first, second), widen));
+            [front, Self(_mm256_shuffle_epi8(_mm256_unpackhi_epi8(first, second), widen)), front, front]
         }
     }
 

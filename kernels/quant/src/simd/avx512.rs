@@ -29,6 +29,7 @@ impl<const VNNI: bool> Register for Avx512<VNNI> {
     const LANES: usize = 16;
     const ROWS: usize = if VNNI { 6 } else { 4 };
     const WIDTH: usize = 4;
+    const HAS_PAIRS: bool = !VNNI;
     const NIBBLE_ROWS: usize = 6;
     const NIBBLE_FACTOR: f32 = if VNNI { 16.0 } else { 1.0 };
     const NIBBLE_DEPTH: usize = if VNNI { 1 << 15 } else { 32 };
@@ -53,9 +54,12 @@ impl<const VNNI: bool> Register for Avx512<VNNI> {
     methods! {
         fn splat(value: i32) -> Self = Self(_mm512_set1_epi32(value));
         fn add(self, other: Self) -> Self = Self(_mm512_add_epi32(self.0, other.0));
+        fn sub(self, other: Self) -> Self = Self(_mm512_sub_epi32(self.0, other.0));
+        fn times(self, factor: i32) -> Self = Self(_mm512_mullo_epi32(self.0, Self::splat(factor).0));
         fn and(self, other: Self) -> Self = Self(_mm512_and_si512(self.0, other.0));
         fn xor(self, other: Self) -> Self = Self(_mm512_xor_si512(self.0, other.0));
         fn shift_left(self, bits: i32) -> Self = Self(_mm512_sllv_epi32(self.0, _mm512_set1_epi32(bits)));
+        fn shift_right(self, bits: i32) -> Self = Self(_mm512_sra_epi32(self.0, _mm_cvtsi32_si128(bits)));
         fn max_bytes(self, other: Self) -> Self = Self(_mm512_max_epu8(self.0, other.0));
         fn to_float(self) -> Self = Self::of(_mm512_cvtepi32_ps(self.0));
         fn round(self) -> Self = Self(_mm512_cvtps_epi32(self.ps()));
@@ -82,19 +86,17 @@ impl<const VNNI: bool> Register for Avx512<VNNI> {
             Self(_mm512_mask_blend_epi8(0xaaaa_aaaa_aaaa_aaaa, found[0], _mm512_slli_epi16::<8>(found[1])))
         };
 
+        fn add_pairs(self, other: Self) -> Self = Self(_mm512_add_epi16(self.0, other.0));
+        fn sub_pairs(self, other: Self) -> Self = Self(_mm512_sub_epi16(self.0, other.0));
+        fn pair_dot(self, other: Self) -> Self = Self(_mm512_madd_epi16(self.0, other.0));
+        fn unsigned_pairs(self) -> [Self; 2] = [self.and(Self::splat(0x00ff_00ff)), Self(_mm512_srli_epi16::<8>(self.0))];
+        fn signed_pairs(self) -> [Self; 2] =
+            [Self(_mm512_srai_epi16::<8>(_mm512_slli_epi16::<8>(self.0))), Self(_mm512_srai_epi16::<8>(self.0))];
         // Without VNNI, even and odd bytes are widened to 16 bits, because `vpmaddubsw` saturates.
-        fn inputs(self) -> [Self; 2] =
-            if VNNI { [self; 2] } else { [self.and(Self::splat(0x00ff_00ff)), Self(_mm512_srli_epi16::<8>(self.0))] };
-        fn weights(self) -> [Self; 2] = if VNNI {
-            [self; 2]
-        } else {
-            [Self(_mm512_srai_epi16::<8>(_mm512_slli_epi16::<8>(self.0))), Self(_mm512_srai_epi16::<8>(self.0))]
-        };
         fn dot(self, inputs: [Self; 2], weights: [Self; 2]) -> Self = if VNNI {
             Self(_mm512_dpbusd_epi32(self.0, inputs[0].0, weights[0].0))
         } else {
-            let even = Self(_mm512_madd_epi16(inputs[0].0, weights[0].0));
-            self.add(even).add(Self(_mm512_madd_epi16(inputs[1].0, weights[1].0)))
+            self.add(inputs[0].pair_dot(weights[0])).add(inputs[1].pair_dot(weights[1]))
         };
 
         fn nibbles(self) -> [Self; 2] = if VNNI {

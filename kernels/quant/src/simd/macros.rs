@@ -1,14 +1,20 @@
 //! Chooses a register type, and controls inlining and unrolling.
 
 /// Evaluates `body` with `V` naming the register type of `isa`.
+///
+/// Layers with `bytes` for weights have no code for AVX-512 without VNNI. AVX2's ways around widening take no more
+/// cycles there, by a count of their instructions.
 macro_rules! with_register {
-    ($isa:expr, $register:ident => $body:expr) => {
-        $crate::simd::with_register!(@vnni true, $isa, $register, $body)
+    (bytes $isa:expr, $register:ident => $body:expr) => {
+        $crate::simd::with_register!(@vnni true, any(), $isa, $register, $body)
     };
-    (@vnni $vnni:literal, $isa:expr, $register:ident, $body:expr) => {
+    ($isa:expr, $register:ident => $body:expr) => {
+        $crate::simd::with_register!(@vnni true, all(), $isa, $register, $body)
+    };
+    (@vnni $vnni:literal, $has_plain_avx512:meta, $isa:expr, $register:ident, $body:expr) => {
         $crate::simd::with_register!(@ $isa, $register, $body,
             [target_arch = "x86_64"] has_avx512_vnni avx512::Avx512<$vnni>,
-            [target_arch = "x86_64"] has_avx512 avx512::Avx512<false>,
+            [target_arch = "x86_64", $has_plain_avx512] has_avx512 avx512::Avx512<false>,
             [target_arch = "x86_64"] has_avx_vnni avx2::Avx2<$vnni>,
             [target_arch = "x86_64"] has_avx2 avx2::Avx2<false>,
             [target_arch = "aarch64", target_feature = "neon"] has_i8mm neon::Neon<2>,
@@ -38,7 +44,7 @@ macro_rules! with_register {
 /// those levels then share the code of the ones under them.
 macro_rules! dispatch {
     (no_products $isa:expr, $register:ident => $body:expr) => {
-        $crate::simd::with_register!(@vnni false, $isa, $register, $crate::simd::outline!($register, $body))
+        $crate::simd::with_register!(@vnni false, all(), $isa, $register, $crate::simd::outline!($register, $body))
     };
     ($isa:expr, $register:ident => $body:expr) => {
         $crate::simd::with_register!($isa, $register => $crate::simd::outline!($register, $body))

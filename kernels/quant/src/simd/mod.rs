@@ -50,6 +50,8 @@ pub(crate) trait Register: Copy {
     const BYTES: usize = 4 * Self::LANES;
     /// The rows of a tile of 8-bit products: 4 or 6.
     const ROWS: usize;
+    /// Whether there is also a tile of one row fewer, so that none has spare rows.
+    const HAS_SHORT_TILE: bool = true;
     /// Its registers of columns: 2 or 4.
     const WIDTH: usize;
     /// The rows of a tile of 4-bit products, which is two registers wide: 4 or 6.
@@ -62,16 +64,30 @@ pub(crate) trait Register: Copy {
     const NIBBLE_DEPTH: usize = 1 << 15;
     /// Whether part of a register is loaded or stored by one instruction.
     const HAS_MASKS: bool = false;
+    /// Whether [`pair_dot`](Self::pair_dot) is one instruction, and [`dot`](Self::dot) two of them.
+    const HAS_PAIRS: bool = true;
+    /// Whether dense layers are worth widening to 16 bits first, for want of an exact product of bytes.
+    const WIDENS: bool = false;
 
     /// Runs `kernel`, which must be `#[inline(always)]`, as a function of its own with these instructions.
     fn enter<T>(kernel: impl FnOnce() -> T) -> T;
 
     fn splat(value: i32) -> Self;
     fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
+    /// The low 32 bits of the products.
+    fn times(self, factor: i32) -> Self;
     fn and(self, other: Self) -> Self;
     fn xor(self, other: Self) -> Self;
     fn shift_left(self, bits: i32) -> Self;
+    /// Keeps the sign.
+    fn shift_right(self, bits: i32) -> Self;
     fn max_bytes(self, other: Self) -> Self;
+    /// Unsigned, and saturating.
+    #[inline(always)]
+    fn sub_bytes(self, other: Self) -> Self {
+        self.max_bytes(other).sub(other)
+    }
     fn to_float(self) -> Self;
     /// Rounds floats under 2³¹ to the nearest integers, with ties to even.
     fn round(self) -> Self;
@@ -85,12 +101,42 @@ pub(crate) trait Register: Copy {
     /// The integers of four registers as unsigned bytes, in order, saturating.
     fn narrow(parts: [Self; 4]) -> Self;
 
+    /// Adds pairs, which are lanes of two signed 16-bit numbers.
+    fn add_pairs(self, other: Self) -> Self;
+    fn sub_pairs(self, other: Self) -> Self;
+    /// The two products of each lane's pairs, added up.
+    fn pair_dot(self, other: Self) -> Self;
+    /// Adds [`pair_dot`](Self::pair_dot) to a sum in two parts, which began as zeros.
+    #[inline(always)]
+    fn add_pair_dot(self, other: Self, [sum, spare]: [Self; 2]) -> [Self; 2] {
+        [sum.add(self.pair_dot(other)).settled(), spare]
+    }
+    /// The sum that such parts stand for.
+    #[inline(always)]
+    fn pair_total([sum, _]: [Self; 2]) -> Self {
+        sum
+    }
+    /// The even and the odd bytes, as pairs.
+    fn unsigned_pairs(self) -> [Self; 2];
+    fn signed_pairs(self) -> [Self; 2];
+
     /// Prepares unsigned bytes for [`dot`](Self::dot).
-    fn inputs(self) -> [Self; 2];
+    #[inline(always)]
+    fn inputs(self) -> [Self; 2] {
+        if Self::HAS_PAIRS { self.unsigned_pairs() } else { [self; 2] }
+    }
+
     /// Prepares signed bytes for [`dot`](Self::dot).
-    fn weights(self) -> [Self; 2];
+    #[inline(always)]
+    fn weights(self) -> [Self; 2] {
+        if Self::HAS_PAIRS { self.signed_pairs() } else { [self; 2] }
+    }
+
     /// Adds the four products of each lane to it, exactly.
-    fn dot(self, inputs: [Self; 2], weights: [Self; 2]) -> Self;
+    #[inline(always)]
+    fn dot(self, inputs: [Self; 2], weights: [Self; 2]) -> Self {
+        self.add(inputs[0].pair_dot(weights[0])).add(inputs[1].pair_dot(weights[1]))
+    }
 
     /// Whether some weights are mild, which is to say that [`mild_dot`](Self::mild_dot) is faster for them, and exact.
     const HAS_MILD_STEPS: bool = false;
@@ -98,6 +144,13 @@ pub(crate) trait Register: Copy {
     #[inline(always)]
     fn is_mild(self) -> bool {
         false
+    }
+
+    /// A bit for each lane of inputs, unless none is below `zero` and [`mild_dot`](Self::mild_dot) is exact for their
+    /// distances from it with any weights.
+    #[inline(always)]
+    fn risky_inputs(self, _zero: Self) -> u64 {
+        u64::MAX
     }
 
     #[inline(always)]
@@ -116,6 +169,17 @@ pub(crate) trait Register: Copy {
     /// # Safety
     /// `WIDTH × LANES` bytes of each row must be readable.
     unsafe fn interleave(rows: [*const u8; 4]) -> [Self; 4];
+
+    /// Makes pairs of one byte from each row.
+    ///
+    /// # Safety
+    /// As [`interleave`](Self::interleave).
+    #[inline(always)]
+    unsafe fn interleave_pairs([first, second]: [*const u8; 2]) -> [Self; 4] {
+        let zeros = [0; MAX_BYTES];
+        // SAFETY: the caller's contract.
+        unsafe { Self::interleave([first, zeros.as_ptr(), second, zeros.as_ptr()]) }
+    }
 
     #[inline(always)]
     fn float(value: f32) -> Self {
@@ -149,12 +213,12 @@ pub(crate) trait Register: Copy {
     /// They must be readable.
     #[inline(always)]
     unsafe fn load_first(from: *const u8, count: usize) -> Self {
-        let mut bytes = [0; MAX_BYTES];
         // SAFETY: the caller's contract.
         unsafe {
             if count == Self::BYTES {
                 return Self::load(from);
             }
+            let mut bytes = [0; MAX_BYTES];
             copy_few(from, bytes.as_mut_ptr(), count);
             Self::load(bytes.as_ptr())
         }
@@ -174,7 +238,14 @@ pub(crate) trait Register: Copy {
                 to.copy_from_nonoverlapping((&raw const self).cast(), Self::BYTES / 2);
             } else {
                 let spilled = self;
-                copy_few((&raw const spilled).cast(), to, count);
+                let from = (&raw const spilled).cast::<u8>();
+                match count {
+                    // Two words that overlap take no call.
+                    8..=16 => [0, count - 8]
+                        .into_iter()
+                        .for_each(|at| to.add(at).copy_from_nonoverlapping(from.add(at), 8)),
+                    _ => copy_few(from, to, count),
+                }
             }
         }
     }
@@ -211,8 +282,8 @@ pub(crate) trait Register: Copy {
         Self::read(&bytes)
     }
 
-    /// The same value, at a fixed place among the loads and the other settled values. Left to itself, Arm's compiler
-    /// loads a weight just as it is needed, which stalls a little core, or loads so many that sums spill.
+    /// The same value, at a fixed place among the loads and the other settled values. Left to itself, the compiler
+    /// loads a weight just as it is needed, which stalls a little Arm core, or loads so many that sums spill.
     #[inline(always)]
     fn settled(self) -> Self {
         self

@@ -20,10 +20,9 @@ impl Portable {
         self.zip(other, |a, b| function(f32::from_bits(a as u32), f32::from_bits(b as u32)).to_bits() as i32)
     }
 
-    /// The sum of the products of the two halves of each lane.
     #[inline(always)]
-    fn pair_products(self, other: Self) -> Self {
-        self.zip(other, |a, b| i32::from(a as i16) * i32::from(b as i16) + (a >> 16) * (b >> 16))
+    fn zip_pairs(self, other: Self, function: impl Fn(i32, i32) -> i32) -> Self {
+        self.zip(other, |a, b| function(a, b) & 0xffff | function(a >> 16, b >> 16) << 16)
     }
 }
 
@@ -49,6 +48,16 @@ impl Register for Portable {
     }
 
     #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        self.zip(other, i32::wrapping_sub)
+    }
+
+    #[inline(always)]
+    fn times(self, factor: i32) -> Self {
+        self.zip(Self::splat(factor), i32::wrapping_mul)
+    }
+
+    #[inline(always)]
     fn and(self, other: Self) -> Self {
         self.zip(other, |a, b| a & b)
     }
@@ -61,6 +70,11 @@ impl Register for Portable {
     #[inline(always)]
     fn shift_left(self, bits: i32) -> Self {
         self.zip(self, |a, _| a << bits)
+    }
+
+    #[inline(always)]
+    fn shift_right(self, bits: i32) -> Self {
+        self.zip(self, |a, _| a >> bits)
     }
 
     #[inline(always)]
@@ -107,19 +121,31 @@ impl Register for Portable {
     }
 
     #[inline(always)]
-    fn inputs(self) -> [Self; 2] {
+    fn add_pairs(self, other: Self) -> Self {
+        self.zip_pairs(other, i32::wrapping_add)
+    }
+
+    #[inline(always)]
+    fn sub_pairs(self, other: Self) -> Self {
+        self.zip_pairs(other, i32::wrapping_sub)
+    }
+
+    #[inline(always)]
+    fn pair_dot(self, other: Self) -> Self {
+        self.zip(other, |a, b| {
+            (i32::from(a as i16) * i32::from(b as i16)).wrapping_add((a >> 16) * (b >> 16))
+        })
+    }
+
+    #[inline(always)]
+    fn unsigned_pairs(self) -> [Self; 2] {
         [self.zip(self, |a, _| a & 0x00ff_00ff), self.zip(self, |a, _| a >> 8 & 0x00ff_00ff)]
     }
 
     #[inline(always)]
-    fn weights(self) -> [Self; 2] {
+    fn signed_pairs(self) -> [Self; 2] {
         let extend = |bytes: i32, _| bytes | (bytes & 0x0080_0080).wrapping_mul(0x1fe);
-        self.inputs().map(|bytes| bytes.zip(bytes, extend))
-    }
-
-    #[inline(always)]
-    fn dot(self, inputs: [Self; 2], weights: [Self; 2]) -> Self {
-        self.add(inputs[0].pair_products(weights[0])).add(inputs[1].pair_products(weights[1]))
+        self.unsigned_pairs().map(|bytes| bytes.zip(bytes, extend))
     }
 
     /// Inlined into the unrolled loops, the scalar lanes would take 200 KB, and spill all the same.

@@ -20,6 +20,9 @@ impl Register for Sse2 {
     const ROWS: usize = 4;
     const WIDTH: usize = 2;
     const NIBBLE_ROWS: usize = 4;
+    // Too few processors lack AVX2 to pay for the code of these. The tests run it for the other registers of four lanes.
+    const HAS_SHORT_TILE: bool = cfg!(test);
+    const WIDENS: bool = cfg!(test);
 
     #[inline(never)]
     fn enter<T>(kernel: impl FnOnce() -> T) -> T {
@@ -29,9 +32,16 @@ impl Register for Sse2 {
     methods! {
         fn splat(value: i32) -> Self = Self(_mm_set1_epi32(value));
         fn add(self, other: Self) -> Self = Self(_mm_add_epi32(self.0, other.0));
+        fn sub(self, other: Self) -> Self = Self(_mm_sub_epi32(self.0, other.0));
+        fn times(self, factor: i32) -> Self = {
+            let even = _mm_mul_epu32(self.0, Self::splat(factor).0);
+            let odd = _mm_mul_epu32(_mm_srli_epi64::<32>(self.0), Self::splat(factor).0);
+            Self(_mm_unpacklo_epi32(_mm_shuffle_epi32::<8>(even), _mm_shuffle_epi32::<8>(odd)))
+        };
         fn and(self, other: Self) -> Self = Self(_mm_and_si128(self.0, other.0));
         fn xor(self, other: Self) -> Self = Self(_mm_xor_si128(self.0, other.0));
         fn shift_left(self, bits: i32) -> Self = Self(_mm_sll_epi32(self.0, _mm_cvtsi32_si128(bits)));
+        fn shift_right(self, bits: i32) -> Self = Self(_mm_sra_epi32(self.0, _mm_cvtsi32_si128(bits)));
         fn max_bytes(self, other: Self) -> Self = Self(_mm_max_epu8(self.0, other.0));
         fn to_float(self) -> Self = Self::of(_mm_cvtepi32_ps(self.0));
         fn round(self) -> Self = Self(_mm_cvtps_epi32(self.ps()));
@@ -44,14 +54,12 @@ impl Register for Sse2 {
             Self(_mm_packus_epi16(_mm_packs_epi32(a.0, b.0), _mm_packs_epi32(c.0, d.0)))
         };
 
-        // Even and odd bytes are widened to 16 bits.
-        fn inputs(self) -> [Self; 2] = [self.and(Self::splat(0x00ff_00ff)), Self(_mm_srli_epi16::<8>(self.0))];
-        fn weights(self) -> [Self; 2] =
+        fn add_pairs(self, other: Self) -> Self = Self(_mm_add_epi16(self.0, other.0));
+        fn sub_pairs(self, other: Self) -> Self = Self(_mm_sub_epi16(self.0, other.0));
+        fn pair_dot(self, other: Self) -> Self = Self(_mm_madd_epi16(self.0, other.0));
+        fn unsigned_pairs(self) -> [Self; 2] = [self.and(Self::splat(0x00ff_00ff)), Self(_mm_srli_epi16::<8>(self.0))];
+        fn signed_pairs(self) -> [Self; 2] =
             [Self(_mm_srai_epi16::<8>(_mm_slli_epi16::<8>(self.0))), Self(_mm_srai_epi16::<8>(self.0))];
-        fn dot(self, inputs: [Self; 2], weights: [Self; 2]) -> Self = {
-            let even = Self(_mm_madd_epi16(inputs[0].0, weights[0].0));
-            self.add(even).add(Self(_mm_madd_epi16(inputs[1].0, weights[1].0)))
-        };
     }
 
     #[inline(always)]

@@ -13,6 +13,7 @@ impl Register for Simd128 {
     const LANES: usize = 4;
     const ROWS: usize = 4;
     const WIDTH: usize = 2;
+    const WIDENS: bool = true;
     const NIBBLE_ROWS: usize = 4;
 
     #[inline(never)]
@@ -23,9 +24,12 @@ impl Register for Simd128 {
     methods! {
         fn splat(value: i32) -> Self = Self(i32x4_splat(value));
         fn add(self, other: Self) -> Self = Self(i32x4_add(self.0, other.0));
+        fn sub(self, other: Self) -> Self = Self(i32x4_sub(self.0, other.0));
+        fn times(self, factor: i32) -> Self = Self(i32x4_mul(self.0, i32x4_splat(factor)));
         fn and(self, other: Self) -> Self = Self(v128_and(self.0, other.0));
         fn xor(self, other: Self) -> Self = Self(v128_xor(self.0, other.0));
         fn shift_left(self, bits: i32) -> Self = Self(i32x4_shl(self.0, bits as u32));
+        fn shift_right(self, bits: i32) -> Self = Self(i32x4_shr(self.0, bits as u32));
         fn max_bytes(self, other: Self) -> Self = Self(u8x16_max(self.0, other.0));
         fn to_float(self) -> Self = Self(f32x4_convert_i32x4(self.0));
         // Exact within ±2²², and results are narrowed to bytes anyway. A saturating conversion is slow on x86.
@@ -43,13 +47,11 @@ impl Register for Simd128 {
             Self(u8x16_narrow_i16x8(i16x8_narrow_i32x4(a.0, b.0), i16x8_narrow_i32x4(c.0, d.0)))
         };
 
-        // Even and odd bytes are widened to 16 bits.
-        fn inputs(self) -> [Self; 2] = [self.and(Self::splat(0x00ff_00ff)), Self(u16x8_shr(self.0, 8))];
-        fn weights(self) -> [Self; 2] = [Self(i16x8_shr(i16x8_shl(self.0, 8), 8)), Self(i16x8_shr(self.0, 8))];
-        fn dot(self, inputs: [Self; 2], weights: [Self; 2]) -> Self = {
-            let even = Self(i32x4_dot_i16x8(inputs[0].0, weights[0].0));
-            self.add(even).add(Self(i32x4_dot_i16x8(inputs[1].0, weights[1].0)))
-        };
+        fn add_pairs(self, other: Self) -> Self = Self(i16x8_add(self.0, other.0));
+        fn sub_pairs(self, other: Self) -> Self = Self(i16x8_sub(self.0, other.0));
+        fn pair_dot(self, other: Self) -> Self = Self(i32x4_dot_i16x8(self.0, other.0));
+        fn unsigned_pairs(self) -> [Self; 2] = [self.and(Self::splat(0x00ff_00ff)), Self(u16x8_shr(self.0, 8))];
+        fn signed_pairs(self) -> [Self; 2] = [Self(i16x8_shr(i16x8_shl(self.0, 8), 8)), Self(i16x8_shr(self.0, 8))];
     }
 
     /// A panel is half a register of bytes wide, so that is the usual count.

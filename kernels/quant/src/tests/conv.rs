@@ -4,7 +4,7 @@ use std::vec::Vec;
 use pteron_compute::{ConvShape, Isa, Window};
 
 use super::{Random, assert_close, assert_nearest, everywhere, rounded};
-use crate::{Conv, Filter, Precision};
+use crate::{Affine, Conv, Filter, Precision};
 
 #[derive(Clone, Copy, Debug)]
 struct Case {
@@ -87,7 +87,14 @@ impl Case {
         let (len, output_len) = (batch * height * width * inputs, batch * size[0] * size[1] * outputs);
 
         if dynamic.is_none() {
-            let input = random.bytes(len);
+            let mut input = random.bytes(len);
+            // As after a ReLU, where few inputs are large, and fewer still below the zero point.
+            if random.pick(0..=1) == 0 {
+                input
+                    .iter_mut()
+                    .filter(|_| random.pick(0..=200) > 0)
+                    .for_each(|byte| *byte = from.zero.saturating_add(*byte / 2));
+            }
             let reals: Vec<f64> = input.iter().map(|&byte| from.real(byte).into()).collect();
             let expected = self.reference(&reals, &filter, size);
             let run = |isa, threads: &dyn pteron_parallel::Parallel| {
@@ -198,9 +205,107 @@ fn layers_large_enough_for_bands_and_threads() {
 }
 
 #[test]
+fn widened_windows() {
+    // One group, and enough pixels; the second is too deep for one block.
+    let random = &mut Random(9);
+    for (most, side, precision) in [(12, 24, None), (200, 9, None), (40, 12, Some(Precision::PerImage))] {
+        let fitted = (0..12).filter(|_| {
+            let (window, inputs, outputs) = (window(random, 3), random.pick(1..=most), random.pick(1..=40));
+            let shape = ConvShape { window, groups: 1, inputs, outputs };
+            Case { shape, extra: None, size: [random.pick(1..=2), side, side + 3] }.check(random, precision)
+        });
+        assert!(fitted.count() > 8);
+    }
+}
+
+#[test]
+fn deep_pointwise_layers() {
+    let random = &mut Random(12);
+    for case in 0..40 {
+        let window = Window { stride: [1 + case % 2; 2], ..Window::new([1, 1]) };
+        let shape =
+            ConvShape { window, groups: 1, inputs: random.pick(20..=700), outputs: random.pick(1..=50) };
+        assert!(Case { shape, extra: None, size: [1, random.pick(2..=9), 7] }.check(random, None));
+    }
+}
+
+#[test]
+fn winograd_tiles() {
+    let random = &mut Random(10);
+    for (inputs, outputs, size, precision) in [
+        (64, 32, [1, 7, 7], None),
+        (56, 75, [2, 13, 10], None),
+        (256, 40, [1, 8, 8], None),
+        (120, 33, [2, 11, 12], Some(Precision::PerImage)),
+        (64, 32, [1, 30, 33], None),
+    ] {
+        for [pad_before, pad_after] in [[[1, 1], [1, 1]], [[0, 3], [2, 0]]] {
+            let shape = ConvShape {
+                window: Window { pad_before, pad_after, ..Window::new([3, 3]) },
+                groups: 1,
+                inputs,
+                outputs,
+            };
+            assert!(Case { shape, extra: None, size }.check(random, precision));
+        }
+    }
+}
+
+/// Winograd's sums are known only modulo a power of two, and its operands have only 16 bits.
+#[test]
+fn winograd_is_exact_at_the_extremes() {
+    let (random, side, outputs) = (&mut Random(11), 14, 32);
+    for inputs in [112, 128, 224, 448] {
+        let shape = ConvShape { window: Window::new([3, 3]), groups: 1, inputs, outputs };
+        // The first two outputs have the least and the greatest sums, and pixels are all 255 or all 0.
+        let weight =
+            |at: usize| if (at / (9 * inputs) * 0x9d) >> (at / inputs % 9) & 1 == 0 { 128 } else { 127 };
+        let mut data: Vec<u8> = (0..outputs * 9 * inputs).map(weight).collect();
+        data[9 * inputs..18 * inputs].fill(127);
+        let pixels =
+            (0..side * side).map(|at| if at < 4 * side || random.pick(0..=1) == 0 { 255 } else { 0 });
+        let input: Vec<u8> = pixels.flat_map(|byte| vec![byte; inputs]).collect();
+        let filter = Filter {
+            data: &data,
+            strides: [0, 9 * inputs, 3 * inputs, inputs, 1],
+            scales: &[1.0],
+            bias: None,
+        };
+        let (from, to) =
+            (Affine { scale: 1.0, zero: 0 }, Affine { scale: 2400.0 * inputs as f32, zero: 128 });
+        let reals: Vec<f64> = input.iter().map(|&byte| byte.into()).collect();
+        let expected =
+            Case { shape, extra: None, size: [1, side, side] }.reference(&reals, &filter, [side - 2; 2]);
+        let run = |isa, threads: &dyn pteron_parallel::Parallel| {
+            let layer =
+                Conv::new(isa, shape, None, Precision::Static { input: from, output: to.into() }).unwrap();
+            let (mut packed, mut output) = (vec![0; layer.packed_len()], vec![0; expected.len()]);
+            let mut scratch = vec![0; layer.scratch_len([1, side, side], threads.threads())];
+            layer.pack(&filter, &mut packed, threads);
+            layer.run(&packed, (&input, [1, side, side]), &mut output, &mut scratch, threads);
+            output
+        };
+        everywhere(run, |isa, got| assert_nearest(got, &expected, to.into(), (isa, inputs)));
+    }
+}
+
+#[test]
+fn small_inputs_never_saturate() {
+    use crate::simd::{Register, outline, with_register};
+    with_register!(bytes Isa::detect(), V => outline!(V, for pair in 0..=u16::MAX {
+        let (inputs, mut sum) = (V::splat(i32::from(pair) << (pair % 2 * 16)), [0u8; 4]);
+        V::splat(0).mild_dot(inputs, V::bytes(128)).write(&mut sum);
+        let [first, second] = pair.to_le_bytes().map(i32::from);
+        let is_exact = i32::from_le_bytes(sum) == -128 * (first + second);
+        let is_safe = inputs.risky_inputs(V::splat(0)) == 0;
+        assert_eq!(is_exact && V::HAS_MILD_STEPS, is_safe, "{first} {second}");
+    }));
+}
+
+#[test]
 fn mild_weights_never_saturate() {
     use crate::simd::{Register, outline, with_register};
-    with_register!(Isa::detect(), V => outline!(V, for pair in 0..=u16::MAX {
+    with_register!(bytes Isa::detect(), V => outline!(V, for pair in 0..=u16::MAX {
         let (weights, mut sum) = (V::splat(i32::from(pair)), [0u8; 4]);
         V::splat(0).mild_dot(V::bytes(255), weights).write(&mut sum);
         let [first, second] = pair.to_le_bytes().map(|byte| i32::from(byte as i8));

@@ -39,24 +39,6 @@ fn conversions_are_exact() {
 }
 
 #[test]
-fn planes_become_pixels() {
-    let random = &mut Random(2);
-    for (pixels, channels) in LENGTHS.into_iter().flat_map(|len| (1..=4).map(move |channels| (len, channels)))
-    {
-        let (len, to) = (pixels * channels, random.clamped(0.01));
-        let floats = random.floats(len, -3.0, 3.0);
-        let bytes: Vec<u8> =
-            (0..len).map(|at| to.byte(floats[at % channels * pixels + at / channels])).collect();
-        everywhere(
-            |isa, threads| {
-                written(len, |output| crate::quantize_planes(isa, &floats, channels, to, output, threads))
-            },
-            |isa, got| assert_eq!(got, bytes, "{isa:?}"),
-        );
-    }
-}
-
-#[test]
 fn tables() {
     let random = &mut Random(3);
     for len in LENGTHS {
@@ -98,9 +80,10 @@ fn arithmetic_with_repeated_operands() {
 #[test]
 fn pools() {
     let random = &mut Random(5);
-    for _ in 0..60 {
+    for case in 0..80 {
         let window = super::conv::window(random, 3);
-        let shape @ [batch, height, width, channels] = [2, 9, 9, 80].map(|most| random.pick(1..=most));
+        let shape @ [batch, height, width, channels] =
+            [2, 9, 9, if case < 60 { 80 } else { 1 }].map(|most| random.pick(1..=most));
         let Some([rows, columns]) = window.output_size([height, width]) else { continue };
         let (input, from, to) =
             (random.bytes(shape.iter().product()), random.affine(0.01), random.clamped(0.01));

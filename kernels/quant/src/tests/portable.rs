@@ -17,6 +17,14 @@ fn results<V: Register>(bytes: &[u8], floats: &[f32]) -> Vec<[u8; 16]> {
     let mut results =
         Vec::from([a.add(b), a.and(b), a.xor(b), a.shift_left(4), a.max_bytes(b), a.to_float()]);
     results.extend([x.mul(y), x.mul_add(y, z), x.at_most(y), x.at_least(y), nan.at_most(y), nan.at_least(y)]);
+    results.extend([
+        a.sub(b),
+        a.times(954_437_177),
+        a.shift_right(6),
+        a.add_pairs(b),
+        a.sub_pairs(b),
+        a.pair_dot(b),
+    ]);
     results.push(V::narrow([x, y, z, x.mul(y)].map(V::round)));
     // SAFETY: each row has 16 bytes, and none of these reads more than 8.
     unsafe {

@@ -25,6 +25,7 @@ impl<const LEVEL: u8> Neon<LEVEL> {
         fn u8s(self) -> uint8x16_t = vreinterpretq_u8_s32(self.0);
         fn of_u8s(bytes: uint8x16_t) -> Self = Self(vreinterpretq_s32_u8(bytes));
         fn i16s(self) -> int16x8_t = vreinterpretq_s16_s32(self.0);
+        fn of_i16s(pairs: int16x8_t) -> Self = Self(vreinterpretq_s32_s16(pairs));
         fn look_up(self, order: [u8; 16]) -> Self = Self::of_u8s(vqtbl1q_u8(self.u8s(), vld1q_u8(order.as_ptr())));
     }
 }
@@ -34,6 +35,8 @@ impl<const LEVEL: u8> Register for Neon<LEVEL> {
     /// `usmmla` takes two rows from one register, which leaves room for more sums.
     const ROWS: usize = if LEVEL == I8MM { 6 } else { 4 };
     const WIDTH: usize = 4;
+    const HAS_PAIRS: bool = false;
+    const WIDENS: bool = LEVEL == PLAIN;
     const NIBBLE_ROWS: usize = 4;
     const INPUT_SHIFT: i32 = if LEVEL == DOTPROD { 128 } else { 0 };
     const LONG_STEPS: bool = true;
@@ -67,9 +70,12 @@ impl<const LEVEL: u8> Register for Neon<LEVEL> {
     methods! {
         fn splat(value: i32) -> Self = Self(vdupq_n_s32(value));
         fn add(self, other: Self) -> Self = Self(vaddq_s32(self.0, other.0));
+        fn sub(self, other: Self) -> Self = Self(vsubq_s32(self.0, other.0));
+        fn times(self, factor: i32) -> Self = Self(vmulq_n_s32(self.0, factor));
         fn and(self, other: Self) -> Self = Self(vandq_s32(self.0, other.0));
         fn xor(self, other: Self) -> Self = Self(veorq_s32(self.0, other.0));
         fn shift_left(self, bits: i32) -> Self = Self(vshlq_s32(self.0, vdupq_n_s32(bits)));
+        fn shift_right(self, bits: i32) -> Self = Self(vshlq_s32(self.0, vdupq_n_s32(-bits)));
         fn max_bytes(self, other: Self) -> Self = Self::of_u8s(vmaxq_u8(self.u8s(), other.u8s()));
         fn to_float(self) -> Self = Self::of(vcvtq_f32_s32(self.0));
         fn round(self) -> Self = Self(vcvtnq_s32_f32(self.ps()));
@@ -82,6 +88,20 @@ impl<const LEVEL: u8> Register for Neon<LEVEL> {
             let (low, high) = (vqmovn_high_s32(vqmovn_s32(a.0), b.0), vqmovn_high_s32(vqmovn_s32(c.0), d.0));
             Self::of_u8s(vqmovun_high_s16(vqmovun_s16(low), high))
         };
+
+        fn add_pairs(self, other: Self) -> Self = Self::of_i16s(vaddq_s16(self.i16s(), other.i16s()));
+        fn sub_pairs(self, other: Self) -> Self = Self::of_i16s(vsubq_s16(self.i16s(), other.i16s()));
+        fn add_pair_dot(self, other: Self, sums: [Self; 2]) -> [Self; 2] = {
+            let (a, b) = (self.i16s(), other.i16s());
+            [Self(vmlal_s16(sums[0].0, vget_low_s16(a), vget_low_s16(b))), Self(vmlal_high_s16(sums[1].0, a, b))]
+        };
+        fn pair_total(sums: [Self; 2]) -> Self = Self(vpaddq_s32(sums[0].0, sums[1].0));
+        fn unsigned_pairs(self) -> [Self; 2] = {
+            let odd = vshrq_n_u16::<8>(vreinterpretq_u16_s32(self.0));
+            [self.and(Self::splat(0x00ff_00ff)), Self(vreinterpretq_s32_u16(odd))]
+        };
+        fn signed_pairs(self) -> [Self; 2] =
+            [Self::of_i16s(vshrq_n_s16::<8>(vshlq_n_s16::<8>(self.i16s()))), Self::of_i16s(vshrq_n_s16::<8>(self.i16s()))];
 
         fn arrange(weights: [Self; 2]) -> [Self; 2] = match LEVEL {
             PLAIN => [weights[0].look_up(BY_DEPTH), weights[1].look_up(BY_DEPTH)],
@@ -107,7 +127,7 @@ impl<const LEVEL: u8> Register for Neon<LEVEL> {
         // Without dot products, byte `i` of every lane is widened into quarter `i` of the two registers.
         fn weights(self) -> [Self; 2] = if LEVEL == PLAIN {
             let bytes = vreinterpretq_s8_s32(self.look_up(BY_DEPTH).0);
-            [Self(vreinterpretq_s32_s16(vmovl_s8(vget_low_s8(bytes)))), Self(vreinterpretq_s32_s16(vmovl_high_s8(bytes)))]
+            [Self::of_i16s(vmovl_s8(vget_low_s8(bytes))), Self::of_i16s(vmovl_high_s8(bytes))]
         } else {
             [self; 2]
         };
@@ -123,6 +143,11 @@ impl<const LEVEL: u8> Register for Neon<LEVEL> {
             DOTPROD => Self(sdot(self.0, inputs[0].0, weights[0].0)),
             _ => Self(usdot(self.0, inputs[0].0, weights[0].0)),
         };
+    }
+
+    #[inline(always)]
+    fn pair_dot(self, other: Self) -> Self {
+        Self::pair_total(self.add_pair_dot(other, [Self::splat(0); 2]))
     }
 
     #[inline(always)]
