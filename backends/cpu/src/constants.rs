@@ -1,6 +1,6 @@
 //! Evaluates constants and weights with the vector kernels, since they can be as large as the model.
 
-use pteron_compute::{Isa, bf16_to_f32, copy_strided, f16_to_f32};
+use pteron_compute::{Element, Isa, bf16_to_f32, copy_strided, f16_to_f32};
 use pteron_graph::{Coding, Constant, View, Weights};
 use pteron_runtime::{Buffer, Bytes, DType, Result, Serial, ensure};
 
@@ -49,17 +49,23 @@ pub(crate) fn append_floats(constant: &Constant, floats: &mut Vec<f32>) -> Resul
     Ok(())
 }
 
-/// The one constant that is a layer's whole filter, if it is f32 and has no pending factors.
-pub(crate) fn unscaled(weights: &Weights) -> Option<&Constant> {
-    let ([only], None) = (weights.parts(), weights.scale()) else { return None };
-    Some(only).filter(|only| {
-        only.dtype() == DType::F32 && only.is_addressable() && matches!(weights.coding(), Coding::Plain)
-    })
+/// The one constant that is a layer's whole filter, if it is of floats and has no pending factors.
+pub(crate) fn unscaled(weights: &Weights) -> Option<(&Constant, Element)> {
+    let ([only], None, Coding::Plain) = (weights.parts(), weights.scale(), weights.coding()) else {
+        return None;
+    };
+    let element = match only.dtype() {
+        DType::F32 => Element::F32,
+        DType::F16 => Element::F16,
+        DType::BF16 => Element::BF16,
+        _ => return None,
+    };
+    only.is_addressable().then_some((only, element))
 }
 
 /// A layer's scaled filter and its strides. It is read in place if it can be, and else made in `floats`.
 pub(crate) fn filter<'a>(weights: &'a Weights, floats: &'a mut Vec<f32>) -> Result<(&'a [f32], Vec<usize>)> {
-    if let Some(only) = unscaled(weights) {
+    if let Some((only, Element::F32)) = unscaled(weights) {
         let all: &[f32] = bytemuck::cast_slice(only.storage());
         return Ok((&all[only.view().offset..], only.view().strides.clone()));
     }

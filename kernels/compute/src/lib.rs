@@ -55,6 +55,7 @@ pub use elementwise::tiling::Tiling;
 pub use elementwise::unary::{unary, unary_in_place};
 pub use epilogue::Epilogue;
 pub use gemm::compressed::{Code, Compressed, CompressedRow};
+pub use gemm::doubles::product_f64;
 pub use gemm::linear::Linear;
 pub use gemm::matmul::MatMul;
 pub use gemm::unpacked::matrix_vector;

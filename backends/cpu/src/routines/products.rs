@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use pteron_compute::{self as compute, Binary, Epilogue, Isa, MatMul, Strided};
+use pteron_compute::{self as compute, Binary, Element, Epilogue, Isa, MatMul, Strided};
 use pteron_runtime::{Bytes, Parallel, Result, Shape, Tensor};
 
 use super::movement::repeating_strides;
@@ -12,7 +12,7 @@ use super::{Body, pairs};
 use crate::compressed::Source;
 use crate::constants::unscaled;
 use crate::packed::{Packed, Packer};
-use pteron_graph::{Constant, Linear, Node, Op, Value, Weights};
+use pteron_graph::{Linear, Node, Op, Value, Weights};
 
 /// Shorter rows of weights are faster packed, even for a single input row.
 const SHORT_ROW: usize = 64;
@@ -57,6 +57,7 @@ enum Kernel {
     InPlace {
         isa: Isa,
         weights: Bytes,
+        element: Element,
         bias: Option<Vec<f32>>,
     },
 }
@@ -70,13 +71,15 @@ impl Kernel {
         let reads_once = most_rows <= FEW_ROWS || is_decoding;
         let source =
             Source::of(weights).or_else(|| reads_once.then(|| Source::narrowed(weights, packer.isa))?);
-        let in_place = unscaled(weights).filter(|_| most_rows == 1 && shape[1] >= SHORT_ROW);
-        if let Some(bytes) =
-            in_place.and_then(Constant::contiguous).filter(|_| source.is_none() && turn.is_none())
+        if let Some((only, element)) = unscaled(weights)
+            && (most_rows == 1 && shape[1] >= SHORT_ROW && turn.is_none())
+            && if element == Element::F32 { source.is_none() } else { shape[1].is_multiple_of(16) }
+            && let Some(bytes) = only.contiguous()
         {
             return Ok(Self::InPlace {
                 isa: packer.isa,
                 weights: bytes,
+                element,
                 bias: weights.bias().map(Vec::from),
             });
         }
@@ -102,15 +105,9 @@ impl Kernel {
                 kernel.run(x, x.len() / kernel.inputs(), epilogue, out, threads)
             }
             Self::InPlace { .. } if out.is_empty() => {}
-            Self::InPlace { isa, weights, bias } => compute::matrix_vector(
-                *isa,
-                bytemuck::cast_slice(weights),
-                bias.as_deref(),
-                x,
-                epilogue,
-                out,
-                threads,
-            ),
+            Self::InPlace { isa, weights, element, bias } => {
+                compute::matrix_vector(*isa, (weights, *element), bias.as_deref(), x, epilogue, out, threads)
+            }
         }
     }
 }

@@ -1,6 +1,9 @@
-//! Matrix products in any lane. Those in f32 are the SIMD kernels'.
+//! Matrix products in any lane. Those in f32 and f64 are the SIMD kernels'.
 
 use super::prelude::*;
+
+/// Products in f64 with this many rows and columns pay for packing.
+const TILED: usize = 8;
 
 /// A batch of matrices: the elements, and the strides of the batch, the rows and the columns.
 pub type Matrices<'a, T> = (&'a [T], [usize; 3]);
@@ -22,6 +25,16 @@ pub fn gemm<T: Number>(
         let (a, b) = ((bytemuck::cast_slice(a), &a_strides[..]), (bytemuck::cast_slice(b), &b_strides[..]));
         let out = bytemuck::cast_slice_mut(out);
         product.run(Isa::current(), a, b, Default::default(), out, &mut scratch, cx.threads());
+    } else if T::DTYPE == DType::F64 && m.min(n) >= TILED {
+        let (a, b): (&[f64], &[f64]) = (bytemuck::cast_slice(a), bytemuck::cast_slice(b));
+        for (index, out) in bytemuck::cast_slice_mut::<_, f64>(out).chunks_exact_mut(m * n).enumerate() {
+            for_rows(cx.threads(), out, TILED * n, n.saturating_mul(k), &|first, rows| {
+                let a =
+                    (&a[index * a_strides[0] + first * TILED * a_strides[1]..], [a_strides[1], a_strides[2]]);
+                let b = (&b[index * b_strides[0]..], [b_strides[1], b_strides[2]]);
+                compute::product_f64(Isa::current(), a, b, [k, n], rows);
+            });
+        }
     } else {
         for_rows(cx.threads(), out, n, n.saturating_mul(k), &|first, rows| {
             for (index, row) in (first..).zip(rows.chunks_exact_mut(n)) {

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod compressed;
+pub(crate) mod doubles;
 pub(crate) mod linear;
 pub(crate) mod matmul;
 pub(crate) mod panels;

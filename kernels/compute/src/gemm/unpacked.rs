@@ -10,22 +10,23 @@ use pteron_parallel::Parallel;
 use crate::epilogue::Target;
 use crate::rows::each_vector;
 use crate::shape::volume;
-use crate::simd::{Vector, dispatch};
+use crate::simd::{MAX_LANES, Vector, dispatch};
 use crate::tasks::{self, Shared, share, task_count};
-use crate::{Epilogue, Isa};
+use crate::{Element, Epilogue, Isa};
 
 /// The parts of the matrix that are read side by side. Memory delivers several streams faster than one.
 const STREAMS: usize = 8;
 
 /// Computes `output = epilogue(weights × input + bias)`, where `weights` are dense `[outputs, inputs]`.
 ///
-/// For a single row this is as fast as a [`Linear`](crate::Linear), if the rows are not very short.
+/// They are f32 or, with a multiple of 16 inputs, f16 or bf16. For a single row this is as fast as a
+/// [`Linear`](crate::Linear), if the rows are not very short.
 ///
 /// # Panics
-/// If a length does not match.
+/// If a length does not match, or the weights are of another type or misaligned.
 pub fn matrix_vector(
     isa: Isa,
-    weights: &[f32],
+    (weights, element): (&[u8], Element),
     bias: Option<&[f32]>,
     input: &[f32],
     epilogue: Epilogue<'_>,
@@ -33,23 +34,43 @@ pub fn matrix_vector(
     threads: &dyn Parallel,
 ) {
     let outputs = output.len();
-    assert_eq!(weights.len(), volume(&[outputs, input.len()]), "the weights do not match their shape");
+    let count = volume(&[outputs, input.len()]);
+    assert_eq!(weights.len(), count.saturating_mul(element.size()), "the weights do not match their shape");
+    assert!(
+        count == 0 || weights.as_ptr().addr().is_multiple_of(element.size()),
+        "the weights are misaligned"
+    );
+    let is_narrow = matches!(element, Element::F16 | Element::BF16);
+    assert!(
+        element == Element::F32 || is_narrow && input.len().is_multiple_of(MAX_LANES),
+        "the weights have no kernel"
+    );
     assert!(bias.is_none_or(|bias| bias.len() == outputs), "the bias does not match the outputs");
     let target = Shared::new(Target::new(output, 1, outputs, epilogue));
-    let parts = task_count(threads, volume(&[weights.len(), 4])).min(threads.threads()).min(outputs);
+    let parts = task_count(threads, volume(&[count, 4])).min(threads.threads()).min(outputs);
     tasks::run(threads, true, parts, &|part, _| {
         let (rows, target) = (share(outputs, parts, part), target.get());
         // SAFETY: the lengths were checked, and tasks have disjoint outputs.
         unsafe {
-            dispatch!(isa, V => dots::<V>(weights.as_ptr(), bias, input, rows.clone(), &target));
+            dispatch!(isa, V => dots::<V>((weights.as_ptr(), element), bias, input, rows.clone(), &target));
             target.at(0, rows.start).activate_late(isa, 1, rows.len());
         }
     });
 }
 
 #[inline(always)]
+unsafe fn load_bf16<V: Vector>(from: *const u16) -> V {
+    let mut lanes = [0.0; MAX_LANES];
+    for index in 0..V::LANES {
+        // SAFETY: the caller vouches for a vector of them.
+        lanes[index] = f32::from_bits(u32::from(unsafe { *from.add(index) }) << 16);
+    }
+    V::read(&lanes)
+}
+
+#[inline(always)]
 unsafe fn dots<V: Vector>(
-    weights: *const f32,
+    (weights, element): (*const u8, Element),
     bias: Option<&[f32]>,
     input: &[f32],
     rows: Range<usize>,
@@ -62,14 +83,30 @@ unsafe fn dots<V: Vector>(
         unsafe {
             for stream in 0..STREAMS {
                 // Streams that have ended read the last row again.
-                starts[stream] = weights.add((first + stream * each).min(rows.end - 1) * len);
+                starts[stream] =
+                    weights.add((first + stream * each).min(rows.end - 1) * len * element.size());
             }
-            each_vector!(V, len, part => {
-                let x = V::read(&input[part()]);
-                for stream in 0..STREAMS {
-                    sums[stream] = V::load_first(starts[stream].add(part().start), part().len()).mul_add(x, sums[stream]);
-                }
-            });
+            macro_rules! halves {
+                ($load:expr) => {
+                    for (at, x) in (0..).step_by(V::LANES).zip(input.chunks_exact(V::LANES)) {
+                        for stream in 0..STREAMS {
+                            sums[stream] =
+                                $load(starts[stream].cast::<u16>().add(at)).mul_add(V::read(x), sums[stream]);
+                        }
+                    }
+                };
+            }
+            match element {
+                Element::F16 => halves!(V::load_halves),
+                Element::BF16 => halves!(load_bf16::<V>),
+                _ => each_vector!(V, len, part => {
+                    let x = V::read(&input[part()]);
+                    for stream in 0..STREAMS {
+                        let weights = V::load_first(starts[stream].cast::<f32>().add(part().start), part().len());
+                        sums[stream] = weights.mul_add(x, sums[stream]);
+                    }
+                }),
+            }
             let mut totals = [0.0; STREAMS];
             for stream in 0..STREAMS {
                 totals[stream] = sums[stream].sum();

@@ -1,5 +1,7 @@
+use bytemuck::cast_slice;
+
 use super::*;
-use crate::{Linear, MatMul, Strided};
+use crate::{Element, Linear, MatMul, Strided};
 
 #[test]
 fn linear_covers_every_tile_and_block() {
@@ -29,16 +31,40 @@ fn linear_covers_every_tile_and_block() {
 #[test]
 fn a_matrix_times_a_vector_in_place() {
     let random = &mut Random(18);
-    for [n, k] in indices([6, 5]).map(|[n, k]| [[0, 1, 7, 9, 50, 301][n], [0, 3, 16, 45, 700][k]]) {
-        let (input, weights) = (random.floats(k), random.floats(n * k));
+    for [n, k] in indices([6, 5]).map(|[n, k]| [[0, 1, 7, 9, 50, 301][n], [0, 3, 16, 45, 704][k]]) {
+        // Weights that every type holds.
+        let (input, weights) = (
+            random.floats(k),
+            Vec::from_iter(random.floats(n * k).iter().map(|x| (x * 99.0).round() / 128.0)),
+        );
+        let halves = Vec::from_iter(weights.iter().map(|&x| half::f16::from_f32(x)));
+        let brains = Vec::from_iter(weights.iter().map(|&x| half::bf16::from_f32(x)));
         let (bias, ending) = ((random.below(3) > 0).then(|| random.floats(n)), Ending::random(random, n));
         let value = |row: usize| {
             let sum: f64 = (0..k).map(|i| f64::from(input[i]) * f64::from(weights[row * k + i])).sum();
             sum + bias.as_ref().map_or(0.0, |bias| f64::from(bias[row]))
         };
-        check(&[n, k], &ending.apply((0..n).map(value).collect()), 2e-5, &|isa, output, threads| {
-            crate::matrix_vector(isa, &weights, bias.as_deref(), &input, ending.epilogue(), output, threads);
-        });
+        let expected = ending.apply((0..n).map(value).collect());
+        for weights in [
+            (cast_slice(&weights), Element::F32),
+            (cast_slice(&halves), Element::F16),
+            (cast_slice(&brains), Element::BF16),
+        ] {
+            if weights.1 != Element::F32 && k % 16 > 0 {
+                continue;
+            }
+            check(&(n, k, weights.1), &expected, 2e-5, &|isa, output, threads| {
+                crate::matrix_vector(
+                    isa,
+                    weights,
+                    bias.as_deref(),
+                    &input,
+                    ending.epilogue(),
+                    output,
+                    threads,
+                );
+            });
+        }
     }
 }
 
@@ -96,5 +122,24 @@ fn matmul_takes_any_strides() {
             let scratch = &mut dirty(shape.scratch_len(threads.threads()));
             shape.run(isa, (&a, &a_strides), (&b, &b_strides), ending.epilogue(), output, scratch, threads);
         });
+    }
+}
+
+#[test]
+fn doubles_are_summed_in_order() {
+    let random = &mut Random(31);
+    for (isa, [rows, depth, columns]) in
+        isas().flat_map(|isa| [[1, 1, 1], [4, 0, 8], [7, 300, 19], [9, 5, 8]].map(|sizes| (isa, sizes)))
+    {
+        let [a, b] = [rows, columns]
+            .map(|len| Vec::from_iter(random.floats(len * depth).into_iter().map(|x| f64::from(x) / 3.0)));
+        for [left, right] in [[[depth, 1], [columns, 1]], [[1, rows], [1, depth]]] {
+            let mut output = vec![f64::NAN; rows * columns];
+            crate::product_f64(isa, (&a, left), (&b, right), [depth, columns], &mut output);
+            let sum = |[row, column]: [usize; 2]| {
+                (0..depth).fold(0.0, |sum, k| sum + a[offset([row, k], left)] * b[offset([k, column], right)])
+            };
+            assert_eq!(output, Vec::from_iter(indices([rows, columns]).map(sum)), "{isa:?}");
+        }
     }
 }
