@@ -38,6 +38,11 @@ fn each_link_rounds_or_wraps_as_its_type_does() {
             (m.call("aten::div.Scalar_mode_out", args![x, 7i64, "floor"], x.spec()) + rest).to(DType::F32)
         });
     }
+    check("choices", |x| {
+        let m = x.builder();
+        let is_nan = m.call("aten::isnan.out", args![x.sqrt()], Spec::new(DType::Bool, SHAPE));
+        is_nan.choose(x * 2.0, x.lt(x * x).choose(x, x * 3.0))
+    });
     check("pixels", |x| {
         let scaled = (x / 100.0).hardtanh(0.0, 1.0) * 255.0;
         x.builder().call("aten::round.out", args![scaled], x.spec()).to(DType::U8)

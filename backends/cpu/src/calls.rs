@@ -91,6 +91,9 @@ impl Forms<'_> {
                     Compare::Ge => "ge",
                 };
                 self.pair(name, ["Tensor_out", "Scalar_out"], &[]);
+                if relation == Compare::Ne && self.node.inputs[0] == self.node.inputs[1] {
+                    self.add("isnan.out", &[X]);
+                }
             }
             Op::Select => {
                 self.add("where.self_out", &[X, Input(1), Input(2)]);
@@ -219,6 +222,11 @@ impl Forms<'_> {
             Math::Pow => {
                 self.pair(name, ["Tensor_Tensor_out", "Tensor_Scalar_out"], &[]);
                 self.number(0).into_iter().for_each(|base| self.add("pow.Scalar_out", &[base, Input(1)]));
+                if matches!(self.number(0), Some(Number(base)) if base.to_f64() == 2.0)
+                    && self.dtype().is_float()
+                {
+                    self.add("exp2.out", &[Input(1)]);
+                }
             }
             Math::FloorDiv => {
                 self.add("floor_divide.out", operands);

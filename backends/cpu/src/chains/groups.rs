@@ -79,7 +79,9 @@ impl Group {
                 .count()
                 > 1
                 || self.operands.iter().any(is_sliced)
-                || (!has_routine && graph[last.outputs[0]].count() >= TINY))
+                || (!has_routine
+                    && !links::needs_integers(graph, last)
+                    && graph[last.outputs[0]].count() >= TINY))
     }
 }
 

@@ -64,6 +64,17 @@ pub(super) fn can_do(graph: &Graph, node: &Node) -> bool {
         && node.inputs.iter().chain(&node.outputs).all(|&v| element(graph[v].dtype).is_some())
 }
 
+/// Whether a chain must turn the node's short integers into `i64`. Floats hold their sums exactly, and the products of
+/// bytes.
+pub(super) fn needs_integers(graph: &Graph, node: &Node) -> bool {
+    match (&node.op, graph[node.inputs[0]].dtype) {
+        (&Op::Binary(function, _), dtype) => function == Binary::Mul && dtype == DType::I16,
+        (op, dtype) => {
+            matches!(op, Op::Unary(_) | Op::Math(_)) && matches!(dtype, DType::U8 | DType::I8 | DType::I16)
+        }
+    }
+}
+
 /// The operand that a chain takes for a value, and if that is static, what it reads of it.
 pub(super) fn source(graph: &Graph, value: ValueId) -> (ValueId, Option<View>) {
     if graph[value].dynamic {
@@ -87,11 +98,20 @@ pub(super) struct Links<'a> {
     pub operands: Vec<(ValueId, Option<View>)>,
     known: Vec<(ValueId, usize)>,
     stored: Vec<usize>,
+    /// The comparisons of floats, which a selection can make by itself.
+    on_floats: Vec<usize>,
 }
 
 impl<'a> Links<'a> {
     pub fn new(graph: &'a Graph) -> Self {
-        Self { graph, all: Vec::new(), operands: Vec::new(), known: Vec::new(), stored: Vec::new() }
+        Self {
+            graph,
+            all: Vec::new(),
+            operands: Vec::new(),
+            known: Vec::new(),
+            stored: Vec::new(),
+            on_floats: Vec::new(),
+        }
     }
 
     fn push(&mut self, link: Link) -> usize {
@@ -129,13 +149,8 @@ impl<'a> Links<'a> {
         use Element::{BF16, Bool, F16, F32, I8, I16, I32, I64, U8};
         let (from, to, mut x) = (self.element(node.inputs[0]), self.element(node.outputs[0]), [0; 3]);
         x.iter_mut().zip(operands(node)).for_each(|(link, &operand)| *link = self.of(operand));
-        let (count, is_short) = (operands(node).len(), matches!(from, U8 | I8 | I16));
-        // Floats hold the sums of short integers exactly, and the products of bytes.
-        let needs_integers = match node.op {
-            Op::Binary(function, _) => function == Binary::Mul && from == I16,
-            ref op => matches!(op, Op::Unary(_) | Op::Math(_)),
-        };
-        if is_short && needs_integers {
+        let count = operands(node).len();
+        if needs_integers(self.graph, node) {
             x[..count].iter_mut().for_each(|link| *link = self.push(Link::Cast(I64, *link)));
         }
         let [a, b, c] = x;
@@ -150,8 +165,16 @@ impl<'a> Links<'a> {
                 self.push(Link::Binary(Binary::Mul, square, a))
             }
             Op::Math(function) => self.push(Link::Math(function, a, x[count - 1])),
-            Op::Compare(relation) => self.push(Link::Compare(relation, a, b)),
-            Op::Select => self.push(Link::Select(a, b, c)),
+            Op::Compare(relation) => {
+                self.on_floats.extend((from.lane() == F32).then_some(self.all.len()));
+                self.push(Link::Compare(relation, a, b))
+            }
+            Op::Select => match self.all[a] {
+                Link::Compare(relation, left, right) if to.lane() == F32 && self.on_floats.contains(&a) => {
+                    self.push(Link::Choose(relation, [left, right, b, c]))
+                }
+                _ => self.push(Link::Select(a, b, c)),
+            },
             Op::Fill(number, _) => self.number(number, to),
             _ => a,
         };

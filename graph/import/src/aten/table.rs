@@ -79,6 +79,7 @@ table! {
     "atan.out" (x: Tensor) => c.add(Op::Math(Math::Atan), &[x]);
     "atanh.out" (x: Tensor) => c.add(Op::Math(Math::Atanh), &[x]);
     "cosh.out" (x: Tensor) => c.add(Op::Math(Math::Cosh), &[x]);
+    "exp2.out" (x: Term) => c.math(Math::Pow, Term::Number(Scalar::Int(2)), x);
     "expm1.out" (x: Tensor) => c.add(Op::Math(Math::Expm1), &[x]);
     "log10.out" (x: Tensor) => c.add(Op::Math(Math::Log10), &[x]);
     "log1p.out" (x: Tensor) => c.add(Op::Math(Math::Log1p), &[x]);
@@ -125,6 +126,7 @@ table! {
     "le.Tensor_out" | "le.Scalar_out" (x: Term, y: Term) => c.combine(Op::Compare(Compare::Le), x, y);
     "gt.Tensor_out" | "gt.Scalar_out" (x: Term, y: Term) => c.combine(Op::Compare(Compare::Gt), x, y);
     "ge.Tensor_out" | "ge.Scalar_out" (x: Term, y: Term) => c.combine(Op::Compare(Compare::Ge), x, y);
+    "isnan.out" (x: Term) => c.combine(Op::Compare(Compare::Ne), x, x);
     "where.self_out" (condition: Tensor, x: Term, y: Term) => c.select(condition, x, y);
     "masked_fill.Scalar_out" (x: Term, mask: Tensor, fill: Term) => c.select(mask, fill, x);
     "full_like.out" | "fill.Scalar_out" (like: Tensor, fill: Scalar) => c.add(Op::Fill(fill, c.planned()?.dtype), &[like]);

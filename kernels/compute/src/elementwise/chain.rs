@@ -10,9 +10,8 @@ use pteron_parallel::Parallel;
 
 use super::lanes::{self, Element};
 use super::tiling::{Tile, Tiling};
-use super::{binary, functions, integers, unary};
+use super::{binary, choices, functions, integers, unary};
 use crate::buffer::Scratch;
-use crate::simd::dispatch;
 use crate::tasks::{ELEMENT_WORK, Shared, for_ranges};
 use crate::{Binary, Compare, Isa, Math, Unary};
 
@@ -45,17 +44,22 @@ pub enum Link {
     Compare(Compare, usize, usize),
     /// The second where the first, a float, is not 0, and elsewhere the third.
     Select(usize, usize, usize),
+    /// The third where the first two are so related, and elsewhere the fourth. All are floats.
+    Choose(Compare, [usize; 4]),
     /// The nearest, or for an integer the truncated and wrapped, number of this type.
     Cast(Element, usize),
 }
 
 impl Link {
-    fn operands(self) -> [Option<usize>; 3] {
+    fn operands(self) -> [Option<usize>; 4] {
         match self {
-            Self::Operand(_) | Self::Float(_) | Self::Integer(_) => [None; 3],
-            Self::Unary(_, x) | Self::Cast(_, x) => [Some(x), None, None],
-            Self::Binary(_, a, b) | Self::Math(_, a, b) | Self::Compare(_, a, b) => [Some(a), Some(b), None],
-            Self::Select(a, b, c) => [a, b, c].map(Some),
+            Self::Operand(_) | Self::Float(_) | Self::Integer(_) => [None; 4],
+            Self::Unary(_, x) | Self::Cast(_, x) => [Some(x), None, None, None],
+            Self::Binary(_, a, b) | Self::Math(_, a, b) | Self::Compare(_, a, b) => {
+                [Some(a), Some(b), None, None]
+            }
+            Self::Select(a, b, c) => [Some(a), Some(b), Some(c), None],
+            Self::Choose(_, [a, b, c, d]) => [Some(a), Some(b), Some(c), Some(d)],
         }
     }
 }
@@ -63,12 +67,17 @@ impl Link {
 #[derive(Clone, Copy, Debug)]
 struct Step {
     link: Link,
+    /// The link's operands, and the lane that it computes in.
+    operands: [Option<usize>; 4],
+    is_float: bool,
+    /// Its result's.
     lane: Element,
     register: usize,
     /// Which result it is.
     result: Option<usize>,
-    /// Whether it is a number that only arithmetic takes, which needs no more than one copy.
+    /// Whether it is a number whose users need no more than one copy.
     is_lone: bool,
+    is_used: bool,
 }
 
 /// Element-wise functions of operands that have any strides.
@@ -100,7 +109,8 @@ impl Chain {
         // The link after which each register is free. An operand keeps its own, since the next tile may need no other.
         let mut busy_until = Vec::from([usize::MAX]);
         for (index, &link) in links.iter().enumerate() {
-            let [first, second, third] = link.operands().map(|operand| Some(chain.steps[operand?].lane));
+            let [first, second, third, fourth] =
+                link.operands().map(|operand| Some(chain.steps[operand?].lane));
             let lane = match link {
                 Link::Operand(element) | Link::Cast(element, _) => element.lane(),
                 Link::Float(_) | Link::Compare(..) => Element::F32,
@@ -108,7 +118,9 @@ impl Chain {
                 _ => second.or(first).unwrap_or(Element::F32),
             };
             let fits = if third.is_some() {
-                first == Some(Element::F32) && second == third
+                first == Some(Element::F32)
+                    && second == third
+                    && fourth.is_none_or(|_| [third, fourth] == [first; 2])
             } else {
                 second.is_none() || first == second
             };
@@ -127,10 +139,24 @@ impl Chain {
                 busy_until.len() - 1
             });
             busy_until[register] = until;
-            let is_arithmetic = |(_, user): (usize, &Link)| matches!(user, Link::Binary(..));
-            let is_lone =
-                matches!(link, Link::Float(_)) && result.is_none() && users(index).all(is_arithmetic);
-            chain.steps.push(Step { link, lane, register, result, is_lone });
+            let takes_one = |(_, user): (usize, &Link)| match *user {
+                Link::Math(Math::Pow, _, power) => link == Link::Float(2.0) && power != index,
+                Link::Select(condition, ..) => condition != index,
+                _ => matches!(user, Link::Binary(..) | Link::Compare(..) | Link::Choose(..)),
+            };
+            let is_lone = matches!(link, Link::Float(_)) && result.is_none() && users(index).all(takes_one);
+            let is_used =
+                matches!(link, Link::Operand(_)) || result.is_some() || users(index).next().is_some();
+            chain.steps.push(Step {
+                link,
+                operands: link.operands(),
+                is_float: second.unwrap_or(lane) == Element::F32,
+                lane,
+                register,
+                result,
+                is_lone,
+                is_used,
+            });
         }
         let stored = chain.steps.iter().filter(|step| step.result.is_some()).count();
         assert!(
@@ -223,7 +249,7 @@ impl Job<'_> {
     unsafe fn compute(&mut self, tile: &Tile) {
         let (Chain { steps, results: (element, _), .. }, isa, len) = (self.chain, self.isa, tile.len);
         let (mut values, mut operand) = ([core::ptr::null::<u8>(); Chain::MAX_LINKS], 0);
-        for (index, step) in steps.iter().enumerate() {
+        for (index, step) in steps.iter().enumerate().filter(|(_, step)| step.is_used) {
             let bytes = len * step.lane.size();
             // SAFETY: a link's value has the tile's elements in its lane, or one if it is lone. No link has the register
             // of one that it reads, and each part of the output belongs to one link.
@@ -253,13 +279,14 @@ impl Job<'_> {
                         y.as_ptr()
                     }
                     link => {
-                        let [a, b, c] = link.operands().map(|operand| operand.map_or(&[][..], value));
-                        let is_float =
-                            link.operands()[1].map_or(step.lane, |link| steps[link].lane) == Element::F32;
-                        if is_float {
-                            on_floats(isa, link, [a, b, c], y)
+                        let mut operands = [&[][..]; 4];
+                        for (operand, link) in operands.iter_mut().zip(&step.operands) {
+                            *operand = link.map_or(&[][..], value);
+                        }
+                        if step.is_float {
+                            on_floats(isa, link, &operands, y)
                         } else {
-                            on_integers(isa, link, [a, b, c], y)
+                            on_integers(isa, link, &operands, y)
                         }
                         y.as_ptr()
                     }
@@ -319,19 +346,20 @@ fn floats(bytes: &[u8]) -> &[f32] {
     if bytes.is_empty() { &[] } else { cast_slice(bytes) }
 }
 
-fn on_floats(isa: Isa, link: Link, operands: [&[u8]; 3], y: &mut [u8]) {
-    let ([a, b, c], y) = (operands.map(floats), cast_slice_mut(y));
+fn on_floats(isa: Isa, link: Link, &[a, b, c, d]: &[&[u8]; 4], y: &mut [u8]) {
+    let (a, b, c, d, y) = (floats(a), floats(b), floats(c), floats(d), cast_slice_mut(y));
     match link {
         Link::Float(number) => y.fill(number),
         Link::Unary(function, _) => unary::dense(isa, function, a, y),
         Link::Binary(function, ..) => binary::dense(isa, function, a, b, y),
         Link::Math(function, ..) => functions::apply(isa, function, a, b, y),
-        Link::Compare(relation, ..) => dispatch!(isa, V => lanes::compare(relation, a, b, y)),
-        _ => dispatch!(isa, V => lanes::select::<i32>(a, cast_slice(b), cast_slice(c), cast_slice_mut(y))),
+        Link::Compare(relation, ..) => choices::choose(isa, relation, [a, b, &[1.0], &[0.0]], y),
+        Link::Choose(relation, _) => choices::choose(isa, relation, [a, b, c, d], y),
+        _ => choices::choose(isa, Compare::Ne, [a, &[0.0], b, c], y),
     }
 }
 
-fn on_integers(isa: Isa, link: Link, [a, b, c]: [&[u8]; 3], y: &mut [u8]) {
+fn on_integers(isa: Isa, link: Link, &[a, b, c, _]: &[&[u8]; 4], y: &mut [u8]) {
     match link {
         Link::Integer(number) => cast_slice_mut(y).fill(number),
         Link::Unary(function, _) => integers::unary(function, cast_slice(a), cast_slice_mut(y)),
@@ -342,8 +370,8 @@ fn on_integers(isa: Isa, link: Link, [a, b, c]: [&[u8]; 3], y: &mut [u8]) {
             integers::math(isa, function, cast_slice(a), cast_slice(b), cast_slice_mut(y))
         }
         Link::Compare(relation, ..) => {
-            lanes::compare::<i64>(relation, cast_slice(a), cast_slice(b), cast_slice_mut(y))
+            choices::compare(isa, relation, cast_slice(a), cast_slice(b), cast_slice_mut(y))
         }
-        _ => lanes::select::<i64>(cast_slice(a), cast_slice(b), cast_slice(c), cast_slice_mut(y)),
+        _ => choices::select(cast_slice(a), cast_slice(b), cast_slice(c), cast_slice_mut(y)),
     }
 }

@@ -18,8 +18,11 @@ use crate::{Isa, Math};
 pub(super) const ROUNDER: f64 = 6_755_399_441_055_744.0;
 const TWO_23: f32 = 8_388_608.0;
 
-/// Computes `y = function(a, b)`. `b` is ignored for a function of one operand. Logic takes 0 and 1.
+/// Computes `y = function(a, b)`. `b` is ignored for a function of one operand. Logic takes 0 and 1. A base of
+/// 2 may be given once for all powers.
 pub(super) fn apply(isa: Isa, function: Math, a: &[f32], b: &[f32], y: &mut [f32]) {
+    let is_two = a == [2.0];
+    let (a, b) = (&(if is_two && function == Math::Pow { b } else { a })[..y.len()], &b[..y.len()]);
     macro_rules! each {
         (|$a:ident, $b:tt| $fast:expr $(, $exact:expr)?) => {{
             // A flag from outside the loop's function would be stored for each element.
@@ -37,7 +40,7 @@ pub(super) fn apply(isa: Isa, function: Math, a: &[f32], b: &[f32], y: &mut [f32
         }};
     }
     macro_rules! lanes {
-        (|$a:ident, $b:tt| $fast:expr) => {
+        (|$a:tt, $b:tt| $fast:expr) => {
             dispatch!(isa, V => {
                 let mut spoilt = V::zero();
                 each_vector!(V, y.len(), part => {
@@ -50,7 +53,6 @@ pub(super) fn apply(isa: Isa, function: Math, a: &[f32], b: &[f32], y: &mut [f32
             })
         };
     }
-    let (a, b) = (&a[..y.len()], &b[..y.len()]);
     #[allow(clippy::unnecessary_cast)]
     match function {
         Math::Round => each!(|x, _| round(x)),
@@ -62,6 +64,11 @@ pub(super) fn apply(isa: Isa, function: Math, a: &[f32], b: &[f32], y: &mut [f32
         Math::Log10 if lanes!(|x, _| vectors::log10(x)) => redo(a, b, y, |x, _| libm::log10f(x)),
         Math::Atan => _ = lanes!(|x, _| vectors::atan2(x, V::splat(1.0))),
         Math::Atan2 if lanes!(|y, x| vectors::atan2(y, x)) => redo(a, b, y, libm::atan2f),
+        Math::Pow if is_two => {
+            if lanes!(|_, power| vectors::exp2(power)) {
+                redo(a, b, y, |_, power| libm::powf(2.0, power));
+            }
+        }
         Math::Pow if lanes!(|x, power| vectors::pow(x, power)) => {
             let is_spoilt = dispatch!(isa, V => {
                 let mut is_spoilt = 0;

@@ -1,14 +1,12 @@
 //! The two types that chains compute in, and how elements get into and out of them.
 
-use core::ops::{BitAnd, BitXor, Neg};
-
 use bytemuck::{cast_slice, cast_slice_mut};
 use pteron_parallel::Serial;
 
 use super::convert::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
 use super::functions::trunc;
+use crate::Isa;
 use crate::simd::dispatch;
-use crate::{Compare, Isa};
 
 /// The type of an element in memory. All but the last two are computed as f32, which holds them exactly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,9 +98,24 @@ pub(super) fn cast(isa: Isa, [from, to]: [Element; 2], x: &[u8], y: &mut [u8], s
             widen(isa, to, halves, y);
         }
         (Element::F32, Element::Bool) => each(x, y, |x: f32| f32::from(x != 0.0)),
-        (Element::F32, Element::I32) => each(x, y, |x: f32| wrap(x as i64, to)),
-        (Element::F32, Element::I64) => {
-            each(x, y, |x: f32| if x.abs() < 9e18 { x as i64 } else { x as i128 as i64 })
+        (Element::F32, Element::I32 | Element::I64) => {
+            // No vector converts to i64 before AVX-512, and a conversion that saturates is not vectorised.
+            let is_small = dispatch!(isa, V => {
+                let mut is_small = 1;
+                for (y, &x) in cast_slice_mut::<_, i64>(y).iter_mut().zip(cast_slice::<_, f32>(x)) {
+                    let fits = x.abs() < 2e9;
+                    #[allow(unsafe_code)]
+                    // SAFETY: an i32 holds it.
+                    let whole: i32 = unsafe { if fits { x } else { 0.0 }.to_int_unchecked() };
+                    (*y, is_small) = (whole.into(), is_small & u32::from(fits));
+                }
+                is_small != 0
+            });
+            if !is_small {
+                each(x, y, |x: f32| {
+                    if to == Element::I32 || x.abs() < 9e18 { wrap(x as i64, to) } else { x as i128 as i64 }
+                });
+            }
         }
         (Element::F32, _) => {
             let (spare, is_signed) = to.spare_bits();
@@ -129,34 +142,5 @@ pub(super) fn cast(isa: Isa, [from, to]: [Element; 2], x: &[u8], y: &mut [u8], s
         }
         (_, Element::I32 | Element::I64) => each(x, y, |x: i64| wrap(x, to)),
         _ => each(x, y, |x: i64| wrap(x, to) as f32),
-    }
-}
-
-/// Writes 1 where the relation holds, and 0 elsewhere.
-#[inline(always)]
-pub(super) fn compare<T: PartialOrd + Copy>(relation: Compare, a: &[T], b: &[T], y: &mut [f32]) {
-    let (a, b) = if matches!(relation, Compare::Gt | Compare::Ge) { (b, a) } else { (a, b) };
-    let pairs = y.iter_mut().zip(a.iter().zip(b));
-    let [if_less, if_equal, flips] = match relation {
-        Compare::Eq => [false, true, false],
-        Compare::Ne => [false, true, true],
-        Compare::Lt | Compare::Gt => [true, false, false],
-        Compare::Le | Compare::Ge => [true, true, false],
-    }
-    .map(|is| u32::from(is) * 1f32.to_bits());
-    let mask = |holds: bool| u32::from(holds).wrapping_neg();
-    for (y, (a, b)) in pairs {
-        *y = f32::from_bits((mask(a < b) & if_less | mask(a == b) & if_equal) ^ flips);
-    }
-}
-
-/// Takes bits of both sides by a mask, since a branch would be mispredicted.
-#[inline(always)]
-pub(super) fn select<T>(conditions: &[f32], a: &[T], b: &[T], y: &mut [T])
-where
-    T: Copy + From<bool> + Neg<Output = T> + BitAnd<Output = T> + BitXor<Output = T>,
-{
-    for ((y, &condition), (&a, &b)) in y.iter_mut().zip(conditions).zip(a.iter().zip(b)) {
-        *y = b ^ ((a ^ b) & -T::from(condition != 0.0));
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod binary;
 pub(crate) mod chain;
+mod choices;
 pub(crate) mod convert;
 pub(crate) mod functions;
 mod integers;

@@ -60,6 +60,23 @@ pub(super) fn ln_1p<V: Vector>(x: V) -> V {
     x.if_equal(V::zero(), x, result)
 }
 
+/// For sums whose result is a normal number. It is exact at whole ones.
+#[inline(always)]
+fn exp2_of_sum<V: Vector>(large: V, small: V) -> V {
+    let rounded = large + small + V::splat(ROUNDER);
+    let r = large - (rounded - V::splat(ROUNDER)) + small;
+    #[allow(clippy::approx_constant)]
+    let rest =
+        polynomial(r, [1.546_144_5e-4, 0.001_340_043, 0.009_618_057, 0.055_503_27, 0.240_226_5, 0.693_147_2]);
+    rest.mul_add(r, V::splat(1.0)) * rounded.shift_left(23)
+}
+
+#[inline(always)]
+pub(super) fn exp2<V: Vector>(x: V) -> V {
+    let beyond = x.if_less(V::splat(-151.0), V::zero(), V::splat(f32::NAN));
+    x.abs().if_less(V::splat(126.0), exp2_of_sum(x, V::splat(-0.0)), beyond)
+}
+
 /// The error grows with the power, and whole powers should be exact, so this takes only small fractions.
 #[inline(always)]
 pub(super) fn pow<V: Vector>(x: V, power: V) -> V {
@@ -67,12 +84,7 @@ pub(super) fn pow<V: Vector>(x: V, power: V) -> V {
     // The exponent's product with the power's first bits is exact.
     let short = power & V::from_bits(0xffff_f000);
     let (large, small) = (exponent * short, ln.mul_add(power * V::splat(LOG2_E), exponent * (power - short)));
-    let rounded = large + small + V::splat(ROUNDER);
-    let r = large - (rounded - V::splat(ROUNDER)) + small;
-    #[allow(clippy::approx_constant)]
-    let rest =
-        polynomial(r, [1.546_144_5e-4, 0.001_340_043, 0.009_618_057, 0.055_503_27, 0.240_226_5, 0.693_147_2]);
-    let result = rest.mul_add(r, V::splat(1.0)) * rounded.shift_left(23);
+    let result = exp2_of_sum(large, small);
     let result = if_normal(x, large.abs().if_less(V::splat(120.0), result, nan));
     let result = x.if_equal(V::zero(), V::zero().if_less(power, V::zero(), nan), result);
     power.abs().if_less(V::splat(3.0), power.floor().if_equal(power, nan, result), nan)

@@ -139,6 +139,10 @@ fn casts_truncate_and_wrap() {
                 run::<f32, i16>(isa, &links(Element::I16), &[x], Element::I16),
                 Vec::from_iter(x.iter().map(|&x| x as i64 as i16))
             );
+            assert_eq!(
+                run::<f32, i32>(isa, &links(Element::I32), &[x], Element::I32),
+                Vec::from_iter(x.iter().map(|&x| x as i64 as i32))
+            );
             let wrapped = Vec::from_iter(x.iter().map(|&x| f32::from(x as i64 as i8)));
             assert_eq!(run::<f32, f32>(isa, &links(Element::I8), &[x], Element::F32), wrapped);
         }
@@ -193,5 +197,61 @@ fn operands_may_have_any_strides() {
                 ([cast_slice(&a), cast_slice(&b), &bytes[..]], &mut dirty(chain.scratch_len(THREADS)));
             chain.run(isa, &tiling, &operands, cast_slice_mut(output), scratch, threads)
         });
+    }
+}
+
+#[test]
+fn powers_of_two_are_exact_where_they_are_whole() {
+    let mut powers = Vec::from_iter((-1300..1100).map(|eighths| eighths as f32 / 8.0));
+    powers.extend(Random(30).floats(999).into_iter().map(|x| x * 20.0).chain([
+        f32::INFINITY,
+        f32::NEG_INFINITY,
+        f32::NAN,
+    ]));
+    let links = [Link::Float(2.0), Link::Operand(Element::F32), Link::Math(Math::Pow, 0, 1)];
+    for isa in isas() {
+        for (&power, got) in powers.iter().zip(run::<f32, f32>(isa, &links, &[&powers], Element::F32)) {
+            let (want, slack) = (f64::from(power).exp2() as f32, 2 * u32::from(power.fract() != 0.0));
+            assert!(
+                got.to_bits().abs_diff(want.to_bits()) <= slack || got.is_nan() && want.is_nan(),
+                "{isa:?} {power} {got}"
+            );
+        }
+    }
+}
+
+#[test]
+fn comparisons_choose_between_operands_and_numbers() {
+    use Compare::*;
+    let (a, b) = pairs(&[-1.0, -0.0, 0.0, 2.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN]);
+    let (whole_a, whole_b) = pairs(&[i64::MIN, -1, 0, 1 << 32, i64::MAX]);
+    for (isa, relation) in isas().flat_map(|isa| [Eq, Ne, Lt, Le, Gt, Ge].map(|relation| (isa, relation))) {
+        let holds = |order: Option<core::cmp::Ordering>| {
+            order.map_or(relation == Ne, |order| match relation {
+                Eq | Ne => order.is_eq() == (relation == Eq),
+                Lt | Ge => order.is_lt() == (relation == Lt),
+                Gt | Le => order.is_gt() == (relation == Gt),
+            })
+        };
+        for picks in indices([3; 4]) {
+            let x = Link::Operand(Element::F32);
+            let links = [x, x, Link::Float(2.0), Link::Choose(relation, picks)];
+            let expected = a.iter().zip(&b).map(|(&a, &b)| {
+                let [left, right, yes, no] = picks.map(|link| [a, b, 2.0][link]);
+                (if holds(left.partial_cmp(&right)) { yes } else { no }).to_bits()
+            });
+            assert_eq!(
+                run::<f32, u32>(isa, &links, &[&a, &b], Element::F32),
+                Vec::from_iter(expected),
+                "{isa:?} {links:?}"
+            );
+        }
+        let x = Link::Operand(Element::I64);
+        let links = [x, x, Link::Compare(relation, 0, 1), Link::Cast(Element::I64, 2)];
+        let expected = whole_a.iter().zip(&whole_b).map(|(a, b)| i64::from(holds(a.partial_cmp(b))));
+        assert_eq!(
+            run::<i64, i64>(isa, &links, &[&whole_a, &whole_b], Element::I64),
+            Vec::from_iter(expected)
+        );
     }
 }
