@@ -122,3 +122,25 @@ fn linear_interpolation_between_takes_is_one_pass() {
     });
     assert_eq!(names, ["interpolate"]);
 }
+
+#[test]
+fn circular_padding_is_one_take() {
+    fn assign<'m>(x: Var<'m>, axis: i64, start: i64, source: Var<'m>) -> Var<'m> {
+        let (m, end) = (x.builder(), start + source.shape()[axis as usize] as i64);
+        let copied = m.call("aten::copy.out", args![x.slice(axis, start, end), source, false], source.spec());
+        m.call("aten::slice_scatter.out", args![x, copied, axis, start, end, 1i64], x.spec())
+    }
+    for axes in [&[2, 1][..], &[2], &[]] {
+        let names = steps(&[2, 7, 6], |x| {
+            let blank = x.builder().constant(&[1.5f32; 2 * 10 * 9], [2, 10, 9]);
+            let mut padded = assign(blank, 2, 2, assign(blank.slice(2, 2, 8), 1, 2, x));
+            for &axis in axes {
+                let len = x.shape()[axis as usize] as i64;
+                padded = assign(padded, axis, 0, padded.slice(axis, len, len + 2));
+                padded = assign(padded, axis, len + 2, padded.slice(axis, 2, 3));
+            }
+            padded
+        });
+        assert!(axes.len() < 2 || names.iter().filter(|name| *name != "move").eq(["take"]), "{names:?}");
+    }
+}

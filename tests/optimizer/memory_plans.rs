@@ -7,7 +7,7 @@ use pteron_testing::compare::compare;
 /// Puts each tensor at its offset, counted in floats, in an arena of its own.
 fn placed(mut method: Method, places: &[(Var, u64)]) -> Vec<u8> {
     let arena = method.arena_sizes.len() as u32;
-    method.arena_sizes.push(1024);
+    method.arena_sizes.push(1 << 20);
     for (tensor, offset) in places {
         method.tensor_mut(tensor.index()).unwrap().allocation =
             Some(Allocation { arena, offset: 4 * offset });
@@ -52,4 +52,16 @@ fn a_fused_result_may_lie_on_its_own_input() {
     let y = product.relu();
     let pte = placed(m.finish([y]).unwrap(), &[(x, 0), (product, 64), (y, 0)]);
     assert_eq!(compare(pte, &[vec![vec![4, 8]]], "in place"), ["linear", "move"]);
+}
+
+#[test]
+fn views_without_a_step_show_a_large_input_until_its_bytes_are_used_again() {
+    let m = MethodBuilder::new("forward");
+    let (x, [before, after]) =
+        (m.input(Spec::f32([1 << 15])), [(); 2].map(|()| m.empty(Spec::f32([128, 256]))));
+    let first = before.tanh();
+    let second = first + 1.0;
+    let y = after * first;
+    let places = [(x, 0), (before, 0), (first, 1 << 15), (second, 0), (after, 0), (y, 1 << 16)];
+    compare(placed(m.finish([y]).unwrap(), &places), &vec![vec![vec![1 << 15]]; 2], "views");
 }

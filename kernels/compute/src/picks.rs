@@ -1,10 +1,14 @@
 //! Copies blocks from a table of offsets, with neighbours in one piece: pads, rolls and flips are mostly that.
 
 use crate::Isa;
-use crate::simd::dispatch;
+use crate::simd::{dispatch, prefetch_near};
 
 /// Single elements are worth a copy of their own from this many on.
 const SHORT_RUN: usize = 8;
+/// The bytes in a batch of rows.
+const BATCH: usize = 4096;
+/// How many bytes a reversal fetches ahead.
+const AHEAD: usize = 2048;
 
 /// Where each block of a row comes from.
 #[derive(Clone, Copy, Debug)]
@@ -53,51 +57,62 @@ impl<'a> Picks<'a> {
         Self { offsets, block, pieces }
     }
 
-    /// Fills `target` with the blocks of `source`, whose elements have `width` bytes.
+    /// Fills a row of `target` for each of `starts`, with the blocks of `source` from that element on. Elements have
+    /// `width` bytes.
     ///
     /// # Panics
-    /// If `width` is not 1, 2, 4, 8 or 16, a block lies outside the source, or the target is too short.
-    pub fn copy(&self, isa: Isa, width: usize, source: &[u8], target: &mut [u8]) {
-        match width {
-            1 => self.copy_items::<1>(isa, source, target),
-            2 => self.copy_items::<2>(isa, source, target),
-            4 => self.copy_items::<4>(isa, source, target),
-            8 => self.copy_items::<8>(isa, source, target),
-            16 => self.copy_items::<16>(isa, source, target),
-            _ => panic!("unsupported element width"),
-        }
-    }
-
-    fn copy_items<const N: usize>(&self, isa: Isa, source: &[u8], target: &mut [u8]) {
-        let (source, target, mut start) = (source.as_chunks::<N>().0, target.as_chunks_mut::<N>().0, 0);
-        for &[end, kind] in self.pieces {
-            let (offsets, target) =
-                (&self.offsets[start..end], &mut target[start * self.block..end * self.block]);
-            match kind {
-                FORWARDS => target.copy_from_slice(&source[offsets[0]..][..target.len()]),
-                BACKWARDS => {
-                    let run = &source[offsets[offsets.len() - 1]..][..target.len()];
-                    let words =
-                        bytemuck::try_cast_slice::<_, u32>(run.as_flattened()).ok().filter(|_| N == 4);
-                    match (words, bytemuck::try_cast_slice_mut(target.as_flattened_mut())) {
-                        (Some(run), Ok(target)) => dispatch!(isa, V => reverse(run, target)),
-                        _ => reverse(run, target),
-                    }
+    /// If `width` is not 1, 2, 4, 8 or 16, or a block lies outside the source.
+    pub fn copy(&self, isa: Isa, width: usize, source: &[u8], starts: &[usize], target: &mut [u8]) {
+        let (row_len, block) = ((self.offsets.len() * self.block * width).max(1), self.block * width);
+        // Each piece is done for a batch of rows, which stays in cache and shares the cost of starting it.
+        let batch = if self.pieces.len() > 1 { BATCH.div_ceil(row_len) } else { starts.len().max(1) };
+        for (starts, target) in starts.chunks(batch).zip(target.chunks_mut(batch * row_len)) {
+            let mut first = 0;
+            for &[end, kind] in self.pieces {
+                let (offsets, piece) = (&self.offsets[first..end], first * block..end * block);
+                let rows = target.chunks_exact_mut(row_len).zip(starts);
+                let rows = rows.map(move |(row, &start)| (&source[start * width..], &mut row[piece.clone()]));
+                match (kind, width) {
+                    (FORWARDS, _) => rows
+                        .for_each(|(from, to)| to.copy_from_slice(&from[offsets[0] * width..][..to.len()])),
+                    (BACKWARDS, 4) => dispatch!(isa, V => reverse::<4>(rows, offsets[offsets.len() - 1])),
+                    (BACKWARDS, 1) => reverse::<1>(rows, offsets[offsets.len() - 1]),
+                    _ if self.block > 1 => rows.for_each(|(from, to)| {
+                        let blocks = to.chunks_exact_mut(block).zip(offsets);
+                        blocks.for_each(|(to, &offset)| to.copy_from_slice(&from[offset * width..][..block]));
+                    }),
+                    (_, 1) => pick::<1>(rows, offsets),
+                    (_, 2) => pick::<2>(rows, offsets),
+                    (_, 4) => pick::<4>(rows, offsets),
+                    (_, 8) => pick::<8>(rows, offsets),
+                    (_, 16) => pick::<16>(rows, offsets),
+                    _ => panic!("unsupported element width"),
                 }
-                _ if self.block == 1 => {
-                    target.iter_mut().zip(offsets).for_each(|(to, &offset)| *to = source[offset])
-                }
-                _ => {
-                    let blocks = target.chunks_exact_mut(self.block).zip(offsets);
-                    blocks.for_each(|(to, &offset)| to.copy_from_slice(&source[offset..][..self.block]));
-                }
+                first = end;
             }
-            start = end;
         }
     }
 }
 
+/// Fills each target with the elements of its source at `offsets`.
 #[inline(always)]
-fn reverse<T: Copy>(run: &[T], target: &mut [T]) {
-    target.iter_mut().zip(run.iter().rev()).for_each(|(to, from)| *to = *from);
+fn pick<'a, const N: usize>(rows: impl Iterator<Item = (&'a [u8], &'a mut [u8])>, offsets: &[usize]) {
+    for (from, to) in rows {
+        let (from, to) = (from.as_chunks::<N>().0, to.as_chunks_mut::<N>().0);
+        to.iter_mut().zip(offsets).for_each(|(to, &offset)| *to = from[offset]);
+    }
+}
+
+/// Fills each target backwards with the elements of its source from `lowest` on.
+#[inline(always)]
+fn reverse<'a, const N: usize>(rows: impl Iterator<Item = (&'a [u8], &'a mut [u8])>, lowest: usize) {
+    for (from, to) in rows {
+        let to = to.as_chunks_mut::<N>().0;
+        let run = &from.as_chunks::<N>().0[lowest..][..to.len()];
+        // Short rows that are read backwards defeat the processor's own prefetching.
+        for line in (0..size_of_val(run).min(AHEAD)).step_by(64) {
+            prefetch_near(run.as_ptr().cast::<u8>().wrapping_add(AHEAD + line).cast_mut().cast());
+        }
+        to.iter_mut().zip(run.iter().rev()).for_each(|(to, from)| *to = *from);
+    }
 }

@@ -12,6 +12,7 @@ use crate::routines::Body;
 
 /// The most rows whose starts are worth a table.
 const MAX_ROWS: usize = 1 << 16;
+const FEW_ROWS: usize = 32;
 
 #[derive(Clone)]
 pub(crate) struct Remap {
@@ -65,10 +66,13 @@ impl Remap {
             let (map, stride) = (&self.maps[axis], stride(axis + 1));
             (0..self.len(axis)).map(move |index| map.as_ref().map_or(index, |map| map[index]) * stride)
         };
-        let starts = (first..last).fold(vec![0], |outer, axis| {
-            outer.into_iter().flat_map(|start| offsets(axis).map(move |offset| start + offset)).collect()
-        });
-        let (plane, block, offsets) = (stride(first), stride(last + 1), Vec::from_iter(offsets(last)));
+        // Few rows are listed for several planes, since each list is one call.
+        let (plane, planes) = (stride(first), FEW_ROWS.div_ceil(self.rows()));
+        let starts =
+            (first..last).fold(Vec::from_iter((0..planes).map(|index| index * plane)), |outer, axis| {
+                outer.into_iter().flat_map(|start| offsets(axis).map(move |offset| start + offset)).collect()
+            });
+        let (block, offsets) = (stride(last + 1), Vec::from_iter(offsets(last)));
         let mut pieces = vec![[0; 2]; Picks::room(offsets.len())];
         let count = Picks::cut(&offsets, block, &mut pieces);
         Box::new(move |cx, operands, out| {
@@ -78,11 +82,13 @@ impl Remap {
                 Picks::new(&offsets, block, &pieces[..count]),
             );
             let len = offsets.len() * block * width;
-            for_rows(cx.threads(), out.bytes_mut(), len, ELEMENT_WORK / 4, &|row, rows| {
-                let (mut base, mut row) = (row / starts.len() * plane, row % starts.len());
-                for target in rows.chunks_exact_mut(len) {
-                    picks.copy(isa, width, &x[(base + starts[row]) * width..], target);
-                    (base, row) = if row + 1 == starts.len() { (base + plane, 0) } else { (base, row + 1) };
+            for_rows(cx.threads(), out.bytes_mut(), len, ELEMENT_WORK / 4, &|row, mut rows| {
+                let (mut base, mut row) = (row / starts.len() * planes * plane, row % starts.len());
+                while !rows.is_empty() {
+                    let target =
+                        rows.split_off_mut(..rows.len().min((starts.len() - row) * len)).unwrap_or_default();
+                    picks.copy(isa, width, &x[base * width..], &starts[row..], target);
+                    (base, row) = (base + planes * plane, 0);
                 }
             });
             Ok(())

@@ -24,8 +24,10 @@ pub(super) fn set_apart(plan: &mut Plan) {
 fn readers(plan: &Plan, input: usize) -> Option<Vec<usize>> {
     let place = plan.slots[input].place;
     let overlaps = |slot: &usize| plan.slots[*slot].place.overlaps(&place);
-    // For each slot that has appeared, whether it shows the input. Any other has been written first.
+    // For each slot that has appeared, whether it shows the input.
     let mut shows = std::collections::BTreeMap::from([(input, true)]);
+    let (is_straight, mut written) =
+        (!plan.steps.iter().any(|step| matches!(step.action, Action::JumpFalse(_))), None);
     for step in &plan.steps {
         let mut slots = step.slots().filter(|(slot, _)| overlaps(slot));
         if matches!(step.action, Action::View) {
@@ -37,8 +39,18 @@ fn readers(plan: &Plan, input: usize) -> Option<Vec<usize>> {
             continue;
         }
         for (slot, access) in slots {
-            let is_input =
-                if access == Access::Write { *shows.entry(slot).or_default() } else { *shows.get(&slot)? };
+            let (own, is_alike) =
+                (plan.slots[slot].place, plan.slots[slot].dtype() == plan.slots[input].dtype());
+            let starts = |whole: &Place| own.offset == whole.offset && own.len <= whole.len;
+            let is_input = match shows.get(&slot) {
+                Some(&is_input) => is_input,
+                None if access == Access::Write => false,
+                // A static view has no step. Without jumps, it shows whatever was last put in its place.
+                None if is_straight && written.is_none() && starts(&place) && is_alike => true,
+                None => (is_straight && written.as_ref().is_some_and(starts)).then_some(false)?,
+            };
+            shows.insert(slot, is_input);
+            written = if access == Access::Write { Some(own) } else { written };
             (!is_input || access == Access::Read).then_some(())?;
         }
     }

@@ -5,6 +5,7 @@
 
 mod dynamic;
 mod norms;
+mod scatters;
 mod takes;
 mod updates;
 
@@ -24,6 +25,8 @@ pub fn translate(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         }
         _ if graph[x].dynamic || graph[x].count() == 0 => None,
         "index.Tensor_out" => takes::index(graph, node, call),
+        "copy.out" => tensor(call, &node.inputs, 1).filter(|&source| !graph[source].dynamic),
+        "slice_scatter.out" => scatters::slice(graph, x, tensor(call, &node.inputs, 1)?, call),
         "flip.out" => takes::flip(graph, x, call.ints(1)?),
         "reflection_pad1d.out" | "replication_pad1d.out" => takes::pad(graph, x, call, 1),
         "reflection_pad2d.out" | "replication_pad2d.out" => takes::pad(graph, x, call, 2),

@@ -6,7 +6,7 @@ use pteron_runtime::{Buffer, Bytes, DType, Scalar};
 use crate::{Argument, Call, Constant, Graph, Node, Op, ValueId};
 
 /// Longer axes get no table.
-const MAX_AXIS: usize = 1 << 16;
+pub(super) const MAX_AXIS: usize = 1 << 16;
 
 /// What a constant of integers holds, if each is a position on an axis of `len`. With `wraps`, from its end too.
 pub fn positions(graph: &Graph, indices: ValueId, len: usize, wraps: bool) -> Option<Vec<usize>> {
@@ -21,7 +21,7 @@ pub fn positions(graph: &Graph, indices: ValueId, len: usize, wraps: bool) -> Op
     (graph[indices].count() <= MAX_AXIS).then(|| table.numbers().ok())??.into_iter().map(position).collect()
 }
 
-fn take(
+pub(super) fn take(
     graph: &mut Graph,
     x: ValueId,
     axis: usize,

@@ -100,6 +100,9 @@ fn grid_sample(
     {
         return sample_planes(cx, sampler, &x, &grid, &mut out);
     }
+    if mode == NEAREST && lane_of(x.dtype()) == DType::F32 && is_planar {
+        return pick_from_planes(cx, sampler, &x, &grid, &mut out);
+    }
     dispatch!(x.dtype(), f32 | f64, sample(cx, sampler, &x, &grid, &mut out))
 }
 
@@ -127,6 +130,40 @@ fn sample_planes(
             };
             compute::sample_bilinear(Isa::current(), (x, [height, width]), &locate, out, cx.threads());
         }
+        Ok(())
+    })
+}
+
+/// Finds each point's nearest pixel once, and then takes it from every plane.
+fn pick_from_planes(
+    cx: &Context,
+    sampler: Sampler,
+    x: &Tensor,
+    grid: &Tensor,
+    out: &mut TensorMut,
+) -> Result<()> {
+    let ([channels, height, width], points) =
+        ([1, 2, 3].map(|axis| x.shape()[axis]), volume(&out.shape()[2..]));
+    let nearest = |coordinate: f32, size: usize| {
+        let at = libm::rintf(sampler.pad(sampler.locate(coordinate, size), size));
+        (at >= 0.0 && at < size as f32).then(|| (at as usize).min(size - 1))
+    };
+    write(cx, out, |out: &mut [f32]| {
+        let (x, grid) = (&*read::<f32>(cx, x)?, read::<f32>(cx, grid)?);
+        let mut offsets = cx.scratch::<usize>(grid.len() / 2)?;
+        for (offset, point) in offsets.iter_mut().zip(grid.as_chunks::<2>().0) {
+            *offset = nearest(point[0], width)
+                .zip(nearest(point[1], height))
+                .map_or(OUTSIDE, |(x, y)| y * width + x);
+        }
+        let offsets = &*offsets;
+        for_rows(cx.threads(), out, points, points, &|first, planes| {
+            for (index, out) in (first..).zip(planes.chunks_exact_mut(points)) {
+                let (plane, offsets) =
+                    (&x[index * height * width..][..height * width], &offsets[index / channels * points..]);
+                out.iter_mut().zip(offsets).for_each(|(y, &offset)| *y = *plane.get(offset).unwrap_or(&0.0));
+            }
+        });
         Ok(())
     })
 }

@@ -153,16 +153,22 @@ fn put(
 fn add_to<T: Number>(cx: &Context, blocks: &Blocks, values: &View, x: &mut TensorMut) -> Result<()> {
     let values = values.read::<T>(cx)?;
     view_mut(x).update(cx, |x: &mut [T]| {
-        let count = blocks.offsets.len();
-        for (block, values) in values.chunks(blocks.inner.count().max(1)).enumerate() {
-            let base = blocks.outer.offset(block / count) + blocks.offsets[block % count];
-            if blocks.inner.is_dense() {
-                x[base..].iter_mut().zip(values).for_each(|(sum, &value)| *sum = sum.plus(value));
+        let len = blocks.inner.count().max(1);
+        for (outer, values) in values.chunks(len * blocks.offsets.len().max(1)).enumerate() {
+            let x = &mut x[blocks.outer.offset(outer)..];
+            if len == 1 {
+                blocks.offsets.iter().zip(values).for_each(|(&at, &value)| x[at] = x[at].plus(value));
                 continue;
             }
-            for (index, &value) in values.iter().enumerate() {
-                let sum = &mut x[base + blocks.inner.offset(index)];
-                *sum = sum.plus(value);
+            for (&base, values) in blocks.offsets.iter().zip(values.chunks(len)) {
+                if blocks.inner.is_dense() {
+                    x[base..].iter_mut().zip(values).for_each(|(sum, &value)| *sum = sum.plus(value));
+                    continue;
+                }
+                for (index, &value) in values.iter().enumerate() {
+                    let sum = &mut x[base + blocks.inner.offset(index)];
+                    *sum = sum.plus(value);
+                }
             }
         }
         Ok(())

@@ -3,8 +3,6 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use pteron_runtime::Scratch;
-
 use super::{plain_position, row_of};
 use crate::support::blocks::Blocks;
 use crate::support::prelude::*;
@@ -62,31 +60,67 @@ fn take(
     Blocks { outer, offsets: &offsets, inner }.gather(cx, x, out)
 }
 
-/// For each index, the offset of the element at the same position but for `axis`, where it is at the index.
-pub(super) fn offsets_along<'a>(
-    cx: &Context<'a>,
-    (shape, strides): (&[usize], &[usize]),
-    dim: i64,
-    indices: &Tensor,
-) -> Result<Scratch<'a, usize>> {
-    let (axis, rank) = (axis_of(dim, shape.len())?, shape.len().max(1));
-    let mut offsets = cx.scratch::<usize>(indices.numel())?;
-    if offsets.is_empty() {
-        return Ok(offsets);
+/// Finds, for each index, the element at the same position but for one axis, where it is at the index.
+pub(super) struct Along<'a> {
+    indices: Values<'a, i64>,
+    walk: Walk,
+    axis: usize,
+    size: usize,
+    stride: usize,
+}
+
+impl<'a> Along<'a> {
+    pub fn new(
+        cx: &Context<'a>,
+        (shape, strides): (&[usize], &[usize]),
+        dim: i64,
+        indices: &Tensor<'a>,
+    ) -> Result<Self> {
+        let (axis, rank) = (axis_of(dim, shape.len())?, shape.len().max(1));
+        ensure!(
+            indices.numel() == 0
+                || indices.rank().max(1) == rank
+                    && (0..rank).all(|i| i == axis || indices.shape().size(i) <= shape.size(i)),
+            "indices of shape {:?} do not fit shape {shape:?} apart from axis {axis}",
+            indices.shape()
+        );
+        let walk = Walk::new(indices.shape(), &strides.with(axis, 0)?);
+        Ok(Self {
+            indices: read_indices(cx, indices)?,
+            walk,
+            axis,
+            size: shape.size(axis),
+            stride: strides.size(axis),
+        })
     }
-    ensure!(
-        indices.rank().max(1) == rank
-            && (0..rank).all(|i| i == axis || indices.shape().size(i) <= shape.size(i)),
-        "indices of shape {:?} do not fit shape {shape:?} apart from axis {axis}",
-        indices.shape()
-    );
-    let (size, stride) = (shape.size(axis), strides.size(axis));
-    let walk = Walk::new(indices.shape(), &strides.with(axis, 0)?);
-    walk.offsets(&mut offsets);
-    for (offset, &index) in offsets.iter_mut().zip(read_indices(cx, indices)?.iter()) {
-        *offset += plain_position(index, axis, size)? * stride;
+
+    /// Calls `visit(first, offsets)` for pieces that stay in the first-level cache.
+    pub fn pieces(&self, visit: &mut dyn FnMut(usize, &[usize])) -> Result<()> {
+        const PIECE: usize = 256;
+        let mut offsets = [0; PIECE];
+        for (first, indices) in (0..).step_by(PIECE).zip(self.indices.chunks(PIECE)) {
+            let offsets = &mut offsets[..indices.len()];
+            self.walk.offsets(first, offsets);
+            // The sign of this is set only while all are on the axis.
+            let (mut inside, size) = (-1, self.size as i64);
+            for &index in indices {
+                inside &= !index & index.wrapping_sub(size);
+            }
+            if inside >= 0 {
+                indices
+                    .iter()
+                    .try_for_each(|&index| plain_position(index, self.axis, self.size).map(drop))?;
+            }
+            let pairs = offsets.iter_mut().zip(indices);
+            match self.stride {
+                // No vector multiplies 64 bits.
+                1 => pairs.for_each(|(offset, &index)| *offset += index as usize),
+                stride => pairs.for_each(|(offset, &index)| *offset += index as usize * stride),
+            }
+            visit(first, offsets);
+        }
+        Ok(())
     }
-    Ok(offsets)
 }
 
 fn gather(
@@ -118,7 +152,10 @@ fn gather(
             suspects.iter().try_for_each(|&index| plain_position(index, rows.len(), size).map(drop))
         });
     }
-    Blocks::elements(&offsets_along(cx, (x.shape(), &x.strides()), dim, &indices)?).gather(cx, &x, &mut out)
+    let (along, mut offsets) =
+        (Along::new(cx, (x.shape(), &x.strides()), dim, &indices)?, cx.scratch(indices.numel())?);
+    along.pieces(&mut |first, piece| offsets[first..][..piece.len()].copy_from_slice(piece))?;
+    Blocks::elements(&offsets).gather(cx, &x, &mut out)
 }
 
 /// Fills rows of `count` elements from rows of `size`. `None` if a position is out of range.

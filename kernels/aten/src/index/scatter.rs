@@ -1,7 +1,7 @@
 //! Operators that write along one axis at given indices.
 
-use super::gather::offsets_along;
-use crate::support::blocks::Blocks;
+use super::gather::Along;
+use crate::support::blocks::put;
 use crate::support::prelude::*;
 
 kernels! {
@@ -59,8 +59,9 @@ fn overwrite(
     mut out: TensorMut,
 ) -> Result<()> {
     reshape(cx, x, x.shape(), &mut out)?;
-    let offsets = offsets_along(cx, (x.shape(), &out.as_tensor().strides()), dim, indices)?;
-    Blocks::elements(&offsets).scatter(cx, values, &mut out)
+    let along = Along::new(cx, (x.shape(), &out.as_tensor().strides()), dim, indices)?;
+    let (values, width, out) = (values.read_as(cx, out.dtype())?, out.dtype().size(), out.bytes_mut());
+    along.pieces(&mut |first, offsets| put(width, &values[first * width..], offsets, out))
 }
 
 fn scatter_add(
@@ -75,7 +76,7 @@ fn scatter_add(
 }
 
 struct Scatter<'a> {
-    offsets: &'a [usize],
+    along: Along<'a>,
     values: View<'a>,
     reduction: &'a str,
     include_self: bool,
@@ -99,8 +100,8 @@ fn scatter_reduce(
     }
     reshape(cx, &x, x.shape(), &mut out)?;
     let dense = Strided::dense((), x.dtype(), Shape::new(x.shape())?);
-    let offsets = offsets_along(cx, (x.shape(), &dense.strides), dim, &indices)?;
-    let job = Scatter { offsets: &offsets, values: corner(&source, &indices)?, reduction, include_self };
+    let along = Along::new(cx, (x.shape(), &dense.strides), dim, &indices)?;
+    let job = Scatter { along, values: corner(&source, &indices)?, reduction, include_self };
     match reduction {
         "sum" | "prod" | "mean" => {
             dispatch!(x.dtype(), f32 | f64 | i64 | Complex, arithmetic(cx, &job, &mut out))
@@ -114,19 +115,24 @@ impl Scatter<'_> {
     fn run<T: Number>(&self, cx: &Context, combine: fn(T, T) -> T, out: &mut TensorMut) -> Result<()> {
         let (values, dtype) = (self.values.read::<T>(cx)?, out.dtype());
         view_mut(out).update(cx, |out: &mut [T]| {
-            if self.reduction == "sum" && self.include_self {
-                self.offsets
-                    .iter()
-                    .zip(values.iter())
-                    .for_each(|(&at, &value)| out[at] = out[at].plus(value));
-                return Ok(());
+            if self.include_self && self.reduction != "mean" {
+                return self.along.pieces(&mut |first, offsets| {
+                    let (pairs, out) = (offsets.iter().zip(&values[first..]), &mut *out);
+                    if self.reduction == "sum" {
+                        pairs.for_each(|(&at, &value)| out[at] = out[at].plus(value));
+                    } else {
+                        pairs.for_each(|(&at, &value)| out[at] = combine(out[at], value));
+                    }
+                });
             }
             let mut counts = cx.scratch::<usize>(out.len())?;
             counts.fill(self.include_self.into());
-            for (&offset, &value) in self.offsets.iter().zip(values.iter()) {
-                out[offset] = if counts[offset] == 0 { value } else { combine(out[offset], value) };
-                counts[offset] += 1;
-            }
+            self.along.pieces(&mut |first, offsets| {
+                for (&offset, &value) in offsets.iter().zip(&values[first..]) {
+                    out[offset] = if counts[offset] == 0 { value } else { combine(out[offset], value) };
+                    counts[offset] += 1;
+                }
+            })?;
             if self.reduction == "mean" {
                 // A sum of narrow integers wraps before it is divided.
                 let sum = |y: T| if T::DTYPE == DType::I64 { round_to(dtype, y) } else { y };

@@ -1,5 +1,6 @@
 //! Largest and smallest elements, and their positions. NaN beats every number, and the first of equals wins.
 
+use super::columns::Columns;
 use super::rows::{Rows, best, extreme};
 use crate::support::prelude::*;
 
@@ -74,5 +75,19 @@ fn find(cx: &Context, x: &Tensor, axes: AxisSet, keep: bool, largest: bool, outs
     }
     let shape = axes.reduce(x.shape(), keep)?;
     ensure!(axes.volume(x.shape()) > 0, "shape {:?} has no elements along the axes to reduce", x.shape());
+    if lane_of(x.dtype()) == DType::F32
+        && let (Some(mut out), None) = outs
+    {
+        out.resize(&shape)?;
+        let columns = Columns::new(cx, view(x), axes)?;
+        return write(cx, &mut out, |out: &mut [f32]| {
+            // The least is the negative of the largest negative, so that one loop serves both.
+            let sign = if largest { 0 } else { 1 << 31 };
+            let larger = |a: f32, b: f32| if b > a || b.is_nan() { b } else { a };
+            columns.fold(cx, out, f32::NEG_INFINITY, |x| f32::from_bits(x.to_bits() ^ sign), larger);
+            out.iter_mut().for_each(|y| *y = f32::from_bits(y.to_bits() ^ sign));
+            Ok(())
+        });
+    }
     dispatch!(x.dtype(), f32 | f64 | i64 | u64, search(cx, x, axes, &shape, largest, outs))
 }

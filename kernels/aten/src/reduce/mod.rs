@@ -1,5 +1,6 @@
 //! Operators that work along axes: reductions, scans, searches and sorts.
 
+mod columns;
 mod distance;
 mod extreme;
 pub(crate) mod moments;

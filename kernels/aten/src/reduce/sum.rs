@@ -1,5 +1,6 @@
 //! Sums, means, products and `any`. The out tensor's dtype stands for the `dtype` argument.
 
+use super::columns::Columns;
 use super::rows::{Rows, pairwise};
 use crate::support::prelude::*;
 
@@ -88,17 +89,7 @@ fn total(
 }
 
 fn total_f32(cx: &Context, x: View, axes: AxisSet, mean: bool, out: &mut TensorMut) -> Result<()> {
-    // If some place among the kept axes makes the tensor dense, it is reduced where it lies.
-    let (rank, len) = (x.shape.len(), axes.volume(&x.shape));
-    let kept = (0..rank).filter(|&axis| !axes.has(axis));
-    let placed = |before: usize| {
-        let reduced = (0..rank).filter(|&axis| axes.has(axis));
-        let inner: usize = kept.clone().skip(before).map(|axis| x.shape[axis]).product();
-        (x.permute(kept.clone().take(before).chain(reduced).chain(kept.clone().skip(before))), inner)
-    };
-    let dense = (0..=kept.clone().count()).rev().map(placed).find(|(x, _)| x.is_dense());
-    let (x, inner) = dense.unwrap_or_else(|| placed(rank));
-    let values = x.read::<f32>(cx)?;
+    let Columns { values, len, inner } = Columns::new(cx, x, axes)?;
     write(cx, out, |out: &mut [f32]| {
         let reduce = if mean { compute::mean } else { compute::sum };
         reduce(Isa::current(), &values, [out.len() / inner, len, inner], out, cx.threads());
@@ -113,13 +104,17 @@ fn product(cx: &Context, x: Tensor, axes: AxisSet, keep: bool, mut out: TensorMu
     out.resize(&axes.reduce(x.shape(), keep)?)?;
     let dtype = out.dtype();
     with_cast(cx, &x, dtype, &mut |x| {
-        if lane_of(dtype) != DType::F32 || axes.volume(&x.shape) != 2 {
+        if lane_of(dtype) != DType::F32 {
             return dispatch!(dtype, f64 | i64 | Complex, multiply(cx, x, axes, &mut out));
         }
-        // Areas, from widths and heights. One product is rounded the same in f32.
-        let sides = Rows::<f32>::new(cx, x, axes)?;
+        let factors = Columns::new(cx, x, axes)?;
         write(cx, &mut out, |out: &mut [f32]| {
-            out.iter_mut().zip(sides.values().as_chunks().0).for_each(|(y, [a, b])| *y = a * b);
+            if (factors.len, factors.inner) == (2, 1) {
+                // Areas, from widths and heights. One product is rounded the same in f32.
+                out.iter_mut().zip(factors.values.as_chunks().0).for_each(|(y, [a, b])| *y = a * b);
+            } else {
+                factors.fold(cx, out, 1.0, f64::from, |a, b| a * b);
+            }
             Ok(())
         })
     })

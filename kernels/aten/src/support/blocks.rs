@@ -33,7 +33,7 @@ impl<'a> Blocks<'a> {
                     let (part, rest) = part.split_at_mut(part.len().min(offsets.len() * len * width));
                     let source = &source[self.outer.offset(outer) * width..];
                     if is_reused && part.len() == self.offsets.len() * len * width {
-                        picks.copy(Isa::current(), width, source, part);
+                        picks.copy(Isa::current(), width, source, &[0], part);
                     } else {
                         self.gather_some(width, source, offsets, part);
                     }
@@ -68,7 +68,7 @@ impl<'a> Blocks<'a> {
         for (outer, values) in values.chunks_exact(len * self.offsets.len()).enumerate() {
             let target = &mut out.bytes_mut()[self.outer.offset(outer) * width..];
             if len == width {
-                by_width!(width, put_items(values, self.offsets, target));
+                put(width, values, self.offsets, target);
                 continue;
             }
             for (block, offset) in values.chunks_exact(len).zip(self.offsets) {
@@ -87,6 +87,11 @@ pub fn pick(width: usize, source: &[u8], offsets: &[usize], target: &mut [u8]) {
 fn pick_items<const N: usize>(source: &[u8], offsets: &[usize], target: &mut [u8]) {
     let source = source.as_chunks::<N>().0;
     target.as_chunks_mut::<N>().0.iter_mut().zip(offsets).for_each(|(to, &offset)| *to = source[offset]);
+}
+
+/// Copies the first of `values` to the elements of `target` at `offsets`.
+pub fn put(width: usize, values: &[u8], offsets: &[usize], target: &mut [u8]) {
+    by_width!(width, put_items(values, offsets, target));
 }
 
 fn put_items<const N: usize>(values: &[u8], offsets: &[usize], target: &mut [u8]) {

@@ -46,7 +46,7 @@ pub fn remap(
                     (base, rest) = (base + outer[end + rest % size], rest / size);
                 }
                 if inner.is_dense() {
-                    picks.copy(isa, width, &bytes[base * width..], row);
+                    picks.copy(isa, width, bytes, &[base], row);
                     continue;
                 }
                 for (block, offset) in row.chunks_exact_mut(block).zip(last) {

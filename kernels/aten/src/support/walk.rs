@@ -114,10 +114,11 @@ impl Walk {
         base
     }
 
-    /// Where the first elements lie.
-    pub fn offsets(&self, offsets: &mut [usize]) {
-        self.runs(0, offsets.len(), |first, run| {
-            offsets[run].iter_mut().enumerate().for_each(|(i, offset)| *offset = first + i * self.strides[0]);
+    /// Where the elements from number `start` on lie.
+    pub fn offsets(&self, start: usize, offsets: &mut [usize]) {
+        let stride = self.strides[0];
+        self.runs(start, offsets.len(), |first, run| {
+            offsets[run].iter_mut().enumerate().for_each(|(i, offset)| *offset = first + i * stride);
         });
     }
 

@@ -4,6 +4,7 @@ use pteron_runtime::DType::*;
 use pteron_runtime::DimOrder;
 
 use crate::array::Array;
+use crate::harness::call;
 
 #[test]
 fn linear_resizing_reproduces_a_ramp() {
@@ -45,4 +46,23 @@ fn nearest_rounds_down_unless_exact() {
 fn overlapping_patches_add_up() {
     let patches = Array::f32([2, 2], [1, 10, 2, 20]);
     check!("aten::col2im.out"(patches, [1, 3], [1, 2], [1], [0], [1]) == Array::f32([1, 1, 3], [1, 12, 20]));
+}
+
+#[test]
+fn the_nearest_pixel_is_the_same_in_planes_as_in_any_layout() {
+    let pixel = |i: &[usize]| (1000 * i[0] + 100 * i[1] + 10 * i[2] + i[3] + 1) as f64;
+    // Points on and between pixels, and beyond the edges.
+    let point = |i: &[usize]| ((i[0] + 3 * i[1] + 7 * i[2] + 5 * i[3]) % 25) as f64 / 8.0 - 1.5;
+    for (padding, aligns) in [0, 1, 2].into_iter().flat_map(|padding| [(padding, false), (padding, true)]) {
+        let [single, double] = [F32, F64].map(|dtype| {
+            let (x, grid) =
+                (Array::from_fn(dtype, &[2, 3, 4, 5], pixel), Array::from_fn(dtype, &[2, 6, 7, 2], point));
+            let result = pteron_builder::Spec::new(dtype, [2, 3, 6, 7]);
+            let [out] =
+                call("aten::grid_sampler_2d.out", &[&x, &grid, &1i64, &(padding as i64), &aligns], [result])
+                    .unwrap();
+            out.values
+        });
+        assert_eq!(single, double);
+    }
 }

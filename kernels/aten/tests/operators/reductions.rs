@@ -79,6 +79,13 @@ fn any_axis_is_scanned_and_sorted() {
         check!(
             "aten::cumsum.out"(x, axis, ()) == along(dtype, shape[axis], &|l, i| lines[l][..=i].iter().sum())
         );
+        let last_best = |l: usize, i: usize| {
+            (0..=i).max_by(|&a, &b| lines[l][a].partial_cmp(&lines[l][b]).unwrap()).unwrap()
+        };
+        check!(
+            "aten::cummax.out"(x, axis) == along(dtype, shape[axis], &|l, i| lines[l][last_best(l, i)]),
+            along(I64, shape[axis], &|l, i| last_best(l, i) as f64)
+        );
         check!(
             "aten::sort.values"(x, axis, true) == along(dtype, shape[axis], &value),
             along(I64, shape[axis], &place)
@@ -118,5 +125,25 @@ fn the_best_few_of_a_long_row_are_found_in_any_order() {
         let values = Array::f32([k], order[..k].iter().map(|&at| row[at]));
         let places = Array::new(I64, [k], order[..k].iter().map(|&at| at as f64));
         check!("aten::topk.values"(Array::f32([len], row), k, 0, largest, true) == values, places);
+    }
+}
+
+#[test]
+fn long_axes_of_floats_are_reduced_and_scanned_where_they_lie() {
+    for (shape, axis) in [([2, 37, 600], 1), ([3, 2, 37], 2), ([37, 2, 3], 0)] {
+        let x = Array::from_fn(F32, &shape, |i| match (i[0] * 5 + i[1] * 3 + i[2]) % 401 {
+            7 => f64::NAN,
+            number => [2.0, -0.5, 1.0, 4.0, 0.25][number % 5],
+        });
+        let (kept, lines) = groups(&x, &[axis]);
+        let each =
+            |reduce: &dyn Fn(&[f64]) -> f64| Array::new(F32, &kept, lines.iter().map(|line| reduce(line)));
+        let least =
+            |line: &[f64]| line.iter().fold(9.0, |least, &x| if x < least || x.is_nan() { x } else { least });
+        let products = each(&|line| line.iter().product());
+        check!("aten::prod.int_out"(x, axis, true, ()) == products);
+        check!("aten::amin.out"(x, [axis as i64], true) == each(&least));
+        let running = |i: &[usize]| lines[products.position(i)][..=i[axis]].iter().product();
+        check!("aten::cumprod.out"(x, axis, ()) == Array::from_fn(F32, &shape, running));
     }
 }

@@ -349,9 +349,9 @@ pub fn prefetch(address: *const f32) {
 }
 
 /// Asks for the line at `address`, which may be invalid, to be brought into the first-level cache. Stores that
-/// miss it wait for one another, while these requests overlap.
+/// miss it wait for one another, while such requests overlap.
 #[inline(always)]
-pub(crate) fn prefetch_for_store(address: *mut f32) {
+pub(crate) fn prefetch_near(address: *mut f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch never faults.
     unsafe {

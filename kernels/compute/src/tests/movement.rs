@@ -35,13 +35,19 @@ fn picks_copy_runs_and_single_blocks_alike() {
                 (40 + random.below(20), random.pick(&[1, 2, 7, 8, 9, 37]), random.pick(&[1, -1, 0]));
             offsets.extend((0..len).map(|index| start.wrapping_add_signed(step * index) * block));
         }
-        let source = Vec::from_iter((0..100 * block * width).map(|_| random.below(256) as u8));
-        let expected = Vec::from_iter(
-            offsets.iter().flat_map(|offset| source[offset * width..][..block * width].to_vec()),
-        );
+        let source = Vec::from_iter((0..120 * block * width).map(|_| random.below(256) as u8));
+        let starts = Vec::from_iter((0..random.pick(&[1, 2, 50])).map(|_| random.below(20)));
+        let blocks = starts.iter().flat_map(|start| offsets.iter().map(move |offset| start + offset));
+        let expected = Vec::from_iter(blocks.flat_map(|at| source[at * width..][..block * width].to_vec()));
         let (mut pieces, mut target) = (vec![[0; 2]; Picks::room(offsets.len())], vec![0; expected.len()]);
         let count = Picks::cut(&offsets, block, &mut pieces);
-        Picks::new(&offsets, block, &pieces[..count]).copy(Isa::detect(), width, &source, &mut target);
+        Picks::new(&offsets, block, &pieces[..count]).copy(
+            Isa::detect(),
+            width,
+            &source,
+            &starts,
+            &mut target,
+        );
         assert_eq!(target, expected, "{offsets:?}");
     }
 }

@@ -9,7 +9,7 @@ use crate::conv::Dense;
 use crate::conv::redo::Spoilt;
 use crate::gemm::panels::Panel;
 use crate::gemm::tile::{Rows, Strip};
-use crate::simd::{MAX_LANES, Vector, dispatch, outline, prefetch_for_store};
+use crate::simd::{MAX_LANES, Vector, dispatch, outline, prefetch_near};
 
 static PADDING: [f32; MOST_INPUTS] = [0.0; MOST_INPUTS];
 
@@ -239,7 +239,7 @@ unsafe fn input_vector<V: Vector, const N: usize>(
         }
         for row in halfway {
             for value in &transforms::input::<V, N>(row)[..N] {
-                prefetch_for_store(to.wrapping_add(MAX_LANES));
+                prefetch_near(to.wrapping_add(MAX_LANES));
                 value.store(to);
                 to = to.wrapping_add(stride);
             }

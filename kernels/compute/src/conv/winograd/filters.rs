@@ -2,7 +2,7 @@
 #![allow(clippy::needless_range_loop)]
 
 use super::transforms;
-use crate::simd::{MAX_LANES, Vector, outline, prefetch_for_store};
+use crate::simd::{MAX_LANES, Vector, outline, prefetch_near};
 
 /// `len` floats of each of the nine taps, and where their transforms go.
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ impl Filters {
                 }
                 for row in 0..ROWS {
                     for (j, value) in transforms::filter::<V, N>(rows[row])[..N].iter().enumerate() {
-                        prefetch_for_store(to.wrapping_add((row * N + j) * stride + at + 4 * MAX_LANES));
+                        prefetch_near(to.wrapping_add((row * N + j) * stride + at + 4 * MAX_LANES));
                         value.store(to.add((row * N + j) * stride + at));
                     }
                 }
