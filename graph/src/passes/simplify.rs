@@ -8,6 +8,7 @@ pub fn simplify(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         (Op::Copy, _) => Some(x),
         (Op::Concat(_), _) if node.inputs.len() == 1 => Some(x),
         (Op::Pad(pad), _) if pad.sizes.iter().all(|&sizes| sizes == [0; 2]) => Some(x),
+        (Op::Resize(size, _), _) if graph[x].shape[1..3] == size.map(Dim::fixed) => Some(x),
         (Op::Slice(slice), _) => {
             // Only the number of elements is sure to bound an axis that varies.
             let dim = graph[x].shape[slice.axis];

@@ -6,6 +6,7 @@ use pteron_graph::{Graph, Node, Op, ValueId};
 /// A shorter row of a plane fills the vectors worse than the channels do, unless those are few.
 const LONG_ROW: usize = 48;
 const FEW_CHANNELS: usize = 3;
+const FEW_TO_RESIZE: usize = 8;
 
 pub(crate) fn keep_planes(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let (Op::Permute(axes), &[pixels]) = (&node.op, &node.inputs[..]) else { return None };
@@ -14,7 +15,8 @@ pub(crate) fn keep_planes(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let was_planar = matches!(graph.made_by(x), Some((Op::Permute(axes), _)) if axes[..] == [0, 2, 3, 1]);
     // Otherwise the permutation stays, but is of the smaller image.
     let grows = matches!(op, Op::Resize(..)) && graph[pixels].count() > graph[x].count();
-    let is_long = graph[pixels].shape[2].bound >= LONG_ROW || channels < FEW_CHANNELS;
+    let few = if was_planar && matches!(op, Op::Resize(..)) { FEW_TO_RESIZE } else { FEW_CHANNELS };
+    let is_long = graph[pixels].shape[2].bound >= LONG_ROW || channels < few;
     if !is_long || axes[..] != TO_PLANES || graph[x].dynamic || !(was_planar || grows) {
         return None;
     }

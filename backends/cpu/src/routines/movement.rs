@@ -8,6 +8,9 @@ use pteron_runtime::{Args, Context, DType, Event, Result, Scratch, Shape, Tensor
 use super::Body;
 use pteron_graph::{Constant, Pad, Slice, View};
 
+/// In bytes.
+const SHORT_ROW: usize = 256;
+
 pub(super) fn copy() -> Body {
     Box::new(|_, operands, out| {
         out.bytes_mut().copy_from_slice(operands.args.tensor(0)?.bytes());
@@ -84,38 +87,56 @@ pub(super) fn concat(axis: usize) -> Body {
 }
 
 pub(super) fn pad(pad: &Pad, dtype: DType) -> Result<Body> {
-    let fill = Constant::encode(pad.fill, dtype).ok_or_else(|| error!("{dtype} cannot hold {}", pad.fill))?;
+    let element =
+        Constant::encode(pad.fill, dtype).ok_or_else(|| error!("{dtype} cannot hold {}", pad.fill))?;
     let sizes = pad.sizes.clone();
     Ok(Box::new(move |_, operands, out| {
         let x = operands.args.tensor(0)?;
         // The axes after the last padded one move as a block.
         let padded = sizes.iter().rposition(|&sizes| sizes != [0; 2]).map_or(0, |last| last + 1);
-        pad_axes(x.bytes(), x.shape(), &sizes[..padded], &fill, out.bytes_mut());
+        // Filling all at once is faster than filling around short rows.
+        let row = x.shape()[padded.saturating_sub(1)..].iter().product::<usize>() * element.len();
+        let is_filled = x.numel() == 0 || row < SHORT_ROW;
+        if is_filled {
+            fill(out.bytes_mut(), &element);
+        }
+        if x.numel() > 0 {
+            pad_axes(
+                x.bytes(),
+                x.shape(),
+                &sizes[..padded],
+                Some(&element[..]).filter(|_| !is_filled),
+                out.bytes_mut(),
+            );
+        }
         Ok(())
     }))
 }
 
-fn pad_axes(input: &[u8], shape: &[usize], sizes: &[[usize; 2]], element: &[u8], output: &mut [u8]) {
-    let Some((&[before, after], inner)) = sizes.split_first().filter(|_| !input.is_empty()) else {
-        return if input.is_empty() { fill(output, element) } else { output.copy_from_slice(input) };
-    };
+/// Without an `element`, the padding is left as it is.
+fn pad_axes(input: &[u8], shape: &[usize], sizes: &[[usize; 2]], element: Option<&[u8]>, output: &mut [u8]) {
+    let Some((&[before, after], inner)) = sizes.split_first() else { return output.copy_from_slice(input) };
     let step = output.len() / (before + shape[0] + after);
     let (head, rest) = output.split_at_mut(before * step);
     let (body, tail) = rest.split_at_mut(shape[0] * step);
-    fill(head, element);
-    if inner.is_empty() {
-        body.copy_from_slice(input);
-    } else {
-        for (target, source) in body.chunks_exact_mut(step).zip(input.chunks_exact(input.len() / shape[0])) {
-            pad_axes(source, &shape[1..], inner, element, target);
+    let rows = body.chunks_exact_mut(step).zip(input.chunks_exact(input.len() / shape[0]));
+    match (inner, element) {
+        ([], _) => body.copy_from_slice(input),
+        (&[[before, after]], None) => {
+            let start = step / (before + shape[1] + after) * before;
+            rows.for_each(|(target, source)| target[start..][..source.len()].copy_from_slice(source));
         }
+        _ => rows.for_each(|(target, source)| pad_axes(source, &shape[1..], inner, element, target)),
     }
-    fill(tail, element);
+    element
+        .into_iter()
+        .for_each(|element| [&mut *head, &mut *tail].into_iter().for_each(|part| fill(part, element)));
 }
 
 fn fill(bytes: &mut [u8], element: &[u8]) {
     match element {
         [first, rest @ ..] if rest.iter().all(|byte| byte == first) => bytes.fill(*first),
+        &[a, b, c, d] => bytes.as_chunks_mut().0.fill([a, b, c, d]),
         _ => bytes.chunks_exact_mut(element.len()).for_each(|target| target.copy_from_slice(element)),
     }
 }

@@ -5,6 +5,9 @@ use crate::permute::Plane;
 use crate::shape::volume;
 use pteron_terms::{Slide, inside};
 
+/// Up to this many floats of one channel are faster copied singly.
+const SHORT_ROW: usize = 32;
+
 /// One axis of a patch.
 #[derive(Clone, Copy)]
 pub(super) struct Side {
@@ -56,6 +59,15 @@ impl Dense<'_> {
                 // SAFETY: `real` pixels lie in the image, and all `count` in the patch.
                 unsafe {
                     let to = |pixel: usize| patch.add((row * sides[1].len + pixel * runs + run) * inputs);
+                    if inputs == 1 && count <= SHORT_ROW {
+                        let from = source.wrapping_add(self.images.stored(0, y).wrapping_mul(strides[1]));
+                        for pixel in 0..count {
+                            let x = || self.images.stored(1, start + pixel * step - across.pad);
+                            *to(pixel) =
+                                if real.contains(&pixel) { *from.add(x() * strides[2]) } else { 0.0 };
+                        }
+                        continue;
+                    }
                     (0..real.start).chain(real.end..count).for_each(|pixel| to(pixel).write_bytes(0, inputs));
                     let mut pixel = real.start;
                     while pixel < real.end && inputs > 0 {

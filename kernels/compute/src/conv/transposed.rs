@@ -10,13 +10,17 @@ use crate::gemm::Product;
 use crate::gemm::panels::Weights;
 use crate::gemm::tile::Rows;
 use crate::shape::volume;
-use crate::simd::dispatch;
+use crate::simd::{Vector, dispatch};
 use crate::tasks::{Shared, for_ranges};
 use crate::{Binary, Epilogue, Isa, OutOfMemory, Strided, Window, binary_in_place, unary_in_place};
-use pteron_terms::inside;
+use pteron_terms::{Slide, inside};
 
 /// The output pixels of a task's smallest piece, so that one long row is shared too.
 const PIECE: usize = 512;
+/// A group of up to this many inputs and outputs is too small for products.
+const FEW_CHANNELS: usize = 8;
+/// The pixels of such a group whose sums are made at once.
+const RUN: usize = 64;
 
 /// A transposed convolution, with its weights packed. It needs no scratch.
 ///
@@ -25,7 +29,7 @@ const PIECE: usize = 512;
 pub struct ConvTranspose2d {
     shape: ConvShape,
     weights: Weights,
-    /// `[tap][channel]`, if each channel is a group. Its products would be one float wide.
+    /// `[tap][channel]`, if each of many channels is a group. Its products would be one float wide.
     depthwise: Vec<f32>,
 }
 
@@ -48,7 +52,7 @@ impl ConvTranspose2d {
         let [outputs, height, width, inputs] = shape.filter_shape();
         let sizes = [shape.groups, outputs / shape.groups, height, width, inputs];
         let (weights, mut depthwise) = (Weights::new(isa, filter, sizes, bias, packing.into())?, Vec::new());
-        if inputs == 1 && outputs == shape.groups {
+        if inputs == 1 && outputs == shape.groups && outputs >= FEW_CHANNELS {
             let ([channel, _, down, across, _], len) = (filter.strides, height * width * outputs);
             depthwise.try_reserve_exact(len).map_err(|_| OutOfMemory { bytes: 4 * len })?;
             let places = (0..len).map(|at| {
@@ -103,7 +107,12 @@ impl ConvTranspose2d {
                 let (start, count) = ((row * width + x) * outputs, PIECE.min(width - x));
                 // SAFETY: pieces are disjoint parts of the output.
                 let piece = unsafe { core::slice::from_raw_parts_mut(output.add(start), count * outputs) };
-                self.piece(&window, &images, [row / height, row % height, x], piece);
+                let (groups, at) = (self.shape.groups, [row / height, row % height, x]);
+                if self.depthwise.is_empty() && inputs.max(outputs) <= FEW_CHANNELS * groups {
+                    dispatch!(self.weights.panels.isa, V => self.narrow_piece::<V>(&window, &images, at, piece));
+                } else {
+                    self.piece(&window, &images, at, piece);
+                }
                 let (isa, shape, serial) =
                     (self.weights.panels.isa, &[piece.len()], &pteron_parallel::Serial);
                 if let Some(residual) = epilogue.residual {
@@ -114,6 +123,60 @@ impl ConvTranspose2d {
                 }
             }
         });
+    }
+
+    /// As [`piece`](Self::piece), with a whole vector of sums for each pixel: part of one is slow to add to.
+    #[inline(always)]
+    fn narrow_piece<V: Vector>(
+        &self,
+        window: &Window,
+        images: &Images,
+        [image, y, x]: [usize; 3],
+        output: &mut [f32],
+    ) {
+        let ConvShape { groups, inputs, outputs, .. } = self.shape;
+        let (down, across, weights) = (window.slide(0), window.slide(1), &self.weights);
+        let (depth, columns, mut sums) = (inputs / groups, outputs / groups, [V::zero(); RUN]);
+        let vectors = columns.div_ceil(V::LANES);
+        for (x, output) in (x..).step_by(RUN).zip(output.chunks_mut(RUN * outputs)) {
+            let sums = &mut sums[..output.len() / outputs];
+            for (group, first) in
+                (0..groups * vectors).map(|index| (index / vectors, index % vectors * V::LANES))
+            {
+                // SAFETY: so few columns are one panel, which is padded as its bias is. The `real` pixels lie in the image,
+                // and those they add to among the sums.
+                unsafe {
+                    sums.fill(V::load(weights.bias(group).add(first)));
+                    for tap_y in 0..down.kernel {
+                        let Some(row) = input_row(down, images, y, tap_y) else { continue };
+                        for tap_x in 0..across.kernel {
+                            let real = inside(
+                                tap_x * across.dilation,
+                                across.stride,
+                                images.size[1],
+                                across.pad + x,
+                                sums.len(),
+                            );
+                            let skip = (tap_y * across.kernel + tap_x) * depth;
+                            let factors = weights.data(group).add(skip * vectors * V::LANES + first);
+                            for input in (0..depth).take_while(|_| !real.is_empty()) {
+                                let factors = V::load(factors.add(input * vectors * V::LANES));
+                                let mut from =
+                                    images.pixel(image, row, real.start).add(group * depth + input);
+                                let mut to = sums.as_mut_ptr().add(across.input(real.start, tap_x) - x);
+                                for _ in real.clone() {
+                                    *to = factors.mul_add(V::splat(*from), *to);
+                                    (from, to) = (from.wrapping_add(inputs), to.wrapping_add(across.stride));
+                                }
+                            }
+                        }
+                    }
+                }
+                for (sum, pixel) in sums.iter().zip(output.chunks_exact_mut(outputs)) {
+                    sum.write(&mut pixel[group * columns..][first..columns]);
+                }
+            }
+        }
     }
 
     /// Computes the pixels of one row from `x` on.
@@ -127,10 +190,7 @@ impl ConvTranspose2d {
         }
         (outputs..output.len()).step_by(outputs).for_each(|pixel| output.copy_within(..outputs, pixel));
         for tap_y in 0..down.kernel {
-            let Some(reach) = (y + down.pad).checked_sub(tap_y * down.dilation) else { break };
-            if reach % down.stride != 0 || reach / down.stride >= images.size[0] {
-                continue;
-            }
+            let Some(row) = input_row(down, images, y, tap_y) else { continue };
             for tap_x in 0..across.kernel {
                 let real = inside(
                     tap_x * across.dilation,
@@ -143,15 +203,14 @@ impl ConvTranspose2d {
                     let factors = &self.depthwise[(tap_y * across.kernel + tap_x) * outputs..][..outputs];
                     dispatch!(weights.panels.isa, V => for column in real.clone() {
                         // SAFETY: the `real` pixels lie in the image.
-                        let pixel = unsafe { core::slice::from_raw_parts(images.pixel(image, reach / down.stride, column), inputs) };
+                        let pixel = unsafe { core::slice::from_raw_parts(images.pixel(image, row, column), inputs) };
                         let sums = output[(across.input(column, tap_x) - x) * outputs..].iter_mut();
                         sums.zip(pixel.iter().zip(factors)).for_each(|(sum, (x, factor))| *sum += x * factor);
                     });
                     continue;
                 }
                 for group in (0..groups).take_while(|_| !real.is_empty()) {
-                    let input =
-                        images.pixel(image, reach / down.stride, real.start).wrapping_add(group * depth);
+                    let input = images.pixel(image, row, real.start).wrapping_add(group * depth);
                     let to = output[(across.input(real.start, tap_x) - x) * outputs + group * columns..]
                         .as_mut_ptr();
                     let target = Target::raw(to, across.stride.wrapping_mul(outputs), None);
@@ -168,4 +227,10 @@ impl ConvTranspose2d {
             }
         }
     }
+}
+
+/// The row of the input that a tap adds to row `y` of the output, if there is one.
+fn input_row(down: Slide, images: &Images, y: usize, tap: usize) -> Option<usize> {
+    let reach = (y + down.pad).checked_sub(tap * down.dilation)?;
+    Some(reach / down.stride).filter(|&row| reach.is_multiple_of(down.stride) && row < images.size[0])
 }

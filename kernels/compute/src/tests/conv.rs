@@ -336,7 +336,7 @@ fn transposed_convolutions() {
         let extra = [random.below(2), random.below(2) * case.min(1)];
         let Some(output_size) = w.transposed_size([size[1], size[2]], extra) else { continue };
         let (groups, inputs, outputs) =
-            (random.pick(&[1, 1, 3]), random.pick(&[1, 5, 16]), random.pick(&[1, 6, 19]));
+            (random.pick(&[1, 1, 3, 9]), random.pick(&[1, 1, 5, 16]), random.pick(&[1, 1, 6, 19]));
         let (layer, input) = (
             Layer::new(random, w, groups, inputs, outputs),
             random.floats(size.iter().product::<usize>() * groups * inputs),
