@@ -275,6 +275,23 @@ impl Graph {
         result.is_some_and(|result| result.dtype == DType::F32 || (node.may_widen && result.is_narrow()))
     }
 
+    /// Forgets the values that rules have left behind, and numbers the others anew. They are most of a graph's memory,
+    /// which a target that packs weights would otherwise hold at its peak.
+    pub fn compact(&mut self) {
+        let (mut numbers, mut old) = (vec![None; self.values.len()], std::mem::take(&mut self.values));
+        let named = self.nodes.iter_mut().flat_map(|node| node.inputs.iter_mut().chain(&mut node.outputs));
+        for id in self.inputs.iter_mut().chain(named).chain(&mut self.outputs) {
+            *id = *numbers[id.0].get_or_insert_with(|| {
+                let value = &mut old[id.0];
+                let (shape, constant) = (std::mem::take(&mut value.shape), value.constant.take());
+                self.values.push(Value { shape, constant, replacement: None, ..*value });
+                ValueId(self.values.len() - 1)
+            });
+        }
+        self.constants = HashMap::default();
+        self.nodes.shrink_to_fit();
+    }
+
     pub fn value_count(&self) -> usize {
         self.values.len()
     }

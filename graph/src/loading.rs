@@ -14,6 +14,9 @@ pub const BYTES_PER_NODE: usize = 2048;
 /// A step may keep its node's numbers twice: with its shape rules, and with its kernel.
 const COPIES: usize = 2;
 
+/// The bytes that are asked for ahead.
+const CREDIT: usize = 4 << 20;
+
 pub struct Loading<'a> {
     pub options: &'a Options,
     /// The target that runs whatever no other takes, and that folding borrows.
@@ -24,6 +27,8 @@ pub struct Loading<'a> {
     used: Cell<u64>,
     /// The memory that must be left for the tables of the graph in hand.
     margin: Cell<usize>,
+    /// What may still be allocated, beyond the margin, before the system is asked again.
+    credit: Cell<usize>,
     /// The constants that have been packed.
     spent: RefCell<Vec<Bytes>>,
     spare: RefCell<Vec<f32>>,
@@ -43,14 +48,14 @@ impl<'a> Loading<'a> {
             Action::Kernel(kernel) => Some((step.instruction, kernel.name())),
             _ => None,
         });
-        let (used, margin, spent, spare) = Default::default();
-        Self { options, host, operators: operators.collect(), used, margin, spent, spare }
+        let (used, margin, credit, spent, spare) = Default::default();
+        Self { options, host, operators: operators.collect(), used, margin, credit, spent, spare }
     }
 
     /// For a graph that is run once, at load, and then dropped: it has a budget of its own.
     pub(crate) fn aside(&self) -> Self {
-        let (operators, (used, margin, spent, spare)) = (self.operators.clone(), Default::default());
-        Self { options: self.options, host: self.host, operators, used, margin, spent, spare }
+        let (operators, (used, margin, credit, spent, spare)) = (self.operators.clone(), Default::default());
+        Self { options: self.options, host: self.host, operators, used, margin, credit, spent, spare }
     }
 
     /// An empty graph that can hold as much as the memory limit will let it keep.
@@ -70,7 +75,23 @@ impl<'a> Loading<'a> {
         let (used, limit) = (self.used.get().saturating_add(bytes as u64), self.options.limits.max_memory);
         ensure!(used <= limit, Limit, "the packed weights take over {limit} bytes; raise `max_memory`");
         self.used.set(used);
-        ensure_room(bytes.saturating_add(self.margin.get()))
+        self.ensure_room(bytes)
+    }
+
+    /// Asking takes three system calls, as long as packing a small layer does. So it asks for several at once if it can.
+    fn ensure_room(&self, bytes: usize) -> Result<()> {
+        // A layer may also make a copy that is not charged, and some small things.
+        let (cost, needed) =
+            (bytes.saturating_mul(2).saturating_add(CREDIT / 256), bytes.saturating_add(self.margin.get()));
+        if self.credit.get() < cost {
+            self.credit.set(0);
+            if cost > CREDIT || ensure_room(needed.saturating_add(CREDIT)).is_err() {
+                return ensure_room(needed);
+            }
+            self.credit.set(CREDIT);
+        }
+        self.credit.update(|credit| credit - cost);
+        Ok(())
     }
 
     pub fn used(&self) -> usize {
@@ -80,12 +101,13 @@ impl<'a> Loading<'a> {
     /// From now on leaves memory for working on this many nodes or steps, however many weights are packed.
     pub fn keep_room_for(&self, nodes: usize) -> Result<()> {
         self.margin.set(nodes.saturating_add(16).saturating_mul(BYTES_PER_NODE));
+        self.credit.set(0);
         ensure_room(self.margin.get())
     }
 
     /// Gives the pages of constants back to the system, once a target has its own copy of them.
     pub fn release(&self, sources: &[Bytes]) -> Result<()> {
-        ensure_room(self.margin.get())?;
+        self.ensure_room(0)?;
         sources.iter().for_each(Bytes::release);
         self.spent.borrow_mut().extend_from_slice(sources);
         Ok(())

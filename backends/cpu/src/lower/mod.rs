@@ -33,6 +33,7 @@ fn saturate(bytes: u64) -> usize {
 pub(crate) fn lower(part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Step>> {
     let Part { mut graph, inputs, outputs, workspace: region } = part;
     cx.charge_graph(&graph)?;
+    graph.compact();
     graph.save_old_versions(|node| alias_offset(node).is_some())?;
     // Before concatenations lose the operands that are written in place.
     let kept = Kept::find(&graph);
