@@ -56,7 +56,7 @@ impl Tiling {
 
     /// The invocations down and across a workgroup.
     fn shape(self, sizes: &Sizes) -> [usize; 2] {
-        let Tiles { threads, busy } = self.tiles;
+        let Tiles { threads, busy, .. } = self.tiles;
         let (strips, quartets) = (sizes.rows.div_ceil(self.rows), sizes.columns.div_ceil(4));
         let wanted = busy.div_ceil(volume(&[sizes.stack, strips, quartets]).max(1));
         let slices = wanted.min(sizes.run.div_ceil(self.step)).next_power_of_two().min(threads / 2);
