@@ -5,7 +5,7 @@ fn element(i: u32) {
     let quartet = i % p.quartets;
     let terms = mat2x4(number_of(quartet, 0u), number_of(quartet, 1u));
     let outputs = p.first_row + min(4u * quartet + vec4(0u, 1u, 2u, 3u), vec4(p.rows - 1u));
-    let image = source_of(pixel, vec2(0));
+    let image = image_of(pixel);
     let corner = corner_of(pixel);
     var sum = vec4(0.0);
     var k = 0u;
@@ -14,7 +14,7 @@ fn element(i: u32) {
             let spot = corner + vec2(down, across) * window_dilation();
             let is_hit = is_inside(spot);
             // No load waits for a branch.
-            let start = select(0u, image + (u32(spot.x) * p.width + u32(spot.y)) * p.channels, is_hit);
+            let start = select(0u, image + offset_of(spot), is_hit);
 #if CHANNELWISE
             sum = select(sum, fma(x_fours[(start + outputs.x) / 4u], weights_at(quartet, k), sum), is_hit);
             k++;

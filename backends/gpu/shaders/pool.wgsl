@@ -19,7 +19,7 @@ fn element(i: u32) {
 #end
     for (var across = first.y; across < end.y; across++) {
         for (var down = first.x; down < end.x; down++) {
-            let value = x[source_of(pixel, corner + vec2(down, across) * window_dilation()) + i % p.channels];
+            let value = x[image_of(pixel) + offset_of(corner + vec2(down, across) * window_dilation()) + i % p.channels];
 #if AVERAGE
             found += value;
 #else

@@ -27,7 +27,7 @@ fn work(group: u32, t: u32) {
 
     var sum$ = vec4(0.0);
 #if IMAGES
-    let image$ = base.x + source_of(row$, vec2(0));
+    let image$ = base.x + image_of(row$);
 #if TRANSPOSED
     let corner$ = spot_of(row$) + window_padding();
 #else
@@ -150,6 +150,6 @@ fn tap_of(corner: vec2<i32>, tap: vec2<i32>) -> vec2<u32> {
     let spot = corner + tap;
     let is_hit = is_inside(spot);
 #end
-    return vec2((u32(spot.x) * p.width + u32(spot.y)) * p.channels, u32(is_hit));
+    return vec2(offset_of(spot), u32(is_hit));
 }
 #end

@@ -24,8 +24,12 @@ fn is_inside(spot: vec2<i32>) -> bool {
     return all(spot >= vec2(0)) && all(spot < image_size());
 }
 
-// The first channel at a spot of the image that a pixel of the result comes from.
-fn source_of(pixel: u32, spot: vec2<i32>) -> u32 {
-    let image = pixel / (p.out_width * p.out_height);
-    return p.x_offset + ((image * p.height + u32(spot.x)) * p.width + u32(spot.y)) * p.channels;
+// Where the image starts that a pixel of the result comes from.
+fn image_of(pixel: u32) -> u32 {
+    return p.x_offset + pixel / (p.out_width * p.out_height) * p.height * p.width * p.channels;
+}
+
+// The first channel at a spot, from the start of its image.
+fn offset_of(spot: vec2<i32>) -> u32 {
+    return (u32(spot.x) * p.width + u32(spot.y)) * p.channels;
 }

@@ -129,9 +129,9 @@ impl Matrix {
         self.run.map_or(row, |run| row / run * run.next_multiple_of(4) + row % run)
     }
 
-    /// Any number of steps that divides this has one record.
-    pub fn grain(&self) -> usize {
-        self.group
+    /// How many steps at a time lie within one group, and within one run of this length.
+    pub fn grain(&self, run: usize) -> usize {
+        gcd(run, self.group)
     }
 
     fn records_per_row(&self) -> usize {
@@ -182,7 +182,7 @@ impl Matrix {
             ("palettes", 4 * self.quartets(rows) * (2 + self.records_per_row())),
             ("palette_len", self.palettes().next().map_or(0, |palettes| palettes.shape()[2])),
         ];
-        let kernel = sizes.into_iter().fold(kernel, |kernel, (name, size)| kernel.fix(name, size as u32));
+        let kernel = kernel.fix_sizes(sizes);
         kernel
             .with(wgsl!("weights"))
             .flag(flag, true)
@@ -316,6 +316,6 @@ impl Matrix {
     }
 }
 
-pub(crate) fn gcd(a: usize, b: usize) -> usize {
+fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }

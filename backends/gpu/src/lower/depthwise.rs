@@ -39,7 +39,7 @@ impl Lowering<'_> {
                 ("rows", piece.len()),
                 ("result_pitch", shape.outputs),
             ];
-            let kernel = sizes.into_iter().fold(kernel, |kernel, (name, size)| kernel.fix(name, size as u32));
+            let kernel = kernel.fix_sizes(sizes);
             let kernel = kernel.flag("CHANNELWISE", is_channelwise).read_fours("x", self.entry(x).store);
             let depth = matrix.depth;
             kernels.push(kernel.launch(&[x, own], move |arrays, p| {

@@ -151,7 +151,7 @@ impl Lowering<'_> {
         for (piece, stores) in self.pieces(&matrix)? {
             let kernel = matrix.read_by(Kernel::for_each(wgsl!("rows")), stores, piece.len());
             let sizes = [("size", size), ("lines", lines), ("first_row", piece.start), ("rows", piece.len())];
-            let kernel = sizes.into_iter().fold(kernel, |kernel, (name, size)| kernel.fix(name, size as u32));
+            let kernel = kernel.fix_sizes(sizes);
             kernels.push(
                 kernel
                     .indices("first_index", self.source(indices))

@@ -85,12 +85,12 @@ impl<'a> Lowering<'a> {
     fn norm_before(&self, value: ValueId) -> Option<(&'a Norm, ValueId)> {
         let (graph, own) = (self.graph, &self.graph[value]);
         let (Op::Norm(norm), &[source]) = graph.made_by(value)? else { return None };
-        let is_state = self.values.get(&source).is_none_or(|&array| self.is_state(self.entry(array).store));
+        let stays = self.values.get(&source).is_some_and(|&array| !self.is_state(self.entry(array).store));
         let fits = own
             .shape
             .last()
             .is_some_and(|dim| dim.is_fixed() && self.room(2 * dim.bound + 8, own.dtype).is_ok());
-        (own.uses() == 1 && own.dtype == DType::F32 && fits && !is_state).then_some((norm, source))
+        (own.uses() == 1 && own.dtype == DType::F32 && fits && stays).then_some((norm, source))
     }
 
     /// The kernel that stores a layer's input after its prelude, for at most `most` tokens. If it `is_shared` with a kernel

@@ -15,7 +15,7 @@ use super::{ArrayId, Lowering, Order, Store, StoreId, inference};
 use crate::array::{Array, volume};
 use crate::lanes::Lane;
 use crate::shader::{Expr, Kernel, Parameters, wgsl};
-use crate::weights::{Matrix, gcd};
+use crate::weights::Matrix;
 
 /// How the left operand is read.
 #[derive(Clone, Copy)]
@@ -192,7 +192,7 @@ impl Lowering<'_> {
             matrix.run = Some(shape.outputs / shape.groups);
         }
         let (depth, share) = (matrix.depth, 1 + usize::from(gate.is_some()));
-        let grain = gcd(left.run(depth), matrix.grain());
+        let grain = matrix.grain(left.run(depth));
         let tilings = self.tilings(x, value, 0..value.rank() - 1, matches!(node.op, Op::Linear(_)), grain);
         let has_own_prelude = |tiling: &Tiling| tiling.is_for_few_rows() && token_axes + 1 == value.rank();
         let (mut kernels, mut prepared) = (Vec::new(), None);

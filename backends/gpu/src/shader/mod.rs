@@ -118,6 +118,10 @@ impl Kernel {
         self
     }
 
+    pub fn fix_sizes<const N: usize>(self, sizes: [(&str, usize); N]) -> Self {
+        sizes.into_iter().fold(self, |kernel, (name, size)| kernel.fix(name, size as u32))
+    }
+
     /// A uniform that holds this word.
     fn number(&mut self, word: u32) -> String {
         let name = format!("number{}", self.fixed.len());
