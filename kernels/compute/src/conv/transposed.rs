@@ -1,5 +1,7 @@
 //! Transposed convolution: each tap is a matrix product that adds into every stride-th output pixel.
 
+use core::ops::Range;
+
 use alloc::vec::Vec;
 
 use pteron_parallel::Parallel;
@@ -150,13 +152,7 @@ impl ConvTranspose2d {
                     for tap_y in 0..down.kernel {
                         let Some(row) = input_row(down, images, y, tap_y) else { continue };
                         for tap_x in 0..across.kernel {
-                            let real = inside(
-                                tap_x * across.dilation,
-                                across.stride,
-                                images.size[1],
-                                across.pad + x,
-                                sums.len(),
-                            );
+                            let real = input_columns(across, images, [x, sums.len()], tap_x);
                             let skip = (tap_y * across.kernel + tap_x) * depth;
                             let factors = weights.data(group).add(skip * vectors * V::LANES + first);
                             for input in (0..depth).take_while(|_| !real.is_empty()) {
@@ -192,13 +188,7 @@ impl ConvTranspose2d {
         for tap_y in 0..down.kernel {
             let Some(row) = input_row(down, images, y, tap_y) else { continue };
             for tap_x in 0..across.kernel {
-                let real = inside(
-                    tap_x * across.dilation,
-                    across.stride,
-                    images.size[1],
-                    across.pad + x,
-                    output.len() / outputs,
-                );
+                let real = input_columns(across, images, [x, output.len() / outputs], tap_x);
                 if !self.depthwise.is_empty() {
                     let factors = &self.depthwise[(tap_y * across.kernel + tap_x) * outputs..][..outputs];
                     dispatch!(weights.panels.isa, V => for column in real.clone() {
@@ -227,6 +217,11 @@ impl ConvTranspose2d {
             }
         }
     }
+}
+
+/// The columns of the input that a tap adds to `len` pixels of the output from `x` on.
+fn input_columns(across: Slide, images: &Images, [x, len]: [usize; 2], tap: usize) -> Range<usize> {
+    inside(tap * across.dilation, across.stride, images.size[1], across.pad + x, len)
 }
 
 /// The row of the input that a tap adds to row `y` of the output, if there is one.
