@@ -57,7 +57,8 @@ impl Bench {
                 let layers =
                     copies(cold, n * k, || Linear::new(self.isa, weights, [n, k], None, &self.team).unwrap());
                 let epilogue = Epilogue { residual: None, activation };
-                move |turn| layers[turn % layers.len()].run(input, m, epilogue, output, &self.team)
+                let scratch = floats(layers[0].scratch_len(m, self.team.threads()));
+                move |turn| layers[turn % layers.len()].run(input, m, epilogue, output, scratch, &self.team)
             },
         );
     }

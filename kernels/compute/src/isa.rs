@@ -175,6 +175,24 @@ impl Isa {
         self.0 == Level::Simd128
     }
 
+    /// Whether it adds vectors on units of their own while it multiplies, and has registers enough to use both: AMD's with
+    /// AVX-512. The tests take that path wherever they can.
+    pub(crate) fn has_spare_adders(self) -> bool {
+        #[cfg(all(target_arch = "x86_64", not(test)))]
+        if self.has_avx512() {
+            use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+            // Asking takes long in a virtual machine.
+            static VENDOR: AtomicU32 = AtomicU32::new(0);
+            if VENDOR.load(Relaxed) == 0 {
+                // SAFETY: every x86-64 processor has the instruction.
+                #[allow(unsafe_code, unused_unsafe)]
+                VENDOR.store(unsafe { core::arch::x86_64::__cpuid(0) }.ecx, Relaxed);
+            }
+            return VENDOR.load(Relaxed).to_le_bytes() == *b"cAMD";
+        }
+        cfg!(test) && self.lanes() == crate::simd::MAX_LANES
+    }
+
     /// Floats in a vector.
     pub(crate) fn lanes(self) -> usize {
         crate::simd::with_vector!(self, V => <V as crate::simd::Vector>::LANES)

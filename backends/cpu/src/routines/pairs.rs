@@ -65,6 +65,7 @@ pub(super) fn linear(layer: &Linear, input: &Value, packer: &Packer) -> Result<O
             pairs.len() / shape[1],
             operands.epilogue(activation)?,
             out.cast_mut()?,
+            &mut [],
             cx.threads(),
         );
         Ok(())

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use pteron_compute::{self as compute, Binary, Element, Epilogue, Isa, MatMul, Strided};
-use pteron_runtime::{Bytes, Parallel, Result, Shape, Tensor};
+use pteron_runtime::{Bytes, Context, Parallel, Result, Scratch, Shape, Tensor};
 
 use super::movement::repeating_strides;
 use super::{Body, pairs};
@@ -96,13 +96,29 @@ impl Kernel {
         kernel.map(packed)
     }
 
-    fn run(&self, x: &[f32], epilogue: Epilogue, out: &mut [f32], threads: &dyn Parallel) {
+    fn scratch<'a>(&self, cx: &Context<'a>, rows: usize) -> Result<Scratch<'a, f32>> {
+        cx.scratch(match self {
+            Self::Packed(kernel) | Self::Backwards(kernel) => {
+                kernel.scratch_len(rows, cx.threads().threads())
+            }
+            Self::InPlace { .. } => 0,
+        })
+    }
+
+    fn run(
+        &self,
+        x: &[f32],
+        epilogue: Epilogue,
+        out: &mut [f32],
+        scratch: &mut [f32],
+        threads: &dyn Parallel,
+    ) {
         match self {
             Self::Backwards(kernel) if x.len() == kernel.inputs() => {
                 kernel.run_backwards(x, epilogue, out, threads)
             }
             Self::Packed(kernel) | Self::Backwards(kernel) => {
-                kernel.run(x, x.len() / kernel.inputs(), epilogue, out, threads)
+                kernel.run(x, x.len() / kernel.inputs(), epilogue, out, scratch, threads)
             }
             Self::InPlace { .. } if out.is_empty() => {}
             Self::InPlace { isa, weights, element, bias } => {
@@ -116,15 +132,13 @@ pub(super) fn linear(layer: &Linear, input: &Value, packer: &Packer) -> Result<B
     if let Some(body) = pairs::linear(layer, input, packer)? {
         return Ok(body);
     }
-    let kernel = Kernel::new(
-        layer,
-        input.count() / layer.weights.shape()[1],
-        packer.has_state && input.dynamic,
-        packer,
-    )?;
-    let activation = layer.activation;
+    let most_rows = input.count() / layer.weights.shape()[1];
+    let kernel = Kernel::new(layer, most_rows, packer.has_state && input.dynamic, packer)?;
+    let (activation, inputs) = (layer.activation, layer.weights.shape()[1]);
     Ok(Box::new(move |cx, operands, out| {
-        kernel.run(operands.floats(0)?, operands.epilogue(activation)?, out.cast_mut()?, cx.threads());
+        let (x, epilogue) = (operands.floats(0)?, operands.epilogue(activation)?);
+        let mut scratch = kernel.scratch(cx, most_rows.max(x.len() / inputs))?;
+        kernel.run(x, epilogue, out.cast_mut()?, &mut scratch, cx.threads());
         Ok(())
     }))
 }
@@ -140,8 +154,8 @@ pub(super) fn squeeze_excite(layers: &[Linear; 2], input: &Value, packer: &Packe
         let (gates, hidden) = scratch.split_at_mut(batch * channels);
         let (hidden, threads) = (&mut hidden[..batch * narrow], cx.threads());
         compute::mean(isa, x, [batch, height * width, channels], gates, threads);
-        reduce.run(gates, epilogues[0], hidden, threads);
-        expand.run(hidden, epilogues[1], gates, threads);
+        reduce.run(gates, epilogues[0], hidden, &mut reduce.scratch(cx, batch.max(most))?, threads);
+        expand.run(hidden, epilogues[1], gates, &mut expand.scratch(cx, batch.max(most))?, threads);
         let gates = (&*gates, &[batch, 1, 1, channels][..]);
         compute::binary(isa, Binary::Mul, (x, &shape), gates, None, out.cast_mut()?, threads);
         Ok(())

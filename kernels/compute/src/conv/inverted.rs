@@ -9,6 +9,7 @@ use super::{Algorithm, Conv2d, Images, Pixels};
 use crate::buffer::{Scratch, whole_lines};
 use crate::epilogue::Target;
 use crate::gemm::Product;
+use crate::gemm::crossed::{self, Crossed};
 use crate::gemm::panels::Weights;
 use crate::gemm::tile::Rows;
 use crate::shape::volume;
@@ -61,14 +62,31 @@ impl<'a> InvertedResidual<'a> {
     }
 
     /// The scratch, in floats, for inputs of up to `[batch, height, width]`; saturates.
-    pub fn scratch_len(&self, [_, height, width]: [usize; 3], threads: usize) -> usize {
+    pub fn scratch_len(&self, size @ [_, height, width]: [usize; 3], threads: usize) -> usize {
         // A narrower image has taller bands.
         let window = &self.depthwise.shape.window;
         let narrow = (0..width
             .min(volume(&[BAND, window.stride[1]]).saturating_add(window.slide(1).span(1))))
             .take(4096);
         let lens = narrow.chain([width]).filter_map(|width| Some(self.bands([height, width])?.len));
-        Scratch::len(0, lens.max().unwrap_or(0), threads)
+        Scratch::len(0, lens.max().unwrap_or(0).saturating_add(self.room_len(size)), threads)
+    }
+
+    /// The weights of the 1×1 convolutions, and all the pixels that each takes.
+    fn products(&self, [batch, height, width]: [usize; 3]) -> [Option<(&'a Weights, usize)>; 2] {
+        let sizes =
+            [[height, width], self.depthwise.shape.window.output_size([height, width]).unwrap_or_default()];
+        [0, 1].map(|end| match &self.ends()[end]?.algorithm {
+            Algorithm::Dense(weights) => Some((weights, volume(&[batch, volume(&sizes[end])]))),
+            Algorithm::Depthwise(_) => None,
+        })
+    }
+
+    /// What those need of each worker's scratch, before the bands.
+    fn room_len(&self, size: [usize; 3]) -> usize {
+        let each =
+            self.products(size).into_iter().flatten().map(|(weights, rows)| crossed::room_len(weights, rows));
+        each.max().unwrap_or(0)
     }
 
     fn ends(&self) -> [Option<&'a Conv2d>; 2] {
@@ -110,8 +128,12 @@ impl<'a> InvertedResidual<'a> {
         else {
             return;
         };
-        let scratch = Scratch::new(scratch, 0, bands.len, threads.threads());
-        let job = Job { block: self, depthwise, images, bands, size: [height, width], target };
+        let room_len = self.room_len(size);
+        let scratch = Scratch::new(scratch, 0, room_len + bands.len, threads.threads());
+        let ends = self.products(size).map(|end| {
+            end.map(|(weights, rows)| Pointwise { weights, crossed: Crossed::of(weights, rows, threads) })
+        });
+        let job = Job { block: self, depthwise, ends, images, bands, size: [height, width], target };
         let rows = size[0] * height;
         let work = volume(&[rows, width, shape.inputs, first.inputs + last.outputs + 16]);
         let tasks = task_count(threads, work)
@@ -122,7 +144,7 @@ impl<'a> InvertedResidual<'a> {
             for image in rows.start / height..rows.end.div_ceil(height) {
                 let part = rows.start.saturating_sub(image * height)..height.min(rows.end - image * height);
                 // SAFETY: the lengths were checked; tasks have disjoint rows, and each worker its own scratch.
-                unsafe { job.get().rows(image, part, scratch.of(worker)) }
+                unsafe { job.get().rows(image, part, scratch.of(worker), scratch.of(worker).add(room_len)) }
             }
         });
     }
@@ -131,6 +153,7 @@ impl<'a> InvertedResidual<'a> {
 struct Job<'a> {
     block: &'a InvertedResidual<'a>,
     depthwise: &'a Depthwise,
+    ends: [Option<Pointwise<'a>>; 2],
     images: Images,
     bands: Bands,
     /// Of the output.
@@ -142,7 +165,7 @@ struct Job<'a> {
 unsafe impl Pointers for Job<'_> {}
 
 impl Job<'_> {
-    unsafe fn rows(&self, image: usize, rows: Range<usize>, scratch: *mut f32) {
+    unsafe fn rows(&self, image: usize, rows: Range<usize>, room: *mut f32, scratch: *mut f32) {
         let Self { block, images, bands, size: [height, width], .. } = *self;
         let (window, channels) = (&block.depthwise.shape.window, block.depthwise.shape.inputs);
         let (down, band) = (window.slide(0), scratch.wrapping_add(bands.ring_len));
@@ -156,7 +179,7 @@ impl Job<'_> {
             let target = self.target.at((image * height + top) * width, 0);
             // SAFETY: the ring holds all input rows under a band, and `band` its depthwise outputs.
             unsafe {
-                if let Some((conv, activation)) = block.expand {
+                if let (Some(expand), Some((_, activation))) = (self.ends[0], block.expand) {
                     // Rows that the band before has expanded are still in the ring.
                     expanded = (top * down.stride).saturating_sub(down.pad).max(expanded);
                     let end =
@@ -166,12 +189,8 @@ impl Job<'_> {
                         // A product needs its rows evenly spaced, so it stops where the ring wraps.
                         let run = (end - expanded).min(ring.rows - slot);
                         let target = Target::raw(scratch, channels, activation).at(slot * images.size[1], 0);
-                        pointwise(
-                            conv,
-                            (images.pixel(image, expanded, 0), images.strides[2]),
-                            run * images.size[1],
-                            target,
-                        );
+                        let input = (images.pixel(image, expanded, 0), images.strides[2]);
+                        expand.run(input, run * images.size[1], target, room);
                         expanded += run;
                     }
                 }
@@ -182,19 +201,30 @@ impl Job<'_> {
                         Line::new(window, top + row, images.size, channels, ring, middle.at(row * width, 0));
                     self.depthwise.line(window, &line, 0..width);
                 }
-                if let Some((_, conv)) = block.project {
-                    pointwise(conv, (band, channels), count * width, target);
+                if let Some(project) = self.ends[1] {
+                    project.run((band, channels), count * width, target, room);
                 }
             }
         }
     }
 }
 
-unsafe fn pointwise(conv: &Conv2d, (input, pitch): (*const f32, usize), pixels: usize, target: Target) {
-    if let Algorithm::Dense(weights @ Weights { depth, .. }) = &conv.algorithm {
-        // SAFETY: the caller vouches for the pixels at both ends.
+/// A 1×1 convolution, multiplied as it would be alone.
+#[derive(Clone, Copy)]
+struct Pointwise<'a> {
+    weights: &'a Weights,
+    crossed: Option<Crossed<'a>>,
+}
+
+impl Pointwise<'_> {
+    unsafe fn run(self, (input, pitch): (*const f32, usize), pixels: usize, target: Target, room: *mut f32) {
+        let rows = Rows::matrix(input, pixels, self.weights.depth, pitch);
+        // SAFETY: the caller vouches for the pixels at both ends, and for the room.
         unsafe {
-            Product::with_weights(Rows::matrix(input, pixels, *depth, pitch), weights, 0, target).run_all()
+            match self.crossed {
+                Some(crossed) => crossed.run(rows, target, room),
+                None => Product::with_weights(rows, self.weights, 0, target).run_all(),
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ pub(crate) mod line;
 mod patch;
 mod points;
 mod redo;
+mod stem;
 pub(crate) mod tall;
 pub(crate) mod transposed;
 mod trimmed;
@@ -21,7 +22,6 @@ use self::depthwise::Depthwise;
 use self::images::Images;
 pub use self::images::Pixels;
 use crate::epilogue::Target;
-use crate::gemm::Product;
 use crate::gemm::panels::Weights;
 use crate::gemm::tile::Rows;
 use crate::shape::volume;
@@ -155,6 +155,11 @@ impl Conv2d {
         let Some(size) = self.shape.window.output_size([height, width]) else { return 0 };
         match &self.algorithm {
             Algorithm::Dense(weights) => implicit::scratch_len(&self.shape, size, threads)
+                .max(if self.is_pointwise() {
+                    weights.scratch_len(volume(&[batch, height, width]), threads)
+                } else {
+                    0
+                })
                 .max(tall::scratch_len(&self.shape, &weights.panels, threads))
                 .max(line::scratch_len(&self.shape, &weights.panels, size, threads))
                 .max(winograd::scratch_len(&self.shape, weights, batch, size, threads)),
@@ -209,7 +214,7 @@ impl Conv2d {
                 Algorithm::Depthwise(depthwise) => depthwise.run(images, target, scratch, threads),
                 Algorithm::Dense(weights) if self.is_pointwise() && is_even => {
                     let rows = Rows::matrix(images.data, pixels, shape.inputs, images.strides[2]);
-                    Product::with_weights(rows, weights, 0, target).spread(threads);
+                    weights.multiply(rows, target, scratch, threads);
                 }
                 Algorithm::Dense(weights) => {
                     Dense { shape, weights, images, size, target }.run(scratch, threads)
@@ -244,6 +249,7 @@ impl Dense<'_> {
                 _ if is_tall => tall::run(self, scratch, threads),
                 (_, Some(side), _) if has_pixels => winograd::run(self, side, scratch, threads),
                 (.., Some(line)) => line::run(self, line.method, scratch, threads),
+                _ if self.is_stem() => self.run_stem(threads),
                 _ => self.run_direct(scratch, threads),
             }
         }

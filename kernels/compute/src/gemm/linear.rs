@@ -6,10 +6,9 @@ use super::Product;
 use super::panels::Weights;
 use super::tile::Rows;
 use crate::epilogue::Target;
-use crate::shape::extent;
 use crate::{Compressed, Epilogue, Isa, OutOfMemory, Strided};
 
-/// A fully connected layer, with its weights packed. It needs no scratch.
+/// A fully connected layer, with its weights packed.
 #[derive(Debug)]
 pub struct Linear(Weights);
 
@@ -77,20 +76,31 @@ impl Linear {
         self.0.bytes()
     }
 
+    /// The scratch, in floats, for up to `rows`.
+    pub fn scratch_len(&self, rows: usize, threads: usize) -> usize {
+        self.0.scratch_len(rows, threads)
+    }
+
     /// Computes `rows` dense rows of output from as many of input.
     ///
     /// # Panics
-    /// If a length does not match.
+    /// If a length does not match, or the scratch is too short.
     pub fn run(
         &self,
         input: &[f32],
         rows: usize,
         epilogue: Epilogue<'_>,
         output: &mut [f32],
+        scratch: &mut [f32],
         threads: &dyn Parallel,
     ) {
         assert_eq!(input.len(), rows.saturating_mul(self.inputs()), "the input does not match its shape");
-        self.run_strided(input, rows, self.inputs(), epilogue, output, threads);
+        let target = Target::new(output, rows, self.outputs(), epilogue);
+        if !output.is_empty() {
+            let rows = Rows::matrix(input.as_ptr(), rows, self.inputs(), self.inputs());
+            // SAFETY: the lengths were checked.
+            unsafe { self.0.multiply(rows, target, scratch, threads) }
+        }
     }
 
     /// As [`run`](Self::run) for one row, but with the last weights first. If they are about as large as the cache, taking
@@ -115,28 +125,6 @@ impl Linear {
             unsafe {
                 Product { backwards: true, ..Product::with_weights(row, &self.0, 0, target) }.spread(threads)
             }
-        }
-    }
-
-    /// As [`run`](Self::run), for input rows that start `row_stride` floats apart.
-    ///
-    /// # Panics
-    /// If a length does not match.
-    pub fn run_strided(
-        &self,
-        input: &[f32],
-        rows: usize,
-        row_stride: usize,
-        epilogue: Epilogue<'_>,
-        output: &mut [f32],
-        threads: &dyn Parallel,
-    ) {
-        assert!(extent(&[rows, self.inputs()], &[row_stride, 1]) <= input.len(), "the input is too short");
-        let target = Target::new(output, rows, self.outputs(), epilogue);
-        if !output.is_empty() {
-            let rows = Rows::matrix(input.as_ptr(), rows, self.inputs(), row_stride);
-            // SAFETY: the lengths were checked.
-            unsafe { Product::with_weights(rows, &self.0, 0, target).spread(threads) }
         }
     }
 }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod compressed;
+pub(crate) mod crossed;
 pub(crate) mod doubles;
 pub(crate) mod linear;
 pub(crate) mod matmul;
@@ -17,8 +18,10 @@ use core::ptr::null;
 use pteron_parallel::Parallel;
 
 use self::compressed::{ROOM, Stored};
+use self::crossed::Crossed;
 use self::panels::{Panels, Weights};
 use self::tile::{Rows, Strip, ZEROS};
+use crate::buffer::Scratch;
 use crate::epilogue::{Finish, Target};
 use crate::shape::volume;
 use crate::simd::dispatch;
@@ -32,6 +35,33 @@ const LEFT_BLOCK: usize = 72 << 10;
 const SMALL_WEIGHTS: usize = 16 << 10;
 /// Rows that the usual tile heights divide.
 pub(crate) const ROW_UNIT: usize = 24;
+
+impl Weights {
+    /// The scratch that [`multiply`](Self::multiply) needs for up to `rows`.
+    pub(crate) fn scratch_len(&self, rows: usize, threads: usize) -> usize {
+        Scratch::len(0, crossed::room_len(self, rows), threads)
+    }
+
+    /// Computes a whole layer whose rows are each one run, crossed if that pays.
+    ///
+    /// # Safety
+    /// The rows must be readable, and the target must have as many.
+    pub(crate) unsafe fn multiply(
+        &self,
+        rows: Rows,
+        target: Target,
+        scratch: &mut [f32],
+        threads: &dyn Parallel,
+    ) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match Crossed::of(self, rows.count, threads) {
+                Some(crossed) => crossed.spread(rows, target, scratch, threads),
+                None => Product::with_weights(rows, self, 0, target).spread(threads),
+            }
+        }
+    }
+}
 
 /// `target = rows × weights + bias`.
 #[derive(Clone, Copy)]

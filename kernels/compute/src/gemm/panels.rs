@@ -6,6 +6,7 @@
 use core::ops::Range;
 
 use super::compressed::{Layout, Stored};
+use super::crossed::Balance;
 use super::tile::Strip;
 use crate::buffer::{Buffer, OutOfMemory, whole_lines};
 use crate::permute::Plane;
@@ -73,6 +74,12 @@ impl Panels {
         let vectors = self.vectors + usize::from(index < self.wider);
         let width = vectors * self.lanes;
         Panel { first, columns: width.min(self.columns - first), vectors, width }
+    }
+
+    /// The panel that has a column.
+    pub(crate) fn index_of(&self, column: usize) -> usize {
+        let vector = column / self.lanes;
+        (vector / (self.vectors + 1)).max(vector.saturating_sub(self.wider) / self.vectors)
     }
 
     /// Packs `panels` of a matrix of `depth` rows, whose strides are `[row, column]`.
@@ -172,6 +179,7 @@ pub(crate) struct Weights {
     pub(super) group_len: usize,
     /// For weights that are not floats: their layout, and where in the buffer their palettes are.
     pub(super) layout: Option<(Layout, usize)>,
+    pub(super) balance: Option<Balance>,
 }
 
 impl Weights {
@@ -223,7 +231,8 @@ impl Weights {
                 }
             });
         })?;
-        Ok(Self { panels, depth, buffer, bias_len, group_len, layout: None })
+        let balance = Balance::new(&panels, [groups, depth])?;
+        Ok(Self { panels, depth, buffer, bias_len, group_len, layout: None, balance })
     }
 
     pub(crate) fn bias(&self, group: usize) -> *const f32 {
@@ -275,6 +284,26 @@ impl Weights {
         // SAFETY: the caller's contract.
         unsafe { stored.widen(panel, depths, room) };
         room
+    }
+
+    /// The same for one vector of the first group's columns, with the distance between its depths.
+    ///
+    /// # Safety
+    /// As [`floats`](Self::floats), and the vector must exist.
+    pub(crate) unsafe fn vector(
+        &self,
+        column: usize,
+        depths: Range<usize>,
+        room: *mut f32,
+    ) -> (*const f32, usize) {
+        let panel = self.panels.get(self.panels.index_of(column));
+        let (column, lanes) = (column - panel.first, self.panels.lanes);
+        let Some(stored) = self.stored(0) else {
+            return (self.locate(panel, depths.start).0.wrapping_add(column), panel.width);
+        };
+        // SAFETY: the caller's contract.
+        unsafe { stored.widen_columns(panel, column..column + lanes, depths, room) };
+        (room, lanes)
     }
 
     pub(crate) fn bytes(&self) -> usize {

@@ -10,6 +10,7 @@ use super::steps::{self, Ahead, step};
 use crate::Isa;
 use crate::epilogue::Finish;
 use crate::simd::{MAX_LANES, Vector, dispatch, outline, prefetch};
+use crate::tasks::Pointers;
 
 /// Rows of the left-hand side. Along the depth, each is `segments` runs of `len` floats.
 #[derive(Clone, Copy)]
@@ -27,10 +28,23 @@ pub(crate) struct Rows {
     pub taps: *const usize,
 }
 
+// SAFETY: it holds sizes and raw pointers, which only unsafe functions follow.
+unsafe impl Pointers for Rows {}
+
 impl Rows {
     /// A plain matrix.
     pub(crate) fn matrix(start: *const f32, count: usize, len: usize, stride: usize) -> Self {
         Self { start, stride, offsets: null(), count, segments: 1, segment_stride: 0, len, taps: null() }
+    }
+
+    /// # Safety
+    /// The row must exist.
+    #[inline(always)]
+    pub(crate) unsafe fn row(&self, index: usize) -> *const f32 {
+        // SAFETY: the caller's contract.
+        let offset =
+            if self.offsets.is_null() { index * self.stride } else { unsafe { *self.offsets.add(index) } };
+        self.start.wrapping_add(offset)
     }
 
     pub(crate) fn slice(mut self, rows: core::ops::Range<usize>) -> Self {
@@ -196,12 +210,7 @@ impl Strip {
                 // A pointer for each row lets one loop serve strides, tables of offsets and windows.
                 let mut left = [rows.start; H];
                 for h in 0..H {
-                    let offset = if rows.offsets.is_null() {
-                        (row + h) * rows.stride
-                    } else {
-                        *rows.offsets.add(row + h)
-                    };
-                    left[h] = rows.start.wrapping_add(offset);
+                    left[h] = rows.row(row + h);
                 }
                 let mut right = self.weights;
                 for segment in 0..rows.segments {

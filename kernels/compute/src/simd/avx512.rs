@@ -1,5 +1,6 @@
 //! Sixteen lanes with AVX-512.
 
+use core::arch::asm;
 use core::arch::x86_64::*;
 
 use super::avx2::Avx2;
@@ -89,12 +90,48 @@ impl Vector for Avx512 {
         unsafe fn dot(a: __m512, b: __m512, mut sum: __m512) -> __m512 {
             // SAFETY: the CPU has the instruction, which touches only registers.
             unsafe {
-                core::arch::asm!("vdpbf16ps {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack, preserves_flags));
+                asm!("vdpbf16ps {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack, preserves_flags));
             }
             sum
         }
         // SAFETY: the caller's contract.
         Self(unsafe { dot(self.0, other.0, addend.0) })
+    }
+
+    #[inline(always)]
+    fn add_crossed(self, a: [Self; 2], b: [Self; 2]) -> Self {
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        fn add(mut sum: __m512, a0: __m512, a1: __m512, b0: __m512, b1: __m512) -> __m512 {
+            let (_p, _q): (__m512, __m512);
+            // SAFETY: the instructions touch only these registers.
+            unsafe {
+                asm!(
+                    "vaddps {p}, {a0}, {b1}", "vaddps {q}, {a1}, {b0}", "vfmadd231ps {sum}, {p}, {q}",
+                    sum = inout(zmm_reg) sum, p = out(zmm_reg) _p, q = out(zmm_reg) _q,
+                    a0 = in(zmm_reg) a0, a1 = in(zmm_reg) a1, b0 = in(zmm_reg) b0, b1 = in(zmm_reg) b1,
+                    options(nostack, preserves_flags),
+                );
+            }
+            sum
+        }
+        // SAFETY: the type is used only where the CPU has its instructions.
+        Self(unsafe { add(self.0, a[0].0, a[1].0, b[0].0, b[1].0) })
+    }
+
+    #[inline(always)]
+    fn add_product(self, a: Self, b: Self) -> Self {
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        fn add(mut sum: __m512, a: __m512, b: __m512) -> __m512 {
+            // SAFETY: the instruction touches only these registers.
+            unsafe {
+                asm!("vfmadd231ps {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(nostack, preserves_flags));
+            }
+            sum
+        }
+        // SAFETY: the type is used only where the CPU has its instructions.
+        Self(unsafe { add(self.0, a.0, b.0) })
     }
 
     #[inline(always)]

@@ -145,6 +145,22 @@ pub(crate) trait Vector:
         unsafe { self.dot_pairs(other.lane::<LANE>(), addend) }
     }
 
+    /// Whether some processors of this kind [have spare adders](crate::Isa::has_spare_adders).
+    const CROSSES: bool = Self::LANES == MAX_LANES;
+
+    /// `self + (a[0] + b[1]) × (a[1] + b[0])`. Where it [crosses](Self::CROSSES), this and the next stay in the order
+    /// that they are written in: the compiler would make all sums first, and spill them.
+    #[inline(always)]
+    fn add_crossed(self, a: [Self; 2], b: [Self; 2]) -> Self {
+        (a[0] + b[1]).mul_add(a[1] + b[0], self)
+    }
+
+    /// `self + a × b`.
+    #[inline(always)]
+    fn add_product(self, a: Self, b: Self) -> Self {
+        a.mul_add(b, self)
+    }
+
     /// 2^x for x ≤ 0, to three ULP; results under 1e-38 may be zero.
     #[inline(always)]
     fn exp2_of_negative(self) -> Self {

@@ -80,8 +80,16 @@ impl Sample {
 #[test]
 fn a_linear_layer_takes_every_code() {
     let random = &mut Random(31);
-    let shapes =
-        [[1, 1, 1], [1, 96, 40], [1, 45, 301], [1, 1056, 83], [2, 7, 17], [7, 96, 70], [30, 1100, 50]];
+    let shapes = [
+        [1, 1, 1],
+        [1, 96, 40],
+        [1, 45, 301],
+        [1, 1056, 83],
+        [2, 7, 17],
+        [7, 96, 70],
+        [30, 1100, 50],
+        [100, 416, 144],
+    ];
     for (code, shape @ [m, k, n]) in
         CODES.into_iter().flat_map(|code| [shapes; 2].concat().into_iter().map(move |s| (code, s)))
     {
@@ -95,7 +103,9 @@ fn a_linear_layer_takes_every_code() {
         check(&(code, shape, sample.group), &expected, 5e-5, &|isa, output, threads| {
             let linear =
                 sample.with(|weights| Linear::compressed(isa, weights, [n, k], bias.as_deref(), threads));
-            linear.unwrap().run(&input, m, ending.epilogue(), output, threads);
+            let linear = linear.unwrap();
+            let scratch = &mut dirty(linear.scratch_len(m, threads.threads()));
+            linear.run(&input, m, ending.epilogue(), output, scratch, threads);
         });
     }
 }

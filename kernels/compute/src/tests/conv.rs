@@ -168,6 +168,36 @@ fn dense_convolutions_of_several_blocks() {
 }
 
 #[test]
+fn stems_read_planes_in_place() {
+    let random = &mut Random(47);
+    for case in 0..60 {
+        let odd = Window { stride: [random.pick(&[1, 2, 3]), 2], ..random_window(random) };
+        let (window, inputs) = (if case % 2 == 0 { square(3, 2, 1) } else { odd }, random.pick(&[1, 3, 4]));
+        let size @ [batch, height, width] =
+            [random.pick(&[1, 2]), random.pick(&[1, 6]), random.pick(&[30, 57, 120])];
+        if window.output_size([height, width]).is_none() {
+            continue;
+        }
+        let outputs = random.pick(&[5, 16, 24, 32]);
+        let (layer, planes) = (
+            Layer::new(random, window, 1, inputs, outputs),
+            random.spoilt_floats(batch * inputs * height * width),
+        );
+        let strides = [inputs * height * width, width, 1, height * width];
+        let pixels =
+            Vec::from_iter(indices([batch, height, width, inputs]).map(|at| planes[offset(at, strides)]));
+        let sums = layer.reference(&pixels, size);
+        let ending = Ending::random(random, sums.len());
+        check(&(layer.shape, size), &ending.apply(sums), 1e-5, &|isa, output, threads| {
+            let (conv, input) =
+                (layer.pack(isa, threads), Pixels { data: &planes, size, pitch: None, maps: None });
+            let scratch = &mut dirty(conv.scratch_len(size, threads.threads()));
+            conv.run_on(input, ending.epilogue(), (output, outputs), scratch, threads);
+        });
+    }
+}
+
+#[test]
 fn narrow_groups_share_patches() {
     let random = &mut Random(20);
     for (window, groups, inputs) in [
@@ -430,5 +460,39 @@ fn a_fused_block_equals_its_parts() {
                 threads,
             );
         });
+    }
+}
+
+#[test]
+fn a_fused_block_crosses_its_products_as_its_parts_do() {
+    let (random, size, [narrow, wide]) = (&mut Random(48), [1, 13, 17], [128, 384]);
+    let layers = [(1, 1, narrow, wide), (3, wide, 1, 1), (1, 1, wide, narrow)].map(
+        |(side, groups, inputs, outputs)| {
+            Layer::new(random, square(side, 1, side / 2), groups, inputs, outputs)
+        },
+    );
+    let (input, team) = (random.floats(13 * 17 * narrow), Team::new(THREADS).unwrap());
+    for isa in isas().filter(|isa| isa.has_spare_adders()) {
+        let [expand, depthwise, project] = &layers.each_ref().map(|layer| layer.pack(isa, &Serial));
+        let apart = [expand, depthwise, project].into_iter().fold(input.clone(), |input, conv| {
+            let (mut output, scratch) =
+                (dirty(13 * 17 * conv.shape().outputs), &mut dirty(conv.scratch_len(size, 1)));
+            conv.run(&input, size, Epilogue::default(), &mut output, scratch, &Serial);
+            output
+        });
+        let block = crate::InvertedResidual {
+            expand: Some((expand, None)),
+            depthwise,
+            project: Some((None, project)),
+        };
+        let (mut fused, scratch) = (dirty(apart.len()), &mut dirty(block.scratch_len(size, THREADS)));
+        block.run(
+            Pixels::nhwc(&input, size, narrow),
+            Epilogue::default(),
+            (&mut fused, narrow),
+            scratch,
+            &team,
+        );
+        assert!(fused == apart, "{isa:?}");
     }
 }

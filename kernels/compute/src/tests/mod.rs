@@ -4,6 +4,7 @@ mod attention;
 mod chains;
 mod compressed;
 mod conv;
+mod crossed;
 mod decode;
 mod elementwise;
 mod images;

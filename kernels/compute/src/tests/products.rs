@@ -11,19 +11,18 @@ fn linear_covers_every_tile_and_block() {
     for shape @ [m, k, n] in
         tiles.chain([[1, 1100, 301], [5, 513, 200], [301, 600, 20], [70, 64, 150], [1000, 5, 24]])
     {
-        let stride = k + random.pick(&[0, 3]);
-        let (input, data) = (random.floats(m * stride), random.floats(2 * n * k));
+        let (input, data) = (random.floats(m * k), random.floats(2 * n * k));
         let weights = Strided { data: &data, strides: random.pick(&[[k, 1], [1, n], [2 * k, 2]]) };
         let (bias, ending) = ((random.below(3) > 0).then(|| random.floats(n)), Ending::random(random, m * n));
         let value = |[row, column]: [usize; 2]| {
-            let term = |i| {
-                f64::from(input[row * stride + i]) * f64::from(data[offset([column, i], weights.strides)])
-            };
+            let term =
+                |i| f64::from(input[row * k + i]) * f64::from(data[offset([column, i], weights.strides)]);
             (0..k).map(term).sum::<f64>() + bias.as_ref().map_or(0.0, |bias| f64::from(bias[column]))
         };
         check(&shape, &ending.apply(indices([m, n]).map(value).collect()), 2e-5, &|isa, output, threads| {
             let linear = Linear::new(isa, weights, [n, k], bias.as_deref(), threads).unwrap();
-            linear.run_strided(&input, m, stride, ending.epilogue(), output, threads);
+            let scratch = &mut dirty(linear.scratch_len(m, threads.threads()));
+            linear.run(&input, m, ending.epilogue(), output, scratch, threads);
         });
     }
 }
@@ -77,6 +76,7 @@ fn a_fused_clamp_lets_nan_through() {
             2,
             Epilogue { residual: None, activation: Some(Unary::RELU) },
             output,
+            &mut [],
             threads,
         );
     });

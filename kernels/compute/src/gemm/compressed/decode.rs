@@ -125,9 +125,24 @@ impl Stored {
     /// # Safety
     /// The panel and the depths must exist, and `to` must have room for them.
     pub(crate) unsafe fn widen(&self, panel: Panel, depths: Range<usize>, to: *mut f32) {
+        // SAFETY: the caller's contract.
+        unsafe { self.widen_columns(panel, 0..panel.width, depths, to) }
+    }
+
+    /// The same for some of its vectors, as if they were the whole panel.
+    ///
+    /// # Safety
+    /// As [`widen`](Self::widen).
+    pub(crate) unsafe fn widen_columns(
+        &self,
+        panel: Panel,
+        columns: Range<usize>,
+        depths: Range<usize>,
+        to: *mut f32,
+    ) {
         dispatch!(self.layout.isa, V => by_way!(self.layout, WAY => {
             // SAFETY: the caller's contract.
-            outline!(V, unsafe { self.widen_as::<V, WAY>(panel, depths, to) })
+            outline!(V, unsafe { self.widen_as::<V, WAY>(panel, columns, depths, to) })
         }))
     }
 
@@ -135,15 +150,16 @@ impl Stored {
     unsafe fn widen_as<V: Vector, const WAY: u8>(
         &self,
         panel: Panel,
+        columns: Range<usize>,
         depths: Range<usize>,
         mut to: *mut f32,
     ) {
         let (Layout { group, header, group_rows, has_terms, .. }, width) = (self.layout, panel.width);
-        let (fields, mut depth) = (per_word(WAY), depths.start);
+        let (fields, pitch, mut depth) = (per_word(WAY), columns.len(), depths.start);
         let (mut index, mut start) = (depth / group, depth % group);
         while depth < depths.end {
             let end = group.min(start + depths.end - depth);
-            for column in (0..width).step_by(V::LANES) {
+            for column in columns.clone().step_by(V::LANES) {
                 // SAFETY: the caller's contract; only the rows from `start` to `end` are written.
                 unsafe {
                     let head = self.panel(panel).add(index * group_rows * width + column);
@@ -151,23 +167,23 @@ impl Stored {
                     // Adding a negative zero changes nothing, not even a zero's sign.
                     let term = if has_terms { V::load(head.add(width)) } else { V::splat(-0.0) };
                     let (scale, palettes) = (V::load(head), Palettes::<V>::of::<WAY>(self, codes, width));
-                    let (mut k, mut to) = (start, to.add(column));
+                    let (mut k, mut to) = (start, to.add(column - columns.start));
                     while k < end {
                         let at = codes.add(k / fields * width);
                         let words = V::load(at);
                         if k % fields == 0 && k + fields <= end {
                             unroll!(field < fields => {
-                                palettes.number::<WAY>(at, words, field).mul_add(scale, term).store(to.add(field * width));
+                                palettes.number::<WAY>(at, words, field).mul_add(scale, term).store(to.add(field * pitch));
                             });
-                            (k, to) = (k + fields, to.wrapping_add(fields * width));
+                            (k, to) = (k + fields, to.wrapping_add(fields * pitch));
                         } else {
                             palettes.number::<WAY>(at, words, k % fields).mul_add(scale, term).store(to);
-                            (k, to) = (k + 1, to.wrapping_add(width));
+                            (k, to) = (k + 1, to.wrapping_add(pitch));
                         }
                     }
                 }
             }
-            (depth, to) = (depth + end - start, to.wrapping_add((end - start) * width));
+            (depth, to) = (depth + end - start, to.wrapping_add((end - start) * pitch));
             (index, start) = (index + 1, 0);
         }
     }

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 
 use super::{Code, Compressed, CompressedRow, Layout, stream, sweep};
 use crate::buffer::{Buffer, OutOfMemory, whole_lines};
+use crate::gemm::crossed::Balance;
 use crate::gemm::panels::{Panels, Weights};
 use crate::shape::volume;
 use crate::simd::MAX_LANES;
@@ -160,6 +161,7 @@ impl Weights {
                 }
             });
         })?;
-        Ok(Self { panels, depth, buffer, bias_len, group_len, layout: Some((layout, len)) })
+        let balance = Balance::new(&panels, [groups, depth])?;
+        Ok(Self { panels, depth, buffer, bias_len, group_len, layout: Some((layout, len)), balance })
     }
 }
