@@ -12,6 +12,8 @@ mod pairs;
 mod pass;
 pub(crate) mod results;
 mod risks;
+#[cfg(target_arch = "x86_64")]
+mod rolling;
 pub(crate) mod tile;
 mod widened;
 mod winograd;
@@ -67,6 +69,7 @@ pub struct Conv {
     /// The register's constants of these names.
     has_pairs: bool,
     widens: bool,
+    has_winograd: bool,
 }
 
 /// One call's operands.
@@ -97,10 +100,22 @@ impl Conv {
         let depthwise = matches!(precision, Precision::Static { .. })
             && shape.groups > 1
             && [shape.inputs, shape.outputs] == [shape.groups; 2];
-        let (lanes, width, has_pairs, widens) =
-            with_register!(bytes isa, V => (V::LANES, V::WIDTH, V::HAS_PAIRS, V::WIDENS));
+        let (lanes, width, has_pairs, widens, has_winograd) =
+            with_register!(bytes isa, V => (V::LANES, V::WIDTH, V::HAS_PAIRS, V::WIDENS, V::HAS_WINOGRAD));
         let passes = Pass::all(&shape, extra.is_some(), depthwise, has_pairs)?;
-        Some(Self { isa, shape, precision, extra, depthwise, passes, lanes, width, has_pairs, widens })
+        Some(Self {
+            isa,
+            shape,
+            precision,
+            extra,
+            depthwise,
+            passes,
+            lanes,
+            width,
+            has_pairs,
+            widens,
+            has_winograd,
+        })
     }
 
     /// A fully connected layer. Run it on `[1, rows, 1]` pixels.
@@ -175,6 +190,8 @@ impl Conv {
     fn worker_len(&self, [_, height, width]: [usize; 3]) -> usize {
         let size = self.output_size([height, width]).unwrap_or_default();
         let each = |pass| match (self.depthwise, self.has_pairs) {
+            #[cfg(target_arch = "x86_64")]
+            _ if self.rolls(pass) => volume(&[width, self.shape.inputs]),
             (true, true) => self.pairs_len(pass, size),
             (true, false) => self.depthwise_len(pass, size),
             _ => {
@@ -279,6 +296,8 @@ impl Conv {
             (packed, job.packed) = job.packed.split_at(self.group_len(pass) * self.groups()[0]);
             if job.size[0] > 0 && !pass.outputs(job.output_size).contains(&0) {
                 let run = match () {
+                    #[cfg(target_arch = "x86_64")]
+                    () if self.rolls(pass) => Self::run_rolling,
                     () if self.depthwise => Self::run_depthwise,
                     () if self.winograd_pays(job.output_size) => Self::run_winograd,
                     () => Self::run_dense,

@@ -163,6 +163,24 @@ fn depthwise_layers() {
 }
 
 #[test]
+fn depthwise_layers_of_three_by_three() {
+    let random = &mut Random(12);
+    for channels in [2, 16, 24, 32, 40, 64, 72, 96, 144, 190] {
+        for stride in [[1, 1], [2, 2], [1, 2], [3, 1]] {
+            let [pad_before, pad_after] = [0; 2].map(|_| [random.pick(0..=3), random.pick(0..=3)]);
+            let window = Window { stride, pad_before, pad_after, ..Window::new([3, 3]) };
+            let shape = ConvShape { window, groups: channels, inputs: channels, outputs: channels };
+            let size = [
+                random.pick(1..=2),
+                random.pick(3..=9),
+                if channels == 190 { 150 } else { random.pick(3..=9) },
+            ];
+            assert!(Case { shape, extra: None, size }.check(random, None));
+        }
+    }
+}
+
+#[test]
 fn transposed() {
     sweep(3, true, dense, None);
     sweep(4, true, depthwise, None);
@@ -238,6 +256,7 @@ fn winograd_tiles() {
         (256, 40, [1, 8, 8], None),
         (120, 33, [2, 11, 12], Some(Precision::PerImage)),
         (64, 32, [1, 30, 33], None),
+        (120, 75, [1, 28, 27], Some(Precision::PerImage)),
     ] {
         for [pad_before, pad_after] in [[[1, 1], [1, 1]], [[0, 3], [2, 0]]] {
             let shape = ConvShape {
@@ -254,8 +273,8 @@ fn winograd_tiles() {
 /// Winograd's sums are known only modulo a power of two, and its operands have only 16 bits.
 #[test]
 fn winograd_is_exact_at_the_extremes() {
-    let (random, side, outputs) = (&mut Random(11), 14, 32);
-    for inputs in [112, 128, 224, 448] {
+    let (random, outputs) = (&mut Random(11), 32);
+    for (inputs, side) in [(112, 14), (128, 14), (224, 14), (448, 14), (192, 26)] {
         let shape = ConvShape { window: Window::new([3, 3]), groups: 1, inputs, outputs };
         // The first two outputs have the least and the greatest sums, and pixels are all 255 or all 0.
         let weight =
