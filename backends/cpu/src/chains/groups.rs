@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pteron_compute::Chain;
 use pteron_graph::{Dim, Graph, Node, Op, ValueId, View};
-use pteron_runtime::Result;
+use pteron_runtime::{DType, Result};
 
 use super::Fused;
 use super::links::{self, Links, MOST_LINKS};
@@ -71,7 +71,13 @@ impl Group {
             links::source(graph, x).1.is_some_and(|view| !view.is_contiguous())
         });
         let has_routine = routines::exists_for(&last.op, graph[last.inputs[0]].dtype);
+        // A chain would make floats of truth values, which their own kernels combine as bytes.
+        let is_logic = |&member: &usize| {
+            let node = &graph.nodes[member];
+            node.inputs.iter().chain(&node.outputs).all(|&value| graph[value].dtype == DType::Bool)
+        };
         !self.operands.is_empty()
+            && !(self.members.iter().all(is_logic) && graph[last.outputs[0]].count() >= TINY)
             && (self
                 .members
                 .iter()

@@ -170,6 +170,7 @@ impl<'a> Links<'a> {
                 self.push(Link::Compare(relation, a, b))
             }
             Op::Select => match self.all[a] {
+                Link::Float(condition) => [c, b][usize::from(condition != 0.0)],
                 Link::Compare(relation, left, right) if to.lane() == F32 && self.on_floats.contains(&a) => {
                     self.push(Link::Choose(relation, [left, right, b, c]))
                 }

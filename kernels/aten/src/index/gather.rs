@@ -67,6 +67,8 @@ pub(super) struct Along<'a> {
     axis: usize,
     size: usize,
     stride: usize,
+    /// The indices in a row if the axis is the last, and else 0.
+    row_len: usize,
 }
 
 impl<'a> Along<'a> {
@@ -91,7 +93,35 @@ impl<'a> Along<'a> {
             axis,
             size: shape.size(axis),
             stride: strides.size(axis),
+            row_len: if axis + 1 == rank { indices.shape().size(axis) } else { 0 },
         })
+    }
+
+    /// Calls `update(element, value)` with the element of `out` at each index.
+    #[inline(always)]
+    pub fn update<T: Copy>(&self, out: &mut [T], values: &[T], update: impl Fn(&mut T, T)) -> Result<()> {
+        if self.stride != 1 || self.row_len < 16 {
+            return self.pieces(&mut |first, offsets| {
+                let out = &mut *out;
+                offsets.iter().zip(&values[first..]).for_each(|(&at, &value)| update(&mut out[at], value));
+            });
+        }
+        // Within a dense row, checking an index and following it are one step.
+        for (first, indices) in (0..).step_by(self.row_len).zip(self.indices.chunks(self.row_len)) {
+            let row = &mut out[self.walk.offset(first)..][..self.size];
+            for (&index, &value) in indices.iter().zip(&values[first..]) {
+                match usize::try_from(index).ok().and_then(|index| row.get_mut(index)) {
+                    Some(element) => update(element, value),
+                    None => return self.refuse(index),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The error for an index that is not on the axis.
+    fn refuse(&self, index: i64) -> Result<()> {
+        plain_position(index, self.axis, self.size).map(drop)
     }
 
     /// Calls `visit(first, offsets)` for pieces that stay in the first-level cache.
@@ -107,9 +137,7 @@ impl<'a> Along<'a> {
                 inside &= !index & index.wrapping_sub(size);
             }
             if inside >= 0 {
-                indices
-                    .iter()
-                    .try_for_each(|&index| plain_position(index, self.axis, self.size).map(drop))?;
+                indices.iter().try_for_each(|&index| self.refuse(index))?;
             }
             let pairs = offsets.iter_mut().zip(indices);
             match self.stride {

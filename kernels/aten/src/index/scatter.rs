@@ -1,7 +1,6 @@
 //! Operators that write along one axis at given indices.
 
 use super::gather::Along;
-use crate::support::blocks::put;
 use crate::support::prelude::*;
 
 kernels! {
@@ -61,7 +60,11 @@ fn overwrite(
     reshape(cx, x, x.shape(), &mut out)?;
     let along = Along::new(cx, (x.shape(), &out.as_tensor().strides()), dim, indices)?;
     let (values, width, out) = (values.read_as(cx, out.dtype())?, out.dtype().size(), out.bytes_mut());
-    along.pieces(&mut |first, offsets| put(width, &values[first * width..], offsets, out))
+    by_width!(width, replace(&along, &values, out))
+}
+
+fn replace<const N: usize>(along: &Along, values: &[u8], out: &mut [u8]) -> Result<()> {
+    along.update(out.as_chunks_mut::<N>().0, values.as_chunks().0, |element, value| *element = value)
 }
 
 fn scatter_add(
@@ -115,14 +118,13 @@ impl Scatter<'_> {
     fn run<T: Number>(&self, cx: &Context, combine: fn(T, T) -> T, out: &mut TensorMut) -> Result<()> {
         let (values, dtype) = (self.values.read::<T>(cx)?, out.dtype());
         view_mut(out).update(cx, |out: &mut [T]| {
+            if self.include_self && self.reduction == "sum" {
+                return self.along.update(out, &values, |sum, value| *sum = sum.plus(value));
+            }
             if self.include_self && self.reduction != "mean" {
                 return self.along.pieces(&mut |first, offsets| {
                     let (pairs, out) = (offsets.iter().zip(&values[first..]), &mut *out);
-                    if self.reduction == "sum" {
-                        pairs.for_each(|(&at, &value)| out[at] = out[at].plus(value));
-                    } else {
-                        pairs.for_each(|(&at, &value)| out[at] = combine(out[at], value));
-                    }
+                    pairs.for_each(|(&at, &value)| out[at] = combine(out[at], value));
                 });
             }
             let mut counts = cx.scratch::<usize>(out.len())?;

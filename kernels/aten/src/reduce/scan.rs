@@ -24,12 +24,14 @@ fn running(cx: &Context, x: Tensor, dim: i64, product: bool, mut out: TensorMut)
         let (values, len) = (rows.values(), rows.len);
         view_mut(out).move_last(axis).write(cx, |out: &mut [T]| {
             for_rows(cx.threads(), out, len, 2 * len, &|first, out| {
-                out.copy_from_slice(&values[first * len..][..out.len()]);
-                for row in out.chunks_exact_mut(len) {
-                    let mut total = row[0];
-                    for y in &mut row[1..] {
-                        total = if product { total.times(*y) } else { total.plus(*y) };
-                        *y = total;
+                for (x, row) in values[first * len..].chunks_exact(len).zip(out.chunks_exact_mut(len)) {
+                    let mut total = x[0];
+                    row[0] = total;
+                    let rest = row[1..].iter_mut().zip(&x[1..]);
+                    if product {
+                        rest.for_each(|(y, &x)| (total, *y) = (total.times(x), total.times(x)));
+                    } else {
+                        rest.for_each(|(y, &x)| (total, *y) = (total.plus(x), total.plus(x)));
                     }
                 }
             });
@@ -135,13 +137,13 @@ fn track<T: Real>(
             let results = values.chunks_exact_mut(len * inner).zip(indices.chunks_exact_mut(len * inner));
             for (x, (values, indices)) in x.chunks_exact(len * inner).zip(results) {
                 if inner == 1 {
-                    let mut best = (x[0], 0);
-                    for ((index, &x), (value, place)) in (0..).zip(x).zip(values.iter_mut().zip(indices)) {
-                        if wins(x, best.0) {
-                            // It keeps the branch, which is mostly predicted, where a choice would wait for the last.
-                            best = core::hint::black_box((x, index));
-                        }
-                        (*value, *place) = best;
+                    // A winner holds for a run, which is quick to find and to fill.
+                    let mut start = 0;
+                    while let Some((&best, rest)) = x[start..].split_first() {
+                        let end = start + 1 + rest.iter().position(|&x| wins(x, best)).unwrap_or(rest.len());
+                        values[start..end].fill(best);
+                        indices[start..end].fill(start as i64);
+                        start = end;
                     }
                     continue;
                 }

@@ -90,7 +90,7 @@ fn pick_items<const N: usize>(source: &[u8], offsets: &[usize], target: &mut [u8
 }
 
 /// Copies the first of `values` to the elements of `target` at `offsets`.
-pub fn put(width: usize, values: &[u8], offsets: &[usize], target: &mut [u8]) {
+fn put(width: usize, values: &[u8], offsets: &[usize], target: &mut [u8]) {
     by_width!(width, put_items(values, offsets, target));
 }
 

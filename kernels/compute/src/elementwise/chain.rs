@@ -208,6 +208,7 @@ impl Chain {
                 output: output.get(),
                 scratch: scratch.of(worker),
                 held: [None; _],
+                values: [core::ptr::null(); _],
             };
             // SAFETY: the output was checked, tiles are disjoint, and each worker has its own scratch.
             tiles.for_each(|index| unsafe { job.compute(&tiling.tile(index)) });
@@ -234,6 +235,8 @@ struct Job<'a> {
     scratch: *mut f32,
     /// The offset and the length of what each operand's register holds, once its table has been made.
     held: [Option<[usize; 2]>; MAX_OPERANDS],
+    /// Where each link has its part of the tile.
+    values: [*const u8; Chain::MAX_LINKS],
 }
 
 impl Job<'_> {
@@ -248,7 +251,7 @@ impl Job<'_> {
     /// The output must hold the results, and nothing else may use this tile of it or the scratch.
     unsafe fn compute(&mut self, tile: &Tile) {
         let (Chain { steps, results: (element, _), .. }, isa, len) = (self.chain, self.isa, tile.len);
-        let (mut values, mut operand) = ([core::ptr::null::<u8>(); Chain::MAX_LINKS], 0);
+        let mut operand = 0;
         for (index, step) in steps.iter().enumerate().filter(|(_, step)| step.is_used) {
             let bytes = len * step.lane.size();
             // SAFETY: a link's value has the tile's elements in its lane, or one if it is lone. No link has the register
@@ -265,7 +268,7 @@ impl Job<'_> {
                 };
                 let value = |link: usize| {
                     from_raw_parts(
-                        values[link],
+                        self.values[link],
                         if steps[link].is_lone { 4 } else { len * steps[link].lane.size() },
                     )
                 };
@@ -291,7 +294,7 @@ impl Job<'_> {
                         y.as_ptr()
                     }
                 };
-                values[index] = result;
+                self.values[index] = result;
                 if let Some(stored) = stored.filter(|&stored| stored.cast_const() != result) {
                     lanes::narrow(
                         isa,

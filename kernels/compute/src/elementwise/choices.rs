@@ -31,8 +31,12 @@ pub(super) fn choose(isa: Isa, relation: Compare, [a, b, yes, no]: [&[f32]; 4], 
             ($at:expr, $count:expr, $relation:expr) => {{
                 let mut x = [V::zero(); 4];
                 for (x, (start, mask)) in x.iter_mut().zip(sources) {
+                    // An ordinary load would be merged with the choice, and then wait for the comparison.
                     // SAFETY: an operand has the elements of `y`, or a vector of copies.
-                    *x = unsafe { V::load_first(start.add($at & mask), $count) };
+                    *x = unsafe {
+                        let from = start.add($at & mask);
+                        if $count == V::LANES { V::load_early(from) } else { V::load_first(from, $count) }
+                    };
                 }
                 let chosen = match $relation {
                     Compare::Eq | Compare::Ne => x[0].if_equal(x[1], x[2], x[3]),
