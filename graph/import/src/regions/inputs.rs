@@ -25,7 +25,8 @@ fn readers(plan: &Plan, input: usize) -> Option<Vec<usize>> {
     let place = plan.slots[input].place;
     let overlaps = |slot: &usize| plan.slots[*slot].place.overlaps(&place);
     // For each slot that has appeared, whether it shows the input.
-    let mut shows = std::collections::BTreeMap::from([(input, true)]);
+    let mut shows = std::collections::BTreeMap::new();
+    shows.insert(input, true);
     let (is_straight, mut written) =
         (!plan.steps.iter().any(|step| matches!(step.action, Action::JumpFalse(_))), None);
     for step in &plan.steps {

@@ -100,8 +100,12 @@ fn is_claimable(step: &Step, plan: &Plan) -> bool {
         Action::View => true,
         // In a graph every value is row-major, whatever the file says.
         Action::Kernel(kernel) => {
+            // A Fourier transform's result is laid out as it falls. A graph could only copy it there and back.
+            let is_spectral =
+                kernel.is_costly() && step.slots().any(|(slot, _)| plan.slots[slot].dtype().is_complex());
             kernel.is_standard()
-                && (!kernel.is_layout_dependent() || step.slots().all(|(slot, _)| is_row_major(slot)))
+                && (!(kernel.is_layout_dependent() || is_spectral)
+                    || step.slots().all(|(slot, _)| is_row_major(slot)))
                 && updated_slots(step).all(can_be_state)
         }
         _ => false,

@@ -115,7 +115,9 @@ impl Attention {
         // Tasks write rows through raw pointers, so rows must not overlap. They cannot if each stride clears all that
         // the smaller ones reach.
         let mut axes = [0, 1, 2].map(|axis| (output_strides[axis], [batch, heads, queries][axis]));
-        axes.sort_unstable();
+        for at in [0, 1, 0] {
+            (axes[at], axes[at + 1]) = (axes[at].min(axes[at + 1]), axes[at].max(axes[at + 1]));
+        }
         let reach = axes.into_iter().try_fold(value_depth, |inner, (stride, size)| {
             (size == 1 || stride >= inner).then(|| (extent(&[size], &[stride]) - 1).saturating_add(inner))
         });

@@ -100,12 +100,15 @@ unsafe fn map(isa: Isa, function: Unary, block: &Block) {
 unsafe fn choose<V: Vector>(function: Unary, block: &Block) {
     macro_rules! each {
         ($x:ident => $y:expr) => {
-            each!(V, $x => $y)
+            each!(V, false, $x => $y)
         };
         ($vector:ty, $x:ident => $y:expr) => {
+            each!($vector, true, $x => $y)
+        };
+        ($vector:ty, $is_long:literal, $x:ident => $y:expr) => {
             // SAFETY: the caller vouches for the block.
             outline!(V, unsafe {
-                map_with(
+                map_with::<_, $is_long>(
                     *block,
                     #[inline(always)]
                     move |$x: $vector| $y,
@@ -135,15 +138,16 @@ unsafe fn choose<V: Vector>(function: Unary, block: &Block) {
         Unary::HardSwish => each!(x => x * math::hard_sigmoid(x)),
         Unary::HardSigmoid => each!(x => math::hard_sigmoid(x)),
         Unary::LeakyRelu { slope } => each!(x => x.if_less(V::zero(), x * V::splat(slope), x)),
-        Unary::Elu { alpha } => each!(x => math::elu(x, V::splat(alpha))),
-        Unary::Sin => each!(x => math::sine::<V, false>(x)),
-        Unary::Cos => each!(x => math::sine::<V, true>(x)),
+        Unary::Elu { alpha } => each!(V, x => math::elu(x, V::splat(alpha))),
+        Unary::Sin => each!(V, x => math::sine::<V, false>(x)),
+        Unary::Cos => each!(V, x => math::sine::<V, true>(x)),
     }
 }
 
+/// A `LONG` function is compiled once, for whole vectors and for the rest of a row alike.
 #[inline(always)]
-unsafe fn map_with<V: Vector>(block: Block, function: impl Fn(V) -> V) {
-    let (whole, rest) = (block.columns / V::LANES, block.columns % V::LANES);
+unsafe fn map_with<V: Vector, const LONG: bool>(block: Block, function: impl Fn(V) -> V) {
+    let whole = if LONG { 0 } else { block.columns / V::LANES };
     for row in 0..block.rows {
         // SAFETY: every access lies in the row.
         unsafe {
@@ -152,8 +156,16 @@ unsafe fn map_with<V: Vector>(block: Block, function: impl Fn(V) -> V) {
                 function(V::load(from)).store(to);
                 (from, to) = (from.add(V::LANES), to.add(V::LANES));
             }
-            if rest > 0 {
-                function(V::load_first(from, rest)).store_first(to, rest);
+            let mut rest = block.columns - whole * V::LANES;
+            while rest > 0 {
+                let is_whole = LONG && rest >= V::LANES;
+                let y = function(if is_whole { V::load(from) } else { V::load_first(from, rest) });
+                if !is_whole {
+                    y.store_first(to, rest);
+                    break;
+                }
+                y.store(to);
+                (from, to, rest) = (from.add(V::LANES), to.add(V::LANES), rest - V::LANES);
             }
         }
     }

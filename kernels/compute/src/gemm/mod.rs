@@ -24,7 +24,7 @@ use self::tile::{Rows, Strip, ZEROS};
 use crate::buffer::Scratch;
 use crate::epilogue::{Finish, Target};
 use crate::shape::volume;
-use crate::simd::dispatch;
+use crate::simd::with_vector;
 use crate::tasks::{self, Pointers, Shared, share, task_count};
 
 /// The most depth in one pass, so that a panel's part stays near the core while the rows go by.
@@ -267,7 +267,7 @@ impl Product {
             unsafe {
                 match self.panels.pairs {
                     Some(run) => run(&strip, self.panels.isa),
-                    None => dispatch!(self.panels.isa, V => strip.run::<V>()),
+                    None => with_vector!(self.panels.isa, V => strip.run::<V>()),
                 }
                 if last {
                     target.activate_late(self.panels.isa, rows.count, panel.columns);

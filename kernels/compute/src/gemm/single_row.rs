@@ -45,7 +45,8 @@ impl Product {
                     1 => outline!(V, self.streams::<V, 1>(group)),
                     2 => outline!(V, self.streams::<V, 2>(group)),
                     3 => outline!(V, self.streams::<V, 3>(group)),
-                    _ => outline!(V, self.streams::<V, 4>(group)),
+                    _ if const { V::MANY_REGISTERS } => outline!(V, self.streams::<V, 4>(group)),
+                    _ => unreachable!("the panel is too wide"),
                 }
             });
         }

@@ -119,7 +119,7 @@ impl Strip {
     #[inline(always)]
     pub(crate) unsafe fn run<V: Vector>(&self) {
         // SAFETY: the caller's contract.
-        unsafe { self.run_as::<V, false>() }
+        outline!(V, unsafe { self.run_as::<V, false>() })
     }
 
     /// The same, where each float of the rows and of the weights is two bf16.
@@ -141,7 +141,8 @@ impl Strip {
                 1 => self.cut::<V, 1, PAIRS>(),
                 2 => self.cut::<V, 2, PAIRS>(),
                 3 => self.cut::<V, 3, PAIRS>(),
-                _ => self.cut::<V, 4, PAIRS>(),
+                _ if const { V::MANY_REGISTERS } => self.cut::<V, 4, PAIRS>(),
+                _ => unreachable!("the panel is too wide"),
             }
         }
     }

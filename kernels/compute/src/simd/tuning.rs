@@ -19,6 +19,8 @@ pub(crate) struct Tuning {
     pub steps: Steps,
     /// The widest depthwise filter whose blocks of pixels are two vectors wide rather than one.
     pub paired_depthwise: usize,
+    /// Whether the level is so rare that a depthwise filter has only one size of block, to keep the code small.
+    pub is_brief: bool,
 }
 
 impl Tuning {
@@ -26,5 +28,5 @@ impl Tuning {
     pub(crate) const WIDE: Self = Self { tile_rows: [8, 8, 8, 6], ..Self::NARROW };
     /// For 16 registers. Four rows of three vectors would take them all, and spill.
     pub(crate) const NARROW: Self =
-        Self { tile_rows: [8, 6, 3, 0], steps: Steps::Unrolled, paired_depthwise: 0 };
+        Self { tile_rows: [8, 6, 3, 0], steps: Steps::Unrolled, paired_depthwise: 0, is_brief: false };
 }

@@ -88,7 +88,7 @@ fn a_linear_layer_takes_every_code() {
         [2, 7, 17],
         [7, 96, 70],
         [30, 1100, 50],
-        [100, 416, 144],
+        [150, 416, 224],
     ];
     for (code, shape @ [m, k, n]) in
         CODES.into_iter().flat_map(|code| [shapes; 2].concat().into_iter().map(move |s| (code, s)))

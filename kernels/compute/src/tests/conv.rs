@@ -465,18 +465,22 @@ fn a_fused_block_equals_its_parts() {
 
 #[test]
 fn a_fused_block_crosses_its_products_as_its_parts_do() {
-    let (random, size, [narrow, wide]) = (&mut Random(48), [1, 13, 17], [128, 384]);
+    let (random, [narrow, wide]) = (&mut Random(48), [160, 384]);
     let layers = [(1, 1, narrow, wide), (3, wide, 1, 1), (1, 1, wide, narrow)].map(
         |(side, groups, inputs, outputs)| {
             Layer::new(random, square(side, 1, side / 2), groups, inputs, outputs)
         },
     );
-    let (input, team) = (random.floats(13 * 17 * narrow), Team::new(THREADS).unwrap());
-    for isa in isas().filter(|isa| isa.has_spare_adders()) {
+    let (team, sizes) = (Team::new(THREADS).unwrap(), [[1, 13, 17], [1, 22, 10], [2, 5, 23]]);
+    for (isa, size) in
+        isas().filter(|isa| isa.has_spare_adders()).flat_map(|isa| sizes.map(|size| (isa, size)))
+    {
+        let pixels = size.iter().product::<usize>();
+        let input = random.floats(pixels * narrow);
         let [expand, depthwise, project] = &layers.each_ref().map(|layer| layer.pack(isa, &Serial));
         let apart = [expand, depthwise, project].into_iter().fold(input.clone(), |input, conv| {
             let (mut output, scratch) =
-                (dirty(13 * 17 * conv.shape().outputs), &mut dirty(conv.scratch_len(size, 1)));
+                (dirty(pixels * conv.shape().outputs), &mut dirty(conv.scratch_len(size, 1)));
             conv.run(&input, size, Epilogue::default(), &mut output, scratch, &Serial);
             output
         });

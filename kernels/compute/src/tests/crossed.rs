@@ -54,13 +54,13 @@ impl Case {
     }
 }
 
-const SHAPE: [usize; 3] = [130, 400, 192];
+const SHAPE: [usize; 3] = [160, 400, 192];
 
 #[test]
 fn crossed_products_cover_every_tile_pass_and_block() {
     let random = &mut Random(41);
     for shape @ [m, _, n] in
-        [[97, 385, 255], [115, 770, 160], [310, 128, 329], [730, 190, 127], [68, 383, 640]]
+        [[130, 385, 255], [200, 770, 160], [310, 200, 350], [730, 190, 191], [108, 383, 649]]
     {
         let case = Case::new(random, shape);
         assert!(case.is_crossed(Isa::EMULATED), "{shape:?}");

@@ -69,7 +69,6 @@ pub struct Conv {
     /// The register's constants of these names.
     has_pairs: bool,
     widens: bool,
-    has_winograd: bool,
 }
 
 /// One call's operands.
@@ -100,22 +99,10 @@ impl Conv {
         let depthwise = matches!(precision, Precision::Static { .. })
             && shape.groups > 1
             && [shape.inputs, shape.outputs] == [shape.groups; 2];
-        let (lanes, width, has_pairs, widens, has_winograd) =
-            with_register!(bytes isa, V => (V::LANES, V::WIDTH, V::HAS_PAIRS, V::WIDENS, V::HAS_WINOGRAD));
+        let (lanes, width, has_pairs, widens) =
+            with_register!(bytes isa, V => (V::LANES, V::WIDTH, V::HAS_PAIRS, V::WIDENS));
         let passes = Pass::all(&shape, extra.is_some(), depthwise, has_pairs)?;
-        Some(Self {
-            isa,
-            shape,
-            precision,
-            extra,
-            depthwise,
-            passes,
-            lanes,
-            width,
-            has_pairs,
-            widens,
-            has_winograd,
-        })
+        Some(Self { isa, shape, precision, extra, depthwise, passes, lanes, width, has_pairs, widens })
     }
 
     /// A fully connected layer. Run it on `[1, rows, 1]` pixels.

@@ -88,6 +88,9 @@ impl Strip<'_> {
                 outline!(V, self.tiles::<V, 1, N, false>(cursor, 1));
             } else if const { !V::HAS_SHORT_TILE } {
                 outline!(V, self.tiles::<V, 4, N, DEPTHWISE>(cursor, self.pixels));
+            } else if const { V::ROWS == 6 && DEPTHWISE && V::LANES == 16 } {
+                // Most such layers roll instead, so a second tile is not worth its code.
+                outline!(V, self.tiles::<V, 6, N, true>(cursor, self.pixels));
             } else if const { V::ROWS == 6 } {
                 outline!(V, self.tiles::<V, 6, N, DEPTHWISE>(cursor, whole));
                 outline!(V, self.tiles::<V, 5, N, DEPTHWISE>(cursor, self.pixels));

@@ -34,7 +34,6 @@ impl<const VNNI: bool> Register for Avx512<VNNI> {
     const NIBBLE_FACTOR: f32 = if VNNI { 16.0 } else { 1.0 };
     const NIBBLE_DEPTH: usize = if VNNI { 1 << 15 } else { 32 };
     const HAS_MASKS: bool = true;
-    const HAS_WINOGRAD: bool = VNNI;
 
     #[inline(always)]
     fn enter<T>(kernel: impl FnOnce() -> T) -> T {
@@ -90,10 +89,6 @@ impl<const VNNI: bool> Register for Avx512<VNNI> {
         fn add_pairs(self, other: Self) -> Self = Self(_mm512_add_epi16(self.0, other.0));
         fn sub_pairs(self, other: Self) -> Self = Self(_mm512_sub_epi16(self.0, other.0));
         fn pair_dot(self, other: Self) -> Self = Self(_mm512_madd_epi16(self.0, other.0));
-        fn add_pair_dot(self, other: Self, sums: [Self; 2]) -> [Self; 2] = {
-            let [sum, spare] = sums;
-            [if VNNI { Self(_mm512_dpwssd_epi32(sum.0, self.0, other.0)) } else { sum.add(self.pair_dot(other)) }, spare]
-        };
         fn unsigned_pairs(self) -> [Self; 2] = [self.and(Self::splat(0x00ff_00ff)), Self(_mm512_srli_epi16::<8>(self.0))];
         fn signed_pairs(self) -> [Self; 2] =
             [Self(_mm512_srai_epi16::<8>(_mm512_slli_epi16::<8>(self.0))), Self(_mm512_srai_epi16::<8>(self.0))];

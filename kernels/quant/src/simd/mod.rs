@@ -68,8 +68,6 @@ pub(crate) trait Register: Copy {
     const HAS_PAIRS: bool = true;
     /// Whether dense layers are worth widening to 16 bits first, for want of an exact product of bytes.
     const WIDENS: bool = false;
-    /// Whether 3×3 layers are worth transforming into a quarter as many products of 16 bits.
-    const HAS_WINOGRAD: bool = Self::WIDENS;
 
     /// Runs `kernel`, which must be `#[inline(always)]`, as a function of its own with these instructions.
     fn enter<T>(kernel: impl FnOnce() -> T) -> T;

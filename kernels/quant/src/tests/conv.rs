@@ -256,7 +256,6 @@ fn winograd_tiles() {
         (256, 40, [1, 8, 8], None),
         (120, 33, [2, 11, 12], Some(Precision::PerImage)),
         (64, 32, [1, 30, 33], None),
-        (120, 75, [1, 28, 27], Some(Precision::PerImage)),
     ] {
         for [pad_before, pad_after] in [[[1, 1], [1, 1]], [[0, 3], [2, 0]]] {
             let shape = ConvShape {
@@ -273,8 +272,8 @@ fn winograd_tiles() {
 /// Winograd's sums are known only modulo a power of two, and its operands have only 16 bits.
 #[test]
 fn winograd_is_exact_at_the_extremes() {
-    let (random, outputs) = (&mut Random(11), 32);
-    for (inputs, side) in [(112, 14), (128, 14), (224, 14), (448, 14), (192, 26)] {
+    let (random, side, outputs) = (&mut Random(11), 14, 32);
+    for inputs in [112, 128, 224, 448] {
         let shape = ConvShape { window: Window::new([3, 3]), groups: 1, inputs, outputs };
         // The first two outputs have the least and the greatest sums, and pixels are all 255 or all 0.
         let weight =

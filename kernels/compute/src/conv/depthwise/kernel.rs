@@ -26,13 +26,14 @@ impl Kernel<'_> {
             _ if across.dilation > 1 || padding > across.kernel / 2 || self.channels < lanes => 0,
             0..4 => 0,
             4..7 => 4,
+            _ if V::TUNING.is_brief => 4,
             _ if len < 8 || len.next_multiple_of(7) < len.next_multiple_of(8) => 7,
             _ => 8,
         };
         macro_rules! specialised {
             ($(($kernel:literal, $stride:literal): $($block:literal)+;)+) => {
                 match (across.kernel, across.stride, block) {
-                    $($(($kernel, $stride, $block) => outline!(V, {
+                    $($(($kernel, $stride, $block) if const { $block == 4 || !V::TUNING.is_brief } => outline!(V, {
                         // SAFETY: the caller vouches for the line.
                         unsafe {
                             if const { $kernel <= V::TUNING.paired_depthwise } {

@@ -19,7 +19,7 @@ use super::panels::Panel;
 use super::tile::{Rows, Strip, ZEROS};
 use crate::Isa;
 use crate::epilogue::Finish;
-use crate::simd::dispatch;
+use crate::simd::with_vector;
 
 /// What a weight is stored as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -207,7 +207,7 @@ unsafe fn sweep(
             // SAFETY: the strip lies within the product, for which the caller vouches, and the piece fits the room.
             unsafe {
                 stored.widen(panel, product.skip + start..product.skip + end, room.start());
-                dispatch!(all.isa, V => strip.run::<V>());
+                with_vector!(all.isa, V => strip.run::<V>());
             }
         }
         if last {

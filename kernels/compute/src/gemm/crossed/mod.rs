@@ -32,7 +32,7 @@ const DEPTH: usize = 384;
 const WIDTH: usize = 2;
 /// A crossed tile issues more instructions, so it gains nothing while the core's other thread is busy. It is used only
 /// where it otherwise takes at most this share of the time.
-const MOST_SHARE: f32 = 0.84;
+const MOST_SHARE: f32 = 0.81;
 /// The rows of a tile.
 const LOWEST: usize = 7;
 const TALLEST: usize = 10;

@@ -1,7 +1,7 @@
 //! 3×3 layers by Winograd's F(4×4, 3×3), which takes a quarter of the multiplications, and in integers is exact.
 //!
-//! Transformed bytes fit 16 bits, so it serves the processors that multiply those at least half as fast. Filters are
-//! transformed in each run from the ordinary panels, and so cost no memory.
+//! Transformed bytes fit 16 bits, so it serves the processors that multiply those as fast. Filters are transformed in
+//! each run from the ordinary panels, and so cost no memory.
 
 mod block;
 mod transforms;
@@ -37,20 +37,19 @@ impl Conv {
         // With a multiple of 8, each tap starts a step, and all steps are arranged alike.
         let has_channels =
             CHANNELS.contains(&inputs) && inputs.is_multiple_of(8) && outputs >= 2 * self.lanes;
-        self.has_winograd && is_plain && self.shape.groups == 1 && has_channels
+        self.widens && is_plain && self.shape.groups == 1 && has_channels
     }
 
-    /// Whether it is faster for an output of this size.
+    /// Whether it is faster for an output of this size. Transforming the filters costs about as much as a group.
     pub(super) fn winograd_pays(&self, size: [usize; 2]) -> bool {
-        // How many groups cost as much as transforming the filters, and what a product costs if a direct one costs 4.
-        let (inputs, [filters, product]) = (self.shape.inputs, if self.widens { [1, 5] } else { [2, 12] });
-        let own = [
-            groups(size).saturating_add(filters),
-            36 * GROUP,
-            inputs.next_multiple_of(4 * self.lanes),
-            product,
-        ];
-        self.suits_winograd() && volume(&own) < volume(&[size[0], size[1], 9, inputs, 4])
+        let inputs = self.shape.inputs;
+        self.suits_winograd()
+            && volume(&[
+                groups(size).saturating_add(1),
+                36 * GROUP,
+                inputs.next_multiple_of(4 * self.lanes),
+                5,
+            ]) < volume(&[size[0], size[1], 9, inputs, 4])
     }
 
     /// The room for a block, for outputs of up to `size`.
@@ -79,7 +78,7 @@ impl Conv {
                 (index / units, index % units / blocks, share(groups, blocks, index % blocks));
             let (job, rooms) = (job.get(), Rooms::new(self, groups.len()));
             // SAFETY: the caller's contract; tasks have different outputs, and each worker its own part.
-            with_register!(bytes self.isa, V => if const { V::HAS_WINOGRAD } { unsafe {
+            with_register!(bytes self.isa, V => if const { V::WIDENS } { unsafe {
                 let room = parts.of(worker)[..rooms.len].as_mut_ptr();
                 let block = Block { layer: self, pass, job, image, first: groups.start * GROUP, rooms, room };
                 block.run::<V>(share(panels, cuts, cut));
