@@ -76,8 +76,10 @@ impl Group {
             let node = &graph.nodes[member];
             node.inputs.iter().chain(&node.outputs).all(|&value| graph[value].dtype == DType::Bool)
         };
+        if self.members.iter().all(is_logic) && graph[last.outputs[0]].count() >= TINY {
+            return false;
+        }
         !self.operands.is_empty()
-            && !(self.members.iter().all(is_logic) && graph[last.outputs[0]].count() >= TINY)
             && (self
                 .members
                 .iter()

@@ -22,6 +22,11 @@ fn an_index_out_of_range() {
         call!("aten::index.Tensor_out"(table, vec![Some(Array::new(I32, [1], [-4]))]) -> out),
         "instruction 0 (aten::index.Tensor_out) of `forward`: index -4 is out of range for axis 0, of size 3",
     );
+    let (row, indices) = (Array::f32([20], 0..20), Array::new(I64, [20], 1..21));
+    assert_says(
+        call!("aten::scatter_add.out"(row, 0, indices, row) -> Spec::f32([20])),
+        "instruction 0 (aten::scatter_add.out) of `forward`: index 20 is out of range for axis 0, of size 20",
+    );
 }
 
 #[test]

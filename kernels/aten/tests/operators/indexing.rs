@@ -87,7 +87,11 @@ fn gathers_and_scatters_follow_one_axis() {
     for seed in 0..100 {
         let rng = &mut Rng::new(seed);
         let (x, shape, dtype) = source(rng);
-        let (axis, len) = (rng.between(0, shape.len() - 1), rng.between(1, 6));
+        // Long rows of indices along the last axis take a path of their own.
+        let (axis, len) = match seed % 4 {
+            0 => (shape.len() - 1, rng.between(16, 18)),
+            _ => (rng.between(0, shape.len() - 1), rng.between(1, 6)),
+        };
         let line = positions(rng, &[len], shape[axis]);
         let selected = |i: &[usize]| x.at(&with(i, axis, line.values[i[axis]] as usize));
         let expected = Array::from_fn(dtype, &with(&shape, axis, len), selected).shuffled(rng);

@@ -10,7 +10,7 @@ use super::Dense;
 use crate::epilogue::Target;
 use crate::gemm::panels::Panel;
 use crate::shape::volume;
-use crate::simd::{Steps, Vector, dispatch, outline, unroll, with_vector};
+use crate::simd::{MAX_LANES, Steps, Vector, dispatch, outline, prefetch, unroll, with_vector};
 use crate::tasks::{Shared, for_ranges};
 
 const STRIDE: usize = 2;
@@ -33,6 +33,9 @@ struct Row<'a> {
     /// Where each float lies in a window, for the rows of taps that are on the image, and how many come before those.
     taps: &'a [usize],
     skipped: usize,
+    /// The distance to the windows of the next row, and how many of their last taps this row has not read.
+    row_stride: usize,
+    fresh: usize,
     target: Target,
 }
 
@@ -77,6 +80,8 @@ impl Dense<'_> {
                     corner: conv.images.start(image).wrapping_add(top).wrapping_sub(across.pad),
                     taps: taps.get(real.start * each..real.end * each).unwrap_or_default(),
                     skipped: real.start * each,
+                    row_stride: down.stride.wrapping_mul(strides[1]),
+                    fresh: down.stride.min(down.kernel) * each,
                     target: conv.target.at((image * height + y) * width, 0),
                 };
                 // SAFETY: the caller's contract; tasks have disjoint rows.
@@ -134,6 +139,16 @@ impl Row<'_> {
             for x in inner.clone().step_by(H).map(|x| x.min(inner.end - H)) {
                 let (mut sums, mut weights) = ([[bias[0]; H]; W], weights);
                 sums[W - 1] = [bias[W - 1]; H];
+                // The picture and the result are seldom in a near cache, so each tile fetches for the one below it.
+                let below = self.corner.wrapping_add(x * STRIDE).wrapping_add(self.row_stride);
+                for &tap in &self.taps[self.taps.len().saturating_sub(self.fresh)..] {
+                    prefetch(below.wrapping_add(tap));
+                    prefetch(below.wrapping_add(tap).wrapping_add(MAX_LANES));
+                }
+                let below = target.at(conv.size[1] + x, 0).output;
+                (0..(H * target.stride).min(4 * H * MAX_LANES))
+                    .step_by(MAX_LANES)
+                    .for_each(|at| prefetch(below.wrapping_add(at)));
                 for &tap in self.taps {
                     let (input, mut factors) = (self.corner.wrapping_add(x * STRIDE).wrapping_add(tap), bias);
                     for w in 0..W {

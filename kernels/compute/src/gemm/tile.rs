@@ -41,10 +41,11 @@ impl Rows {
     /// The row must exist.
     #[inline(always)]
     pub(crate) unsafe fn row(&self, index: usize) -> *const f32 {
-        // SAFETY: the caller's contract.
-        let offset =
-            if self.offsets.is_null() { index * self.stride } else { unsafe { *self.offsets.add(index) } };
-        self.start.wrapping_add(offset)
+        self.start.wrapping_add(match self.offsets.is_null() {
+            true => index * self.stride,
+            // SAFETY: the caller's contract.
+            false => unsafe { *self.offsets.add(index) },
+        })
     }
 
     pub(crate) fn slice(mut self, rows: core::ops::Range<usize>) -> Self {

@@ -26,7 +26,8 @@ impl Sse2 {
 impl Vector for Sse2 {
     const LANES: usize = 4;
     const MANY_REGISTERS: bool = false;
-    const TUNING: Tuning = Tuning { steps: Steps::Single, is_brief: true, ..Tuning::NARROW };
+    const TUNING: Tuning =
+        Tuning { tile_rows: [4, 6, 3, 0], steps: Steps::Single, is_brief: true, ..Tuning::NARROW };
     const SQUARE: usize = 4;
 
     methods! {

@@ -18,7 +18,7 @@ pub(crate) use self::balance::Balance;
 use self::rows::Notes;
 use self::tile::Strip;
 use super::Product;
-use super::panels::Weights;
+use super::panels::{Panels, Weights};
 use super::tile::Rows;
 use crate::buffer::{Scratch, whole_lines};
 use crate::epilogue::Target;
@@ -181,7 +181,7 @@ impl<'a> Crossed<'a> {
                     Pass { layer: self, rows, target, start, len, steps: len.div_ceil(3), buffers }
                         .spread(rooms, threads);
                 }
-                for row in (0..rows.count).filter(|&row| (*buffers.notes.add(row)).is_spoilt) {
+                for row in (0..rows.count).filter(|&row| (*buffers.notes.add(row)).failures > 0) {
                     Product::with_weights(rows.slice(row..row + 1), weights, 0, target.at(row, 0))
                         .spread(threads);
                 }
@@ -192,35 +192,26 @@ impl<'a> Crossed<'a> {
 
 impl Pass<'_> {
     unsafe fn spread(&self, rooms: &(dyn Fn(usize) -> *mut f32 + Sync), threads: &dyn Parallel) {
-        let (panels, this, wide) = (&self.layer.weights.panels, Shared::new(self), WIDTH * MAX_LANES);
-        let (isa, strips) = (panels.isa, panels.columns.div_ceil(wide));
-        let tasks = task_count(threads, volume(&[self.rows.count, panels.columns, self.len])).min(strips);
+        let (Self { layer, rows, start, len, steps, buffers, .. }, this) = (*self, Shared::new(self));
+        let (Panels { isa, columns, .. }, wide) = (layer.weights.panels, WIDTH * MAX_LANES);
+        let strips = columns.div_ceil(wide);
+        let tasks = task_count(threads, volume(&[rows.count, columns, len])).min(strips);
+        let (workers, right_len) = (threads.threads().min(tasks), buffer_lens(layer.weights, 0)[0]);
         // SAFETY: the caller's contract; tasks have disjoint tiles or strips, and each worker its own strip of weights.
         unsafe {
-            self.layer.balance.of_depths(
-                self.start..self.start + self.len,
-                3 * self.steps,
-                self.buffers.sizes,
-            );
-            for_ranges(
-                threads,
-                rows::tiles(self.rows.count),
-                TALLEST * self.len * ELEMENT_WORK,
-                &|tiles, _| dispatch!(isa, V => if const { V::CROSSES } { rows::pack::<V>(this.get(), tiles) }),
-            );
+            layer.balance.of_depths(start..start + len, 3 * steps, buffers.sizes);
+            for_ranges(threads, rows::tiles(rows.count), TALLEST * len * ELEMENT_WORK, &|tiles, _| {
+                dispatch!(isa, V => if const { V::CROSSES } { rows::pack::<V>(this.get(), tiles) });
+            });
             tasks::run(threads, true, tasks, &|index, worker| {
+                let mut pass = *this.get();
+                (pass.buffers.right, pass.buffers.widened) = (rooms(worker), rooms(worker).add(right_len));
                 // Each thread starts on a run of neighbouring tasks, and fetches ahead within that.
-                let (workers, columns) = (threads.threads().min(tasks), |task: usize| {
-                    panels.columns.min(share(strips, tasks, task).start * wide)
-                });
                 let run = share(tasks, workers, ((index + 1) * workers - 1) / tasks);
-                let (pass, right) = (this.get(), rooms(worker));
-                let widened =
-                    right.wrapping_add(pass.buffers.widened.offset_from_unsigned(pass.buffers.right));
-                let pass = Pass { buffers: Buffers { right, widened, ..pass.buffers }, ..*pass };
-                let run = columns(run.start)..if run.end < tasks { columns(run.end) } else { panels.columns };
+                let [first, last] = [run.start, run.end - 1].map(|task| share(strips, tasks, task));
+                let take = first.start * wide..columns.min(last.end * wide);
                 for first in share(strips, tasks, index).map(|strip| strip * wide) {
-                    dispatch!(isa, V => if const { V::CROSSES } { Strip::<V>::new(&pass, first, &run).run() });
+                    dispatch!(isa, V => if const { V::CROSSES } { Strip::<V>::new(&pass, first, &take).run() });
                 }
             });
         }

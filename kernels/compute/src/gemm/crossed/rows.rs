@@ -14,8 +14,8 @@ pub(super) struct Notes {
     pub size: f32,
     /// The sum of `a₁a₂`.
     pub term: f32,
-    /// Whether this or an earlier pass could not scale it, as it cannot what is not finite.
-    pub is_spoilt: bool,
+    /// How many passes could not scale it, as none can what is not finite.
+    pub failures: u32,
 }
 
 /// The heights of a block's tiles, and how many have each. The first tile has more to do, and so fewer rows.
@@ -90,7 +90,7 @@ unsafe fn tile<V: Vector>(pass: Pass<'_>, part: Range<usize>, left: *mut f32) {
             notes.write(Notes {
                 size,
                 term: term.sum(),
-                is_spoilt: is_spoilt || start > 0 && (*notes).is_spoilt,
+                failures: u32::from(is_spoilt) + if start > 0 { (*notes).failures } else { 0 },
             });
         }
         for (index, row) in part.enumerate() {
