@@ -2,7 +2,7 @@
 
 use pteron_compute::{Element, Isa, bf16_to_f32, copy_strided, f16_to_f32};
 use pteron_graph::{Coding, Constant, View, Weights};
-use pteron_runtime::{Buffer, Bytes, DType, Result, Serial, ensure};
+use pteron_runtime::{Buffer, Bytes, DType, Result, Serial, bf16, ensure};
 
 /// The elements in row-major order.
 pub(crate) fn dense(constant: &Constant) -> Result<Bytes> {
@@ -83,4 +83,34 @@ pub(crate) fn filter<'a>(weights: &'a Weights, floats: &'a mut Vec<f32>) -> Resu
         channel.iter_mut().for_each(|weight| *weight *= factor);
     }
     Ok((floats, View::dense(weights.shape()).strides))
+}
+
+/// Whether a layer's filter is bf16 as it stands.
+pub(crate) fn is_bf16(weights: &Weights) -> bool {
+    weights.scale().is_none() && weights.parts().iter().all(|part| part.dtype() == DType::BF16)
+}
+
+/// A float layer's filter as a dense array of bf16, two in each float. It uses `floats` as [`filter`] does.
+pub(crate) fn pairs(weights: &Weights, floats: &mut Vec<f32>) -> Result<Vec<f32>> {
+    let (shape, mut pairs) = (weights.shape(), Vec::new());
+    let len = shape.iter().product::<usize>() / 2;
+    pairs.try_reserve_exact(len)?;
+    pairs.resize(len, 0.0);
+    if is_bf16(weights) {
+        let mut start = 0;
+        for part in weights.parts() {
+            let bytes = dense(part)?;
+            bytemuck::cast_slice_mut(&mut pairs)[start..][..bytes.len()].copy_from_slice(&bytes);
+            start += bytes.len();
+        }
+        return Ok(pairs);
+    }
+    let ((data, strides), mut halves) =
+        (filter(weights, floats)?, bytemuck::cast_slice_mut(&mut pairs).iter_mut());
+    View { offset: 0, shape: shape.into(), strides }.for_each_run(&mut |start, len, stride| {
+        (0..len)
+            .zip(&mut halves)
+            .for_each(|(index, half)| *half = bf16::from_f32(data[start + index * stride]));
+    });
+    Ok(pairs)
 }

@@ -65,6 +65,20 @@ impl<'a> Packer<'a> {
         })
     }
 
+    /// The same, for a dense filter whose floats are each two bf16.
+    pub fn pairs<T: Any + Send + Sync>(
+        &self,
+        kind: std::fmt::Arguments,
+        weights: &Weights,
+        pack: impl FnOnce(&[f32], Packing) -> Result<T, OutOfMemory>,
+    ) -> Result<Arc<Packed<T>>> {
+        self.layer(kind, weights, |packing| {
+            self.cx.charge(weights.shape().iter().product::<usize>().saturating_mul(2))?;
+            pack(&constants::pairs(weights, &mut self.cx.spare())?, packing)
+                .map_err(|cause| error!(Limit, "{cause}"))
+        })
+    }
+
     /// The same, for weights that stay compressed.
     pub fn compressed<T: Any + Send + Sync>(
         &self,

@@ -1,10 +1,11 @@
 //! Layers on the processor's bf16 products, which multiply two neighbouring channels in each lane and sum in f32.
 
-use pteron_compute::{self as compute, Conv2d, Isa, OutOfMemory, Pixels, Strided};
-use pteron_graph::{Coding, Conv, ConvShape, Linear, Value, View, Weights};
-use pteron_runtime::{Context, DType, Precision, Result, Scratch, bf16};
+use pteron_compute::{self as compute, Conv2d, Isa, Pixels, Strided};
+use pteron_graph::{Coding, Conv, ConvShape, Linear, Value, Weights};
+use pteron_runtime::{Context, Precision, Result, Scratch};
 
 use super::Body;
+use crate::constants::is_bf16;
 use crate::packed::Packer;
 
 /// With fewer inputs, converting them costs more than the products save.
@@ -12,9 +13,7 @@ const FEW_INPUTS: usize = 32;
 
 /// Whether a layer with these weights can, and may.
 fn suit(weights: &Weights, packer: &Packer) -> bool {
-    let is_exact = weights.takes_bf16
-        && weights.scale().is_none()
-        && weights.parts().iter().all(|part| part.dtype() == DType::BF16);
+    let is_exact = weights.takes_bf16 && is_bf16(weights);
     let is_asked = packer.cx.options.precision == Precision::Bf16 && packer.cx.options.optimize;
     let inputs = weights.shape()[weights.shape().len() - 1];
     let are_floats = matches!(weights.coding(), Coding::Plain) && !weights.are_bytes();
@@ -23,21 +22,6 @@ fn suit(weights: &Weights, packer: &Packer) -> bool {
         && are_floats
         && inputs >= FEW_INPUTS
         && inputs.is_multiple_of(2)
-}
-
-/// A filter as a dense array of pairs, and the strides of that.
-fn paired(data: &[f32], shape: &[usize], strides: &[usize]) -> Result<(Vec<f32>, Vec<usize>), OutOfMemory> {
-    let (view, mut pairs) = (View { offset: 0, shape: shape.into(), strides: strides.into() }, Vec::new());
-    pairs.try_reserve_exact(view.count() / 2).map_err(|_| OutOfMemory { bytes: 2 * view.count() })?;
-    pairs.resize(view.count() / 2, 0.0);
-    let mut halves = bytemuck::cast_slice_mut::<f32, bf16>(&mut pairs).iter_mut();
-    view.for_each_run(&mut |start, len, stride| {
-        (0..len)
-            .zip(&mut halves)
-            .for_each(|(index, half)| *half = bf16::from_f32(data[start + index * stride]));
-    });
-    let (&inputs, outer) = shape.split_last().unwrap_or((&0, &[]));
-    Ok((pairs, View::dense(&[outer, &[inputs / 2]].concat()).strides))
 }
 
 /// An input as pairs, at the start of scratch memory for up to `most` floats.
@@ -49,13 +33,13 @@ fn narrowed<'a>(isa: Isa, cx: &Context<'a>, x: &[f32], most: usize) -> Result<Sc
 
 pub(super) fn linear(layer: &Linear, input: &Value, packer: &Packer) -> Result<Option<Body>> {
     let (Linear { weights, activation }, isa, most) = (layer.clone(), packer.isa, input.count());
-    if !suit(&weights, packer) {
+    // One row is bound by reading the weights, which can stay where they are.
+    if !suit(&weights, packer) || most == weights.shape()[1] && is_bf16(&weights) {
         return Ok(None);
     }
     let shape = [weights.outputs(), weights.shape()[1] / 2];
-    let kernel = packer.floats(format_args!("pairs"), &weights, |data, strides, packing| {
-        let filter = Strided { data: &paired(data, weights.shape(), strides)?.0, strides: [shape[1], 1] };
-        Ok(compute::Linear::new(isa, filter, shape, weights.bias(), packing)?.of_pairs())
+    let kernel = packer.pairs(format_args!("pairs"), &weights, |data, packing| {
+        Ok(compute::Linear::new(isa, Strided::dense(data, shape), shape, weights.bias(), packing)?.of_pairs())
     })?;
     Ok(Some(Box::new(move |cx, operands, out| {
         let x = operands.floats(0)?;
@@ -82,15 +66,8 @@ pub(super) fn conv(layer: &Conv, pitch: usize, input: &Value, packer: &Packer) -
     }
     let (shape, isa, most) =
         (ConvShape { inputs: layer.shape.inputs / 2, ..layer.shape }, packer.isa, input.count());
-    let kernel = packer.floats(format_args!("pairs {shape:?}"), weights, |data, strides, packing| {
-        let (data, strides) = &paired(data, weights.shape(), strides)?;
-        Conv2d::of_pairs(
-            isa,
-            shape,
-            Strided { data, strides: std::array::from_fn(|axis| strides[axis]) },
-            weights.bias(),
-            packing,
-        )
+    let kernel = packer.pairs(format_args!("pairs {shape:?}"), weights, |data, packing| {
+        Conv2d::of_pairs(isa, shape, Strided::dense(data, shape.filter_shape()), weights.bias(), packing)
     })?;
     let room = kernel.scratch_len([0, 1, 2].map(|axis| input.shape[axis].bound), packer.threads().threads());
     Ok(Some(Box::new(move |cx, operands, out| {

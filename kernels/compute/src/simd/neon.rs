@@ -33,7 +33,8 @@ impl Vector for Neon {
     const LANES: usize = 4;
     const MANY_REGISTERS: bool = true;
     /// Besides the sums, a tile holds a vector for each row and each column.
-    const TUNING: Tuning = Tuning { tile_rows: [8, 8, 6, 5], steps: Steps::ByLane, paired_depthwise: 5 };
+    const TUNING: Tuning =
+        Tuning { tile_rows: [8, 8, 6, 5], steps: Steps::ByLane, paired_depthwise: 5, is_brief: false };
     const SQUARE: usize = 4;
 
     methods! {

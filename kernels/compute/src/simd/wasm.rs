@@ -27,7 +27,7 @@ impl Vector for Simd128 {
     const MANY_REGISTERS: bool = false;
     /// On x86, V8 has 15 registers, needs one for each product, and may load all operands of a loop's body
     /// before it uses any. So tiles are small, and their loops are not unrolled.
-    const TUNING: Tuning = Tuning { tile_rows: [6, 4, 2, 0], steps: Steps::Single, paired_depthwise: 0 };
+    const TUNING: Tuning = Tuning { tile_rows: [6, 4, 2, 0], steps: Steps::Single, ..Tuning::NARROW };
     const SQUARE: usize = 4;
 
     methods! {
