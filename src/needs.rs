@@ -69,7 +69,8 @@ impl<'p> Survey<'p> {
         for (name, calls) in method.operators() {
             *needs.operators.entry(name.into()).or_default() += calls;
         }
-        let mut wanted = BTreeSet::from_iter(method.external_keys().map(String::from));
+        let mut wanted = BTreeSet::new();
+        wanted.extend(method.external_keys().map(String::from));
         for delegate in method.delegates() {
             let lowered = needs.backends.entry(delegate.backend.clone()).or_default();
             let place = (delegate.processed.as_ptr().addr(), delegate.processed.len());

@@ -1,6 +1,5 @@
 //! Refuses to load methods apart that were exported to share buffers: each would silently get its own copy.
 
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -15,7 +14,7 @@ static LOADS: Lock<Vec<Arc<Load>>> = Lock::new();
 /// A method on its own, or a group.
 struct Load {
     program: Ledger,
-    names: BTreeSet<String>,
+    names: Vec<String>,
     /// Weak, so that dropping a method frees its claim without the runtime knowing of this list.
     uses: Vec<(String, Weak<SharedUse>)>,
 }
@@ -60,7 +59,8 @@ impl Load {
     /// A method of each that would diverge from the other's.
     fn clash<'a>(&'a self, old: &'a Self) -> Option<(&'a str, &'a str)> {
         // That is another instance, whose state is meant to be its own.
-        if self.names.is_subset(&old.names) || old.names.is_subset(&self.names) {
+        let covers = |all: &Load, some: &Load| some.names.iter().all(|name| all.names.contains(name));
+        if covers(self, old) || covers(old, self) {
             return None;
         }
         let mut pairs = self.uses.iter().flat_map(|ours| old.uses.iter().map(move |theirs| (ours, theirs)));

@@ -61,3 +61,24 @@ fn the_gates_of_a_recurrent_cell_are_one_step() {
     let names = compare(m.build([hidden]).unwrap(), &[vec![vec![1, 24]; 2]], "cell");
     assert_eq!(names[..4], ["linear", "elementwise", "linear", "elementwise"]);
 }
+
+#[test]
+fn prelu_is_one_function_wherever_a_zero_keeps_its_sign() {
+    let numbers = [-2.0, -0.0, 0.0, 3.0, f32::NAN, f32::NEG_INFINITY];
+    for (slope, is_fused) in [(0.25, true), (0.0, true), (-0.5, false), (f32::INFINITY, false)] {
+        let m = MethodBuilder::new("forward");
+        let x = m.input(Spec::f32([6, 2]));
+        let is_positive = m.call("aten::gt.Scalar_out", args![x, 0i64], Spec::new(DType::Bool, [6, 2]));
+        let y = is_positive.choose(x, m.constant(&[2.0, slope], [2]) * x);
+        let program = Program::from_bytes(m.build([y]).unwrap()).unwrap();
+        let names = steps_of(&program, &Options::new(), &[6, 2]);
+        assert_eq!(names.contains(&"prelu".into()), is_fused, "{slope}: {names:?}");
+        let input: Vec<f32> = numbers.iter().flat_map(|&number| [number; 2]).collect();
+        let [plain, fused] = [false, true].map(|optimize| {
+            let mut method = load(&program, &Options::new().optimize(optimize), "prelu");
+            let outputs = method.run(&[Tensor::new(&input, [6, 2]).unwrap().into()]).unwrap();
+            format!("{:?}", outputs[0].as_tensor().unwrap().data::<f32>().unwrap())
+        });
+        assert_eq!(plain, fused, "{slope}");
+    }
+}

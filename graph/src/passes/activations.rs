@@ -1,10 +1,10 @@
-//! Recognises activations that were exported as arithmetic: SiLU, swish, hard sigmoid, hardswish and both GELUs.
+//! Recognises activations that were exported as arithmetic: PReLU, SiLU, swish, hard sigmoid, hardswish and both GELUs.
 //!
-//! Each is a product, so products are flattened first, and how the model grouped the factors does not matter.
+//! All but PReLU are products, so products are flattened first, and how the model grouped the factors does not matter.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use crate::{Binary, Graph, Math, Node, Op, Unary, ValueId};
+use crate::{Binary, Compare, Graph, Math, Node, Op, Unary, ValueId};
 
 /// A gate is `weight × g(x)`; times `x` it is the activation `gated`.
 struct Gate {
@@ -14,6 +14,9 @@ struct Gate {
 }
 
 pub fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
+    if let (Op::Select, &[condition, x, scaled]) = (&node.op, &node.inputs[..]) {
+        return prelu(graph, [condition, x, scaled], node.outputs[0]);
+    }
     let mut product = Product::ONE;
     product.multiply_node(graph, &node.op, &node.inputs, 0)?;
     let is_whole = |gate: &Gate| close(product.coefficient * gate.weight, 1.0);
@@ -32,6 +35,18 @@ pub fn recognise(graph: &mut Graph, node: &Node) -> Option<ValueId> {
         _ => return None,
     };
     graph.add(Op::Unary(function), &[x]).ok()
+}
+
+/// `where(x > 0, x, slopes × x)`. That multiplies a zero too, which only a positive, finite slope leaves as it is.
+fn prelu(graph: &mut Graph, [condition, x, scaled]: [ValueId; 3], result: ValueId) -> Option<ValueId> {
+    let (Op::Compare(Compare::Gt), &[tested, zero]) = graph.made_by(condition)? else { return None };
+    let (Op::Binary(Binary::Mul, None), &[a, b]) = graph.made_only_for(scaled)? else { return None };
+    let (_, slopes) = [(a, b), (b, a)].into_iter().find(|&(factor, _)| factor == x)?;
+    (tested == x && graph.number(zero)? == 0.0).then_some(())?;
+    let keeps_zero =
+        |slope: &f32| slope.is_finite() && (slope.is_sign_positive() || !graph.shows_zero_signs(result));
+    graph[slopes].constant.as_ref()?.floats().ok()?.iter().all(keeps_zero).then_some(())?;
+    graph.add(Op::Binary(Binary::Prelu, None), &[x, slopes]).ok()
 }
 
 fn gate(graph: &Graph, value: ValueId) -> Option<Gate> {

@@ -80,7 +80,9 @@ pub(crate) fn tidy(name: &str) -> String {
 
 impl Payload {
     pub fn boxed(mut inventory: Inventory, body: impl Body) -> Box<dyn Subgraph> {
-        inventory.lacks = std::collections::BTreeSet::from_iter(inventory.lacks).into_iter().collect();
+        let mut lacks = std::collections::BTreeSet::new();
+        lacks.extend(inventory.lacks);
+        inventory.lacks = lacks.into_iter().collect();
         Box::new(Self { inventory, body: Box::new(body) })
     }
 
