@@ -19,7 +19,7 @@ use crate::Bytes;
 
 const MAGIC: &[u8; 16] = b"pteron weights\r\n";
 /// Changes with this format, or with a kernel's layout between two releases.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const HEADER_LEN: usize = 40;
 const ENTRY_LEN: usize = 56;
 const ALIGN: usize = 64;

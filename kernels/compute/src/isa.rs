@@ -122,6 +122,15 @@ impl Isa {
         Self::NAMES.get(self.0 as usize).unwrap_or(&"emulated")
     }
 
+    /// A lower level, if that many floats would fill its vectors and not this one's.
+    pub(crate) fn for_runs_of(self, len: usize) -> Self {
+        match len {
+            4..8 if self.has_avx2() => Self::portable(),
+            8..16 if self.has_avx512() => Self(Level::Avx2),
+            _ => self,
+        }
+    }
+
     /// Whether AVX2, FMA and F16C may be used.
     pub fn has_avx2(self) -> bool {
         (Level::Avx2..=Level::Avx512Vnni).contains(&self.0)

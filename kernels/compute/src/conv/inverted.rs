@@ -78,7 +78,7 @@ impl<'a> InvertedResidual<'a> {
             [[height, width], self.depthwise.shape.window.output_size([height, width]).unwrap_or_default()];
         [0, 1].map(|end| match &self.ends()[end]?.algorithm {
             Algorithm::Dense(weights) => Some((weights, volume(&[batch, volume(&sizes[end])]))),
-            Algorithm::Depthwise(_) => None,
+            _ => None,
         })
     }
 

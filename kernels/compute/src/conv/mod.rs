@@ -6,6 +6,7 @@ mod images;
 mod implicit;
 pub(crate) mod inverted;
 pub(crate) mod line;
+mod narrow;
 mod patch;
 mod points;
 mod redo;
@@ -21,6 +22,7 @@ use pteron_parallel::Parallel;
 use self::depthwise::Depthwise;
 use self::images::Images;
 pub use self::images::Pixels;
+use self::narrow::Narrow;
 use crate::epilogue::Target;
 use crate::gemm::panels::Weights;
 use crate::gemm::tile::Rows;
@@ -38,6 +40,7 @@ pub struct Conv2d {
 enum Algorithm {
     Dense(Weights),
     Depthwise(Depthwise),
+    Narrow(Narrow),
 }
 
 /// One run of a convolution that is not depthwise.
@@ -74,6 +77,8 @@ impl Conv2d {
         let [outputs, height, width, inputs] = shape.filter_shape();
         let algorithm = if shape.groups > 1 && inputs == 1 {
             Algorithm::Depthwise(Depthwise::new(isa, &shape, filter, bias, packing.into().store)?)
+        } else if Narrow::suits(isa, &shape) {
+            Algorithm::Narrow(Narrow::new(isa, &shape, filter, bias, packing.into().store)?)
         } else {
             let (outputs, [output, y, x, input]) = (outputs / shape.groups, filter.strides);
             let filter =
@@ -142,12 +147,8 @@ impl Conv2d {
         match &self.algorithm {
             Algorithm::Dense(weights) => weights.bytes(),
             Algorithm::Depthwise(depthwise) => depthwise.bytes(),
+            Algorithm::Narrow(narrow) => narrow.bytes(),
         }
-    }
-
-    /// Whether it reads any [`Pixels`]. A depthwise convolution needs dense NHWC images.
-    pub fn reads_any(&self) -> bool {
-        matches!(self.algorithm, Algorithm::Dense(_))
     }
 
     /// The scratch, in floats, for inputs of up to `[batch, height, width]` in either layout; saturates.
@@ -164,6 +165,7 @@ impl Conv2d {
                 .max(line::scratch_len(&self.shape, &weights.panels, size, threads))
                 .max(winograd::scratch_len(&self.shape, weights, batch, size, threads)),
             Algorithm::Depthwise(depthwise) => depthwise.scratch_len([height, width], threads),
+            Algorithm::Narrow(_) => 0,
         }
     }
 
@@ -187,7 +189,8 @@ impl Conv2d {
     /// As [`run`](Self::run), for any input, and for output pixels that are `pitch` floats apart.
     ///
     /// # Panics
-    /// Also if it does not [read](Self::reads_any) such input, or if the output has both gaps and a residual.
+    /// Also if it has groups and is given planes, if it is depthwise and the input is not dense, or if the output has both
+    /// gaps and a residual.
     pub fn run_on(
         &self,
         input: Pixels<'_>,
@@ -198,10 +201,11 @@ impl Conv2d {
     ) {
         let (shape, images) = (&self.shape, Images::new(input, self.shape.inputs));
         let is_even = input.maps.is_none() && input.pitch.is_some();
-        assert!(
-            self.reads_any() || is_even && input.pitch == Some(shape.inputs),
-            "it needs dense NHWC input"
-        );
+        let is_readable = match self.algorithm {
+            Algorithm::Depthwise(_) => is_even && input.pitch == Some(shape.inputs),
+            _ => shape.groups == 1 || input.pitch.is_some(),
+        };
+        assert!(is_readable, "it cannot read such input");
         let size = shape.window.fit(images.size);
         let pixels = volume(&[images.batch, size[0], size[1]]);
         let target = Target::with_stride(output, [pixels, shape.outputs], pitch, epilogue);
@@ -212,6 +216,7 @@ impl Conv2d {
         unsafe {
             match &self.algorithm {
                 Algorithm::Depthwise(depthwise) => depthwise.run(images, target, scratch, threads),
+                Algorithm::Narrow(narrow) => narrow.run(images, target, threads),
                 Algorithm::Dense(weights) if self.is_pointwise() && is_even => {
                     let rows = Rows::matrix(images.data, pixels, shape.inputs, images.strides[2]);
                     weights.multiply(rows, target, scratch, threads);
@@ -237,6 +242,8 @@ impl Dense<'_> {
         let (Self { shape, weights, size, .. }, panels) = (*self, &self.weights.panels);
         let has_pixels = self.images.strides[3] == 1;
         let is_tall = !weights.is_compressed() && tall::pays(shape, panels, size);
+        let has_few_outputs =
+            shape.groups == 1 && !weights.is_compressed() && panels.are_few(shape.inputs, weights.depth);
         let line = line::choose(shape, panels, size).filter(|_| has_pixels);
         let trimmed =
             self.trimmed_last_tap().filter(|&(_, share)| line.is_none_or(|line| share < line.share));
@@ -247,6 +254,7 @@ impl Dense<'_> {
                 _ if panels.pairs.is_some() => self.run_direct(scratch, threads),
                 (Some((last, _)), ..) => self.run_trimmed(last, threads),
                 _ if is_tall => tall::run(self, scratch, threads),
+                _ if has_few_outputs => self.run_direct(scratch, threads),
                 (_, Some(side), _) if has_pixels => winograd::run(self, side, scratch, threads),
                 (.., Some(line)) => line::run(self, line.method, scratch, threads),
                 _ if self.is_stem() => self.run_stem(threads),

@@ -4,6 +4,7 @@
 pub(crate) mod compressed;
 pub(crate) mod crossed;
 pub(crate) mod doubles;
+mod few_columns;
 pub(crate) mod linear;
 pub(crate) mod matmul;
 pub(crate) mod panels;
@@ -160,6 +161,10 @@ impl Product {
     /// # Safety
     /// As [`spread`](Self::spread).
     pub(crate) unsafe fn run(&self, rows: Range<usize>, panels: Range<usize>) {
+        if self.has_few_columns() && !panels.is_empty() {
+            // SAFETY: the caller's contract.
+            return unsafe { self.run_few_columns(rows) };
+        }
         if self.is_single_row() && !rows.is_empty() {
             // SAFETY: the caller's contract.
             return unsafe {

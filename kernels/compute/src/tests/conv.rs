@@ -89,7 +89,12 @@ impl Layer {
         // The images are stored as planes, as pixels or as part of wider ones, and perhaps are seen through maps.
         let is_free = groups == 1 || channels > groups;
         let pitch = if is_free {
-            random.pick(&[None, Some(channels), Some(channels), Some(channels + 3)])
+            random.pick(&[
+                (groups > 1).then_some(channels),
+                Some(channels),
+                Some(channels),
+                Some(channels + 3),
+            ])
         } else {
             Some(channels)
         };
@@ -164,6 +169,28 @@ fn dense_convolutions_of_several_blocks() {
         (line.turned(), 9, 10, [1, 2100, 1]),
     ] {
         (0..3).for_each(|_| Layer::new(random, window, 1, inputs, outputs).check(random, size));
+    }
+}
+
+#[test]
+fn last_layers_of_few_outputs() {
+    let random = &mut Random(48);
+    for case in 0..60 {
+        let window = [square(1, 1, 0), square(3, 1, 1), random_window(random)][case % 3];
+        let (inputs, outputs) = (random.pick(&[16, 32, 48, 80]), random.pick(&[1, 1, 2, 3]));
+        let size = [random.pick(&[1, 2]), random.pick(&[1, 9, 30]), random.pick(&[1, 7, 41])];
+        Layer::new(random, window, 1, inputs, outputs).check(random, size);
+    }
+}
+
+#[test]
+fn narrow_groups_share_vectors() {
+    let random = &mut Random(49);
+    for case in 0..90 {
+        let window = [square(3, 1, 1), square(3, 2, 1), random_window(random)][case % 3];
+        let (groups, width) = (random.pick(&[2, 3, 5, 13]), random.pick(&[4, 8, 16]));
+        let size = [random.pick(&[1, 2]), random.pick(&[0, 1, 7, 14]), random.pick(&[1, 7, 37])];
+        Layer::new(random, window, groups, width, width).check(random, size);
     }
 }
 
@@ -366,7 +393,7 @@ fn transposed_convolutions() {
         let extra = [random.below(2), random.below(2) * case.min(1)];
         let Some(output_size) = w.transposed_size([size[1], size[2]], extra) else { continue };
         let (groups, inputs, outputs) =
-            (random.pick(&[1, 1, 3, 9]), random.pick(&[1, 1, 5, 16]), random.pick(&[1, 1, 6, 19]));
+            (random.pick(&[1, 1, 3, 9]), random.pick(&[1, 1, 5, 16, 32]), random.pick(&[1, 1, 6, 19]));
         let (layer, input) = (
             Layer::new(random, w, groups, inputs, outputs),
             random.floats(size.iter().product::<usize>() * groups * inputs),

@@ -88,7 +88,7 @@ fn positive_inputs_and_weights_do_not_pile_up() {
     let mut case = Case::new(&mut Random(43), SHAPE);
     case.1.iter_mut().for_each(|a| *a = a.abs());
     case.is_accurate(true);
-    case.1.iter_mut().step_by(3).for_each(|a| *a = -2.0 * *a);
+    case.1.iter_mut().step_by(3).for_each(|a| *a *= -2.0);
     case.2.iter_mut().for_each(|b| *b = b.abs());
     case.is_accurate(true);
 }

@@ -90,6 +90,7 @@ impl Depthwise {
                 }
             }
         })?;
+        let isa = isa.for_runs_of(channels);
         Ok(Self { isa, window: shape.window, channels, multiplier: channels / shape.groups, buffer })
     }
 
