@@ -11,6 +11,8 @@ use crate::{Constant, Graph, Loading, Node, Op, Role, ValueId, standalone};
 const ALLOWANCE: usize = 16 << 20;
 /// The allowances of one graph add up to at most this, so that a small file cannot buy much time or memory.
 const TOTAL_ALLOWANCE: usize = 128 << 20;
+/// A product takes a byte of allowance for this many multiplications.
+const WORK_PER_BYTE: usize = 16;
 
 pub struct Folder<'a> {
     cx: &'a Loading<'a>,
@@ -50,6 +52,12 @@ impl<'a> Folder<'a> {
         // Four times is what dequantising or widening takes. A broadcast constant counts as what it stores.
         let stored = operands.iter().map(|operand| operand.storage().len()).fold(0, usize::saturating_add);
         let excess = size(&node.outputs).saturating_sub(size(&node.inputs).min(stored).saturating_mul(4));
+        // Such as the projection of a table of relative positions.
+        let depth = graph[*node.inputs.first().or(node.outputs.first())?].shape.last();
+        let work = depth
+            .filter(|_| matches!(node.op, Op::Linear(_) | Op::MatMul))
+            .map(|depth| graph[node.outputs[0]].count().saturating_mul(depth.bound));
+        let excess = excess.saturating_add(work.unwrap_or(0) / WORK_PER_BYTE);
         let left = self.allowance.get().checked_sub(excess).filter(|_| excess <= ALLOWANCE)?;
         let results = match operands
             .first()
@@ -59,8 +67,8 @@ impl<'a> Folder<'a> {
             None if matches!(node.op, Op::Dequantize) => {
                 vec![bind::dequantize(graph, &node.op, &node.inputs).ok()?]
             }
-            // The time that a heavy operation takes is not bounded by the size of the file.
-            None if node.op.is_pure() && node.op.role() < Role::Heavy => {
+            // The time that another heavy operation takes is not bounded by the size of the file.
+            None if node.op.is_pure() && (node.op.role() < Role::Heavy || work.is_some()) => {
                 self.cx.charge(size(&node.outputs)).ok()?;
                 // What fails here is left to fail when it runs, where the error names the instruction.
                 self.evaluate(graph, node, &operands).ok()?

@@ -63,7 +63,7 @@ pub use groups::GroupNorm;
 pub use isa::Isa;
 pub use mix::Mix;
 pub use packing::{Packing, Store, Stored};
-pub use permute::{copy_strided, permute};
+pub use permute::{copy_runs, copy_strided, permute};
 pub use picks::Picks;
 pub use pool::pool;
 pub use pteron_terms::{Binary, Compare, ConvShape, Math, Pool, Unary, Window};

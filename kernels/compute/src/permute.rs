@@ -108,6 +108,26 @@ pub fn copy_strided(
     });
 }
 
+/// Copies `rows` runs of `len` bytes. Each side is where its first run begins, and the distance between its runs.
+///
+/// # Panics
+/// If a side is too short.
+pub fn copy_runs(
+    isa: Isa,
+    (from, from_pitch): (&[u8], usize),
+    (to, to_pitch): (&mut [u8], usize),
+    [rows, len]: [usize; 2],
+) {
+    let reach = |pitch| extent(&[rows, len], &[pitch, 1]);
+    assert!(reach(from_pitch) <= from.len() && reach(to_pitch) <= to.len(), "a side is too short");
+    let width = if (from_pitch | to_pitch | len).is_multiple_of(4) { 4 } else { 1 };
+    let (from, to, columns) = (from.as_ptr(), to.as_mut_ptr(), len / width);
+    let plane =
+        Plane { from, from_strides: [from_pitch / width, 1], to, to_stride: to_pitch / width, rows, columns };
+    // SAFETY: both sides were checked.
+    unsafe { if width == 4 { plane.copy_floats(isa.for_runs_of(columns)) } else { plane.copy::<1>() } }
+}
+
 /// A strided matrix to copy into one whose rows are dense. Strides count elements.
 #[derive(Clone, Copy)]
 pub(crate) struct Plane {

@@ -1,18 +1,19 @@
 //! Softmax and normalisation over the rows of a matrix.
 
-use pteron_parallel::Parallel;
+use bytemuck::{cast_slice, cast_slice_mut};
+use pteron_parallel::{Parallel, Serial};
 
-use crate::Isa;
 use crate::shape::volume;
 use crate::simd::{Vector, dispatch, math};
 use crate::tasks::{ELEMENT_WORK, Shared, for_ranges, for_rows};
+use crate::{Isa, copy_strided};
 
 /// Computes the softmax of each run of `columns` floats. A row of minus infinities gives NaN.
 ///
 /// # Panics
 /// If the lengths differ or are not whole rows.
 pub fn softmax(isa: Isa, input: &[f32], columns: usize, output: &mut [f32], threads: &dyn Parallel) {
-    each_row(input, columns, output, threads, &|x, y| dispatch!(isa, V => softmax_row::<V>(x, y, false)));
+    softmax_rows(isa, (input, columns), false, output, threads);
 }
 
 /// Computes the logarithm of the softmax of each run of `columns` floats.
@@ -20,7 +21,44 @@ pub fn softmax(isa: Isa, input: &[f32], columns: usize, output: &mut [f32], thre
 /// # Panics
 /// As [`softmax`].
 pub fn log_softmax(isa: Isa, input: &[f32], columns: usize, output: &mut [f32], threads: &dyn Parallel) {
-    each_row(input, columns, output, threads, &|x, y| dispatch!(isa, V => softmax_row::<V>(x, y, true)));
+    softmax_rows(isa, (input, columns), true, output, threads);
+}
+
+/// Many short rows, such as the classes of each pixel, are turned so that each lane has one.
+fn softmax_rows(
+    isa: Isa,
+    (input, columns): (&[f32], usize),
+    log: bool,
+    output: &mut [f32],
+    threads: &dyn Parallel,
+) {
+    const SHORT: usize = 8;
+    const PIECE: usize = 1024;
+    if !(2..=SHORT).contains(&columns) || input.len() < PIECE / 4 {
+        return each_row(
+            input,
+            columns,
+            output,
+            threads,
+            &|x, y| dispatch!(isa, V => softmax_row::<V>(x, y, log)),
+        );
+    }
+    assert!(
+        input.len() == output.len() && input.len().is_multiple_of(columns),
+        "lengths are not the same rows"
+    );
+    let turn = |from: &[f32], [rows, columns]: [usize; 2], to: &mut [f32]| {
+        copy_strided(isa, 4, cast_slice(from), &[columns, rows], &[1, columns], cast_slice_mut(to), &Serial)
+    };
+    for_rows(threads, output, columns, 4 * ELEMENT_WORK, &|first, output| {
+        let (len, mut turned) = (PIECE / columns * columns, [0.0; PIECE]);
+        for (x, y) in input[first * columns..].chunks(len).zip(output.chunks_mut(len)) {
+            let (rows, turned) = (y.len() / columns, &mut turned[..y.len()]);
+            turn(&x[..y.len()], [rows, columns], y);
+            softmax_columns(isa, (y, [1, columns, rows]), log, turned, &Serial);
+            turn(turned, [columns, rows], y);
+        }
+    });
 }
 
 /// Computes the softmax, or with `log` its logarithm, along the middle axis of `[outer, axis, inner]`.

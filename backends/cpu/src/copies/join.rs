@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use pteron_compute::tasks::{ELEMENT_WORK, for_rows};
-use pteron_compute::{Isa, can_interleave, interleave};
+use pteron_compute::{Isa, can_interleave, copy_runs, interleave};
 use pteron_graph::passes::views::view_of;
 use pteron_graph::{Dim, Graph, Node, Op, Private, Role, Shapes, ValueId, View};
 use pteron_runtime::DType;
 
 use crate::routines::Body;
 
-/// The parts that are copied together, row by row, while those rows are in the cache.
+/// The parts that are copied together, into so many bytes of rows at a time, while those are in the cache.
 const TOGETHER: usize = 4;
+const BLOCK: usize = 8 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Join {
@@ -77,12 +78,16 @@ impl Join {
                     sources[index] = &operands.args.tensor(first + index)?.bytes()[part.offset * width..];
                 }
                 for_rows(cx.threads(), out, row_len * width, ELEMENT_WORK / 4, &|first, rows| {
-                    for (row, target) in (first..).zip(rows.chunks_exact_mut(row_len * width)) {
-                        let mut runs = sources;
+                    let (pitch, each) =
+                        (row_len * width, if is_woven { 1 } else { BLOCK.div_ceil(row_len * width) });
+                    for (row, target) in (first..).step_by(each).zip(rows.chunks_mut(each * pitch)) {
+                        let (mut runs, count) = (sources, target.len() / pitch);
                         for (run, part) in runs.iter_mut().zip(parts) {
-                            *run = &run[row * part.pitch * width..][..part.len * width];
+                            let (from, len) = (&run[row * part.pitch * width..], part.len * width);
+                            *run = &from[..len];
                             if !is_woven {
-                                target[part.start * width..][..run.len()].copy_from_slice(run);
+                                let to = (&mut target[part.start * width..], pitch);
+                                copy_runs(isa, (from, part.pitch * width), to, [count, len]);
                             }
                         }
                         if is_woven {

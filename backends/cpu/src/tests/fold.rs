@@ -30,3 +30,14 @@ fn a_tiny_constant_is_not_blown_up() {
     });
     assert_eq!(names, ["broadcast", "mean"]);
 }
+
+#[test]
+fn products_of_constants_are_folded_unless_they_would_take_long() {
+    fn product<const SIDE: usize>(b: &mut Builder) -> ValueId {
+        let (x, table) = (b.input(&[SIDE, SIDE]), b.constant(&[SIDE, SIDE]));
+        let projected = b.op(Op::MatMul, &[table, table]);
+        b.op(Op::Binary(Binary::Add, None), &[x, projected])
+    }
+    assert_eq!(after_folding(product::<24>), ["add"]);
+    assert_eq!(after_folding(product::<648>), ["matmul", "add"]);
+}

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Picks, copy_strided, interleave};
+use crate::{Picks, copy_runs, copy_strided, interleave};
 
 #[test]
 fn short_sides_are_woven_and_thinned_out() {
@@ -21,6 +21,18 @@ fn short_sides_are_woven_and_thinned_out() {
                 assert_eq!(output, expected);
             }
         }
+    }
+}
+
+#[test]
+fn runs_are_copied_without_what_lies_between_them() {
+    let input = Vec::from_iter((0..1000).map(|index| (index % 251) as u8));
+    for (isa, len) in isas().flat_map(|isa| [1, 4, 7, 12, 16, 24, 32, 48, 96].map(|len| (isa, len))) {
+        let (pitch, mut output) = (len + 8, vec![255; 5 * (len + 8)]);
+        copy_runs(isa, (&input[1..], len + 4), (&mut output, pitch), [5, len]);
+        let expected =
+            indices([5, pitch]).map(|[row, at]| if at < len { input[1 + row * (len + 4) + at] } else { 255 });
+        assert_eq!(output, Vec::from_iter(expected), "{isa:?} {len}");
     }
 }
 

@@ -10,7 +10,7 @@ fn by_row(input: &[f32], columns: usize, function: impl Fn(Vec<f64>) -> Vec<f64>
 
 #[test]
 fn softmax_survives_large_and_special_values() {
-    for shape @ [rows, columns] in SHAPES {
+    for shape @ [rows, columns] in SHAPES.into_iter().chain([[9000, 2], [701, 3], [33, 8]]) {
         let mut input: Vec<f32> = Random(4).floats(rows * columns).iter().map(|x| x * 20.0 - 500.0).collect();
         if rows > 2 && columns > 0 {
             (input[0], input[columns]) = (f32::NEG_INFINITY, f32::NAN);
