@@ -5,6 +5,7 @@
 #![allow(clippy::needless_range_loop)]
 
 use core::ops::Range;
+use core::ptr::null;
 
 use pteron_parallel::Parallel;
 
@@ -103,7 +104,8 @@ impl Narrow {
         let pixels = volume(&[images.batch, size[0], size[1]]);
         let work = volume(&[BLOCK, self.channels, self.width, volume(&self.window.kernel)]);
         for_ranges(threads, pixels.div_ceil(BLOCK), work, &|blocks, _| {
-            let ((images, target), mut addresses) = (arrays.get(), [[self.buffer.start(); BLOCK]; MOST_TAPS]);
+            let ((images, target), mut addresses) = (arrays.get(), [[null(); BLOCK]; MOST_TAPS]);
+            addresses[..volume(&self.window.kernel)].as_flattened_mut().fill(self.buffer.start());
             for block in blocks.map(|block| block * BLOCK..pixels.min((block + 1) * BLOCK)) {
                 self.find(&images, size, block.clone(), &mut addresses);
                 let target = target.at(block.start, 0);

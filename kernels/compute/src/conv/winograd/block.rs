@@ -2,6 +2,7 @@
 #![allow(clippy::needless_range_loop)]
 
 use core::ops::Range;
+use core::sync::atomic::AtomicU32;
 
 use super::filters::Filters;
 use super::{DEPTH, MOST_INPUTS, transforms};
@@ -11,7 +12,8 @@ use crate::gemm::panels::Panel;
 use crate::gemm::tile::{Rows, Strip};
 use crate::simd::{MAX_LANES, Vector, dispatch, outline, prefetch_near};
 
-static PADDING: [f32; MOST_INPUTS] = [0.0; MOST_INPUTS];
+/// Zeros that are never written. As atomics they take no room in the program's file.
+static PADDING: [AtomicU32; MOST_INPUTS] = [const { AtomicU32::new(0) }; MOST_INPUTS];
 
 /// Consecutive tiles, counted over all images.
 ///
@@ -78,7 +80,7 @@ impl Block<'_> {
     #[inline(always)]
     unsafe fn input_tile<V: Vector, const N: usize>(self, tile: usize) {
         let (images, shape, [image, top, left]) = (&self.conv.images, self.conv.shape, self.place(tile));
-        let mut pixels = [[PADDING.as_ptr(); N]; N];
+        let mut pixels = [[PADDING.as_ptr().cast::<f32>(); N]; N];
         for i in 0..N {
             for j in 0..N {
                 let y = (top + i).wrapping_sub(shape.window.pad_before[0]);
