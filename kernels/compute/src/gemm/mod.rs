@@ -34,6 +34,8 @@ pub(crate) const DEPTH: usize = 512;
 const LEFT_BLOCK: usize = 72 << 10;
 /// Weights of up to this many floats stay in cache anyway, so short blocks of rows cost nothing.
 const SMALL_WEIGHTS: usize = 16 << 10;
+/// So many outputs are still near the core when the last of them has been stored.
+const NEAR_OUTPUTS: usize = 16 << 10;
 /// Rows that the usual tile heights divide.
 pub(crate) const ROW_UNIT: usize = 24;
 
@@ -230,6 +232,10 @@ impl Product {
             let panel = self.panels.get(index);
             self.weights.wrapping_add(panel.first * self.panel_depth + (self.skip + depth) * panel.width)
         };
+        // A late activation is fastest on one long run, which the rows of all panels make.
+        let is_one_run = panels.len() == self.panels.count
+            && self.target.stride == self.panels.columns
+            && rows.count * self.panels.columns <= NEAR_OUTPUTS;
         for index in panels.clone() {
             let panel = self.panels.get(index);
             let target = self.target.at(first_row, panel.first);
@@ -274,8 +280,10 @@ impl Product {
                     Some(run) => run(&strip, self.panels.isa),
                     None => with_vector!(self.panels.isa, V => strip.run::<V>()),
                 }
-                if last {
-                    target.activate_late(self.panels.isa, rows.count, panel.columns);
+                if last && (!is_one_run || index + 1 == panels.end) {
+                    let first = if is_one_run { 0 } else { panel.first };
+                    let columns = panel.first + panel.columns - first;
+                    self.target.at(first_row, first).activate_late(self.panels.isa, rows.count, columns);
                 }
             }
         }
