@@ -37,6 +37,23 @@ macro_rules! cpu_has {
     }};
 }
 
+fn is_amd() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+        // Asking takes long in a virtual machine.
+        static VENDOR: AtomicU32 = AtomicU32::new(0);
+        if VENDOR.load(Relaxed) == 0 {
+            // SAFETY: every x86-64 processor has the instruction.
+            #[allow(unsafe_code, unused_unsafe)]
+            VENDOR.store(unsafe { core::arch::x86_64::__cpuid(0) }.ecx, Relaxed);
+        }
+        VENDOR.load(Relaxed).to_le_bytes() == *b"cAMD"
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 impl Level {
     fn is_present(self) -> bool {
         match self {
@@ -187,19 +204,13 @@ impl Isa {
     /// Whether it adds vectors on units of their own while it multiplies, and has registers enough to use both: AMD's with
     /// AVX-512. The tests take that path wherever they can.
     pub(crate) fn has_spare_adders(self) -> bool {
-        #[cfg(all(target_arch = "x86_64", not(test)))]
-        if self.has_avx512() {
-            use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-            // Asking takes long in a virtual machine.
-            static VENDOR: AtomicU32 = AtomicU32::new(0);
-            if VENDOR.load(Relaxed) == 0 {
-                // SAFETY: every x86-64 processor has the instruction.
-                #[allow(unsafe_code, unused_unsafe)]
-                VENDOR.store(unsafe { core::arch::x86_64::__cpuid(0) }.ecx, Relaxed);
-            }
-            return VENDOR.load(Relaxed).to_le_bytes() == *b"cAMD";
-        }
-        cfg!(test) && self.lanes() == crate::simd::MAX_LANES
+        self.lanes() == crate::simd::MAX_LANES && (cfg!(test) || is_amd())
+    }
+
+    /// Whether the core reads memory fastest in order, when it is fetched well ahead, as AMD's do. Others do better with
+    /// several places at once, because their prefetchers work on each page apart.
+    pub fn reads_in_order(self) -> bool {
+        self.has_avx2() && is_amd()
     }
 
     /// Floats in a vector.

@@ -238,14 +238,14 @@ pub(crate) fn row_max<V: Vector>(row: &[f32]) -> f32 {
 /// Evaluates `body` for each vector of a row of `len`, with `part` the range of its lanes.
 macro_rules! each_vector {
     ($vector:ident, $len:expr, $part:ident => $body:expr) => {{
-        let (len, mut start) = ($len, 0);
-        while len - start >= $vector::LANES {
-            let $part = || start..start + $vector::LANES;
+        let len = $len;
+        // Counted like this, the compiler sees that each part is a whole vector.
+        for index in 0..len / $vector::LANES {
+            let $part = || index * $vector::LANES..(index + 1) * $vector::LANES;
             $body;
-            start += $vector::LANES;
         }
-        if start < len {
-            let $part = || start..len;
+        if !len.is_multiple_of($vector::LANES) {
+            let $part = || len - len % $vector::LANES..len;
             $body;
         }
     }};

@@ -10,7 +10,7 @@ use pteron_parallel::Parallel;
 use crate::epilogue::Target;
 use crate::rows::each_vector;
 use crate::shape::volume;
-use crate::simd::{MAX_LANES, Vector, dispatch};
+use crate::simd::{MAX_LANES, Vector, dispatch, prefetch_near};
 use crate::tasks::{self, Shared, share, task_count};
 use crate::{Element, Epilogue, Isa};
 
@@ -58,6 +58,12 @@ pub fn matrix_vector(
     });
 }
 
+/// Fetches a little beyond `offset`: a file's rows seldom begin on a cache line, so each load waits for two.
+#[inline(always)]
+fn fetch(row: *const u8, offset: usize) {
+    prefetch_near(row.wrapping_add(offset + 512).cast_mut().cast());
+}
+
 #[inline(always)]
 unsafe fn load_bf16<V: Vector>(from: *const u16) -> V {
     let mut lanes = [0.0; MAX_LANES];
@@ -90,6 +96,7 @@ unsafe fn dots<V: Vector>(
                 ($load:expr) => {
                     for (at, x) in (0..).step_by(V::LANES).zip(input.chunks_exact(V::LANES)) {
                         for stream in 0..STREAMS {
+                            fetch(starts[stream], 2 * at);
                             sums[stream] =
                                 $load(starts[stream].cast::<u16>().add(at)).mul_add(V::read(x), sums[stream]);
                         }
@@ -102,6 +109,7 @@ unsafe fn dots<V: Vector>(
                 _ => each_vector!(V, len, part => {
                     let x = V::read(&input[part()]);
                     for stream in 0..STREAMS {
+                        fetch(starts[stream], 4 * part().start);
                         let weights = V::load_first(starts[stream].cast::<f32>().add(part().start), part().len());
                         sums[stream] = weights.mul_add(x, sums[stream]);
                     }

@@ -184,6 +184,15 @@ impl NibbleLinear {
                 }
                 return;
             }
+            if self.isa.reads_in_order() {
+                for panel in own.map(panel) {
+                    // SAFETY: as above.
+                    dispatch!(self.isa, V => if const { V::LANES >= 8 } {
+                        for row in band.clone() { unsafe { stream::multiply::<V, 1>(&[panel], row) } }
+                    });
+                }
+                return;
+            }
             // A stream that has ended repeats a panel of the first, which is in the cache.
             let each = own.len().div_ceil(STREAMS);
             for first in own.start..own.start + each {
@@ -192,7 +201,7 @@ impl NibbleLinear {
                 };
                 let panels = core::array::from_fn(|stream| panel(index(stream)));
                 // SAFETY: as above.
-                dispatch!(self.isa, V => for row in band.clone() { unsafe { stream::multiply::<V>(&panels, row) } });
+                dispatch!(self.isa, V => for row in band.clone() { unsafe { stream::multiply::<V, STREAMS>(&panels, row) } });
             }
         });
     }
