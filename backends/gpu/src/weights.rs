@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use num_integer::gcd;
 use pteron_graph::{Coded, Coding, Constant, Weights};
 use pteron_runtime::{Buffer, Bytes, DType, Result, Scalar, ensure};
 
@@ -314,8 +315,4 @@ impl Matrix {
         self.constants().for_each(|constant| constant.identify(key));
         self.layer.iter().for_each(|layer| layer.identify(key));
     }
-}
-
-fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -1,5 +1,6 @@
 //! A matrix of weights that is stored in fewer bits than it means.
 
+use num_integer::gcd;
 use pteron_runtime::{DType, Result};
 
 use super::Constant;
@@ -101,8 +102,4 @@ impl Coded {
         let is_unsigned = self.codes.dtype() == DType::U8 && self.palettes.is_none();
         if is_unsigned { 1 << (self.codes.bits() - 1) } else { 0 }
     }
-}
-
-fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -86,8 +86,9 @@ pub fn softmax_columns(
                     index / pieces * axis * inner + index % pieces * COLUMNS,
                     COLUMNS.min(inner - index % pieces * COLUMNS),
                 );
-                let (mut max, mut sum) = ([f32::NEG_INFINITY; COLUMNS], [0.0; COLUMNS]);
+                let (mut max, mut sum) = ([0.0; COLUMNS], [0.0; COLUMNS]);
                 let (max, sum) = (&mut max[..len], &mut sum[..len]);
+                max.fill(f32::NEG_INFINITY);
                 let row = |row: usize| {
                     // SAFETY: each task has its own columns, and holds one row of them at a time.
                     let y = unsafe {

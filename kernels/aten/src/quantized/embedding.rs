@@ -99,24 +99,28 @@ fn embedding(
     })
 }
 
-/// The levels that each byte stands for. With 4 bits the first is in the high half, but with 2 in the lowest bits.
-const fn levels<const N: usize>(shifts: [usize; N]) -> [[f32; N]; 256] {
-    let (mut table, count, mut index) = ([[0.0; N]; 256], 1 << (8 / N), 0);
-    while index < 256 * N {
-        table[index / N][index % N] =
-            (((index / N) >> shifts[index % N]) % count) as f32 - (count / 2) as f32;
+/// The two levels that each byte, or half of one, stands for. With 4 bits the first is in the high bits, but with 2 in
+/// the low ones.
+const fn levels<const N: usize>(shifts: [usize; 2]) -> [[f32; 2]; N] {
+    let (mut table, count, mut index) = ([[0.0; 2]; N], N.isqrt(), 0);
+    while index < 2 * N {
+        table[index / 2][index % 2] =
+            (((index / 2) >> shifts[index % 2]) % count) as f32 - (count / 2) as f32;
         index += 1;
     }
     table
 }
 
 static NIBBLES: [[f32; 2]; 256] = levels([4, 0]);
-static CRUMBS: [[f32; 4]; 256] = levels([0, 2, 4, 6]);
+static CRUMBS: [[f32; 2]; 16] = levels([0, 2]);
 
 fn unpack(bits: usize, signed: bool, bytes: &[u8], row: &mut [f32]) {
     match bits {
         2 => {
-            row.as_chunks_mut().0.iter_mut().zip(bytes).for_each(|(y, &byte)| *y = CRUMBS[usize::from(byte)])
+            for (y, &byte) in row.as_chunks_mut().0.iter_mut().zip(bytes) {
+                let ([a, b], [c, d]) = (CRUMBS[usize::from(byte & 15)], CRUMBS[usize::from(byte >> 4)]);
+                *y = [a, b, c, d];
+            }
         }
         4 => {
             row.as_chunks_mut().0.iter_mut().zip(bytes).for_each(|(y, &byte)| *y = NIBBLES[usize::from(byte)])

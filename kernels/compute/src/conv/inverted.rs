@@ -217,6 +217,7 @@ struct Pointwise<'a> {
 }
 
 impl Pointwise<'_> {
+    #[inline(never)]
     unsafe fn run(self, (input, pitch): (*const f32, usize), pixels: usize, target: Target, room: *mut f32) {
         let rows = Rows::matrix(input, pixels, self.weights.depth, pitch);
         // SAFETY: the caller vouches for the pixels at both ends, and for the room.
