@@ -186,8 +186,8 @@ impl NibbleLinear {
             }
             if self.isa.reads_in_order() {
                 for panel in own.map(panel) {
-                    // SAFETY: as above.
                     dispatch!(self.isa, V => if const { V::LANES >= 8 } {
+                        // SAFETY: as above.
                         for row in band.clone() { unsafe { stream::multiply::<V, 1>(&[panel], row) } }
                     });
                 }
