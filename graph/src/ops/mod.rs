@@ -240,6 +240,8 @@ impl Op {
     }
 
     /// Whether it does more than make its results, so that it may be neither dropped nor shared.
+    // Inlined, its tests of a call's fields are hoisted out of loops for any operation, which valgrind reports.
+    #[inline(never)]
     pub fn has_effects(&self) -> bool {
         match self {
             Self::Call(call) => call.has_effects(),
