@@ -69,6 +69,7 @@ impl<'p> Survey<'p> {
         for (name, calls) in method.operators() {
             *needs.operators.entry(name.into()).or_default() += calls;
         }
+        // Collecting into a set would link a whole sort.
         let mut wanted = BTreeSet::new();
         wanted.extend(method.external_keys().map(String::from));
         for delegate in method.delegates() {

@@ -52,11 +52,7 @@ impl<'a> Folder<'a> {
         // Four times is what dequantising or widening takes. A broadcast constant counts as what it stores.
         let stored = operands.iter().map(|operand| operand.storage().len()).fold(0, usize::saturating_add);
         let excess = size(&node.outputs).saturating_sub(size(&node.inputs).min(stored).saturating_mul(4));
-        // Such as the projection of a table of relative positions.
-        let depth = graph[*node.inputs.first().or(node.outputs.first())?].shape.last();
-        let work = depth
-            .filter(|_| matches!(node.op, Op::Linear(_) | Op::MatMul))
-            .map(|depth| graph[node.outputs[0]].count().saturating_mul(depth.bound));
+        let work = multiplications(graph, node);
         let excess = excess.saturating_add(work.unwrap_or(0) / WORK_PER_BYTE);
         let left = self.allowance.get().checked_sub(excess).filter(|_| excess <= ALLOWANCE)?;
         let results = match operands
@@ -100,6 +96,12 @@ impl<'a> Folder<'a> {
         });
         results.collect()
     }
+}
+
+/// The work of a product, such as the projection of a table of relative positions. `None` for anything else.
+fn multiplications(graph: &Graph, node: &Node) -> Option<usize> {
+    let (Op::Linear(_) | Op::MatMul) = node.op else { return None };
+    Some(graph[node.outputs[0]].count().saturating_mul(graph[node.inputs[0]].shape.last()?.bound))
 }
 
 /// The result of an operation that needs only other strides. Weights that are permuted at run time take this way.

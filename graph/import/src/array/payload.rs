@@ -80,6 +80,7 @@ pub(crate) fn tidy(name: &str) -> String {
 
 impl Payload {
     pub fn boxed(mut inventory: Inventory, body: impl Body) -> Box<dyn Subgraph> {
+        // Collecting into a set would link a whole sort.
         let mut lacks = std::collections::BTreeSet::new();
         lacks.extend(inventory.lacks);
         inventory.lacks = lacks.into_iter().collect();

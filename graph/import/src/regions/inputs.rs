@@ -24,7 +24,7 @@ pub(super) fn set_apart(plan: &mut Plan) {
 fn readers(plan: &Plan, input: usize) -> Option<Vec<usize>> {
     let place = plan.slots[input].place;
     let overlaps = |slot: &usize| plan.slots[*slot].place.overlaps(&place);
-    // For each slot that has appeared, whether it shows the input.
+    // For each slot that has appeared, whether it shows the input. `from` would link a whole sort.
     let mut shows = std::collections::BTreeMap::new();
     shows.insert(input, true);
     let (is_straight, mut written) =

@@ -112,15 +112,15 @@ impl<'a> Along<'a> {
             for (&index, &value) in indices.iter().zip(&values[first..]) {
                 match usize::try_from(index).ok().and_then(|index| row.get_mut(index)) {
                     Some(element) => update(element, value),
-                    None => return self.refuse(index),
+                    None => return self.check(index),
                 }
             }
         }
         Ok(())
     }
 
-    /// The error for an index that is not on the axis.
-    fn refuse(&self, index: i64) -> Result<()> {
+    /// Fails if the index is not on the axis.
+    fn check(&self, index: i64) -> Result<()> {
         plain_position(index, self.axis, self.size).map(drop)
     }
 
@@ -137,7 +137,7 @@ impl<'a> Along<'a> {
                 inside &= !index & index.wrapping_sub(size);
             }
             if inside >= 0 {
-                indices.iter().try_for_each(|&index| self.refuse(index))?;
+                indices.iter().try_for_each(|&index| self.check(index))?;
             }
             let pairs = offsets.iter_mut().zip(indices);
             match self.stride {

@@ -115,6 +115,7 @@ impl Attention {
         // Tasks write rows through raw pointers, so rows must not overlap. They cannot if each stride clears all that
         // the smaller ones reach.
         let mut axes = [0, 1, 2].map(|axis| (output_strides[axis], [batch, heads, queries][axis]));
+        // Three exchanges sort them, with far less code than the library's sort.
         for at in [0, 1, 0] {
             (axes[at], axes[at + 1]) = (axes[at].min(axes[at + 1]), axes[at].max(axes[at + 1]));
         }

@@ -57,6 +57,15 @@ struct Dense<'a> {
 // SAFETY: it holds sizes, shared slices and raw pointers, which only unsafe functions follow.
 unsafe impl Pointers for Dense<'_> {}
 
+/// The filter's sizes, once it and the bias are known to match the shape.
+#[track_caller]
+fn checked_sizes(shape: &ConvShape, filter: Strided<'_, 4>, bias: Option<&[f32]>) -> [usize; 4] {
+    let sizes = shape.filter_shape();
+    filter.check(sizes);
+    assert!(bias.is_none_or(|bias| bias.len() == sizes[0]), "the bias does not match the outputs");
+    sizes
+}
+
 impl Conv2d {
     /// Packs a filter whose axes are those of [`ConvShape::filter_shape`], with any strides. So PyTorch's
     /// `[O, I, kh, kw]` has the strides `[I kh kw, kw, 1, kh kw]`, and a depthwise `[1, kh, kw, C]` has

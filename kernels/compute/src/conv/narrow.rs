@@ -9,7 +9,7 @@ use core::ptr::null;
 
 use pteron_parallel::Parallel;
 
-use super::{ConvShape, Images};
+use super::{ConvShape, Images, checked_sizes};
 use crate::buffer::{Buffer, OutOfMemory, whole_lines};
 use crate::epilogue::Target;
 use crate::shape::volume;
@@ -58,9 +58,7 @@ impl Narrow {
         bias: Option<&[f32]>,
         store: Option<crate::Store<'_>>,
     ) -> Result<Self, OutOfMemory> {
-        let sizes @ [channels, rows, columns, width] = shape.filter_shape();
-        filter.check(sizes);
-        assert!(bias.is_none_or(|bias| bias.len() == channels), "the bias does not match the outputs");
+        let [channels, rows, columns, width] = checked_sizes(shape, filter, bias);
         let (lanes, taps, [output, down, across, input]) = (isa.lanes(), rows * columns, filter.strides);
         let (zeros, each) = (whole_lines(channels), (1 + width * taps) * lanes);
         let len = volume(&[channels.div_ceil(lanes), each]).saturating_add(zeros + width * lanes);

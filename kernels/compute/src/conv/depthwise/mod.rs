@@ -7,7 +7,7 @@ use core::ops::Range;
 use pteron_parallel::Parallel;
 
 use self::kernel::Kernel;
-use super::{ConvShape, Images};
+use super::{ConvShape, Images, checked_sizes};
 use crate::buffer::{Buffer, OutOfMemory, Scratch};
 use crate::epilogue::Target;
 use crate::permute::Plane;
@@ -64,9 +64,7 @@ impl Depthwise {
         bias: Option<&[f32]>,
         store: Option<crate::Store<'_>>,
     ) -> Result<Self, OutOfMemory> {
-        let sizes @ [channels, height, width, _] = shape.filter_shape();
-        filter.check(sizes);
-        assert!(bias.is_none_or(|bias| bias.len() == channels), "the bias does not match the outputs");
+        let sizes @ [channels, height, width, _] = checked_sizes(shape, filter, bias);
         let buffer = Buffer::new(volume(&sizes).saturating_add(channels), store, &|start| {
             // SAFETY: the filter and bias were checked, and the buffer holds both.
             unsafe {

@@ -183,34 +183,35 @@ impl<V: Vector> Strip<V> {
         unsafe {
             let (mut initial, mut residual) = (self.initial.add(row * self.initial_stride), target.residual);
             unroll!(h < H => {
-                            if is_real(h) {
-                                let size = V::splat((*self.buffers.notes.add(row + h)).size);
-                                for w in 0..WIDTH {
-                                    let before = V::load_first(initial.wrapping_add(w * V::LANES), lanes[w]);
-                                    sums[h][w] = ((sums[h][w] - terms[w]) * size).mul_add(self.columns.sizes[w], before);
-            }
-                                initial = initial.wrapping_add(self.initial_stride);
-                            }
-                        });
+                if is_real(h) {
+                    let size = V::splat((*self.buffers.notes.add(row + h)).size);
+                    for w in 0..WIDTH {
+                        let before = V::load_first(initial.wrapping_add(w * V::LANES), lanes[w]);
+                        sums[h][w] = ((sums[h][w] - terms[w]) * size).mul_add(self.columns.sizes[w], before);
+                    }
+                    initial = initial.wrapping_add(self.initial_stride);
+                }
+            });
             if !residual.is_null() {
                 unroll!(h < H => {
-                                    if is_real(h) {
-                                        for w in 0..WIDTH {
-                                            sums[h][w] = sums[h][w] + V::load_first(residual.wrapping_add(w * V::LANES), lanes[w]);
-                }
-                                        residual = residual.wrapping_add(target.stride);
-                                    }
-                                });
+                    if is_real(h) {
+                        for w in 0..WIDTH {
+                            sums[h][w] = sums[h][w] + V::load_first(residual.wrapping_add(w * V::LANES), lanes[w]);
+                        }
+                        residual = residual.wrapping_add(target.stride);
+                    }
+                });
             }
             target.finish.apply(sums.as_flattened_mut());
             let mut output = target.output;
             unroll!(h < H => {
-                            if is_real(h) {
-                                for w in 0..WIDTH { sums[h][w].store_first(output.wrapping_add(w * V::LANES), lanes[w]);
-            }
-                                output = output.wrapping_add(target.stride);
-                            }
-                        });
+                if is_real(h) {
+                    for w in 0..WIDTH {
+                        sums[h][w].store_first(output.wrapping_add(w * V::LANES), lanes[w]);
+                    }
+                    output = output.wrapping_add(target.stride);
+                }
+            });
             let _ = (initial, residual, output);
         }
     }
