@@ -13,12 +13,12 @@ impl Graph {
 
     /// What a constant of one element holds.
     pub fn element(&self, value: ValueId) -> Option<Scalar> {
-        self[value].constant.as_ref().filter(|_| self[value].count() == 1)?.uniform_element()
+        self[value].constant.as_deref().filter(|_| self[value].count() == 1)?.uniform_element()
     }
 
     /// The same, for a float of at most 32 bits.
     pub fn number(&self, value: ValueId) -> Option<f32> {
-        self[value].constant.as_ref().filter(|_| self[value].count() == 1)?.uniform()
+        self[value].constant.as_deref().filter(|_| self[value].count() == 1)?.uniform()
     }
 
     /// `value` with the given fixed shape.

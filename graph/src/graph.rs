@@ -27,7 +27,8 @@ pub struct Value {
     pub shape: Vec<Dim>,
     /// Whether the shape is settled only when the method runs.
     pub dynamic: bool,
-    pub constant: Option<Constant>,
+    /// Boxed, since rules leave many values behind that have none.
+    pub constant: Option<Box<Constant>>,
     /// The file's value that this one equals, for traces.
     pub origin: Option<Origin>,
     /// The entry of [`Graph::states`] that it is a version of.
@@ -213,7 +214,7 @@ impl Graph {
         self.ensure_allowance(constant.made_bytes())?;
         self.made_bytes[0] += constant.made_bytes();
         let value = self.value(constant.dtype(), Dim::of_bounds(constant.shape(), false), false)?;
-        (self.values[value.0].constant, self.values[value.0].is_settled) = (Some(constant), true);
+        (self.values[value.0].constant, self.values[value.0].is_settled) = (Some(constant.into()), true);
         self.constants.insert(key, value);
         Ok(value)
     }

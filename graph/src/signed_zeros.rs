@@ -53,7 +53,7 @@ impl Graph {
     }
 
     fn may_hold_negative_zero(&self, value: ValueId) -> bool {
-        let terms = self[value].constant.as_ref().and_then(|constant| constant.float_span());
+        let terms = self[value].constant.as_deref().and_then(|constant| constant.float_span());
         terms.is_none_or(|terms| terms.len() > MAX_TERMS || has_negative_zero(terms))
     }
 }

@@ -44,7 +44,7 @@ fn term(graph: &Graph, value: ValueId, axis: usize, depth: usize) -> Option<Term
         (Op::Binary(Binary::Mul, None), _) => {
             let (factors, len) = (&graph[operands[1]], graph[x].shape[axis].bound);
             let own = factors.shape.iter().rev().nth(graph[x].rank() - 1 - axis)?.bound;
-            let factors = factors.constant.as_ref().filter(|_| [own, factors.count()] == [len; 2])?;
+            let factors = factors.constant.as_deref().filter(|_| [own, factors.count()] == [len; 2])?;
             let mut term = term(graph, x, axis, depth)?;
             let factors =
                 factors.floats().ok().filter(|factors| factors.iter().all(|factor| factor.is_finite()))?;

@@ -18,7 +18,7 @@ pub(crate) struct Rows {
 
 pub(crate) fn take(graph: &mut Graph, node: &Node) -> Option<ValueId> {
     let (Op::Take(0), &[table, indices]) = (&node.op, &node.inputs[..]) else { return None };
-    let is_plain = graph[table].constant.as_ref().is_some_and(|constant| constant.is_addressable());
+    let is_plain = graph[table].constant.as_deref().is_some_and(|constant| constant.is_addressable());
     if is_plain || graph[table].dtype != DType::F32 || graph[table].rank() < 2 {
         return None;
     }

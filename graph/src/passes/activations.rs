@@ -45,7 +45,7 @@ fn prelu(graph: &mut Graph, [condition, x, scaled]: [ValueId; 3], result: ValueI
     (tested == x && graph.number(zero)? == 0.0).then_some(())?;
     let keeps_zero =
         |slope: &f32| slope.is_finite() && (slope.is_sign_positive() || !graph.shows_zero_signs(result));
-    graph[slopes].constant.as_ref()?.floats().ok()?.iter().all(keeps_zero).then_some(())?;
+    graph[slopes].constant.as_deref()?.floats().ok()?.iter().all(keeps_zero).then_some(())?;
     graph.add(Op::Binary(Binary::Prelu, None), &[x, slopes]).ok()
 }
 

@@ -44,7 +44,7 @@ pub fn fold(graph: &mut Graph, node: &Node) -> Option<ValueId> {
 /// A number for each index of the last axis of `x`, if `constant` varies along no other.
 fn per_channel(graph: &Graph, x: ValueId, constant: ValueId) -> Option<Vec<f32>> {
     let channels = graph[x].shape.last().copied().filter(|channels| channels.is_fixed())?;
-    let operand = graph[constant].constant.as_ref()?;
+    let operand = graph[constant].constant.as_deref()?;
     match graph.number(constant) {
         // A norm's rows can be of any length, whatever the file's size.
         Some(number) => (channels.bound <= 1 << 18).then(|| vec![number; channels.bound]),

@@ -209,7 +209,7 @@ fn is_zero(graph: &Graph, value: ValueId) -> bool {
 fn filling(graph: &Graph, value: ValueId) -> Option<f32> {
     match graph.made_by(value) {
         Some((Op::Fill(number, _), _)) => Some(number.to_f64() as f32),
-        _ => graph[value].constant.as_ref()?.uniform(),
+        _ => graph[value].constant.as_deref()?.uniform(),
     }
 }
 

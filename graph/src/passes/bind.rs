@@ -37,7 +37,7 @@ pub fn product(graph: &mut Graph, node: &Node) -> Option<ValueId> {
 
 /// What [`Op::Dequantize`] or [`Op::Lookup`] makes of these operands, which must be constants.
 pub fn dequantize(graph: &Graph, op: &Op, operands: &[ValueId]) -> Result<Constant> {
-    let constants = operands.iter().map(|&id| graph[id].constant.as_ref()).collect::<Option<Vec<_>>>();
+    let constants = operands.iter().map(|&id| graph[id].constant.as_deref()).collect::<Option<Vec<_>>>();
     match (op, constants.as_deref()) {
         (Op::Lookup, Some([codes, palettes])) => codes.looked_up(palettes),
         (Op::Dequantize, Some([x, scales, rest @ ..])) => x.dequantized(scales, rest),
@@ -52,8 +52,10 @@ pub fn evaluated(graph: &Graph, value: ValueId) -> Option<Constant> {
             graph.ensure_allowance(graph[value].max_bytes()).ok()?;
             dequantize(graph, op, operands).ok()
         }
-        Some((Op::Cast(DType::F32), &[narrow])) => graph[narrow].constant.clone().filter(Constant::is_float),
-        _ => graph[value].constant.clone(),
+        Some((Op::Cast(DType::F32), &[narrow])) => {
+            graph[narrow].constant.as_deref().cloned().filter(Constant::is_float)
+        }
+        _ => graph[value].constant.as_deref().cloned(),
     }
 }
 

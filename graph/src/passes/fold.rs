@@ -43,7 +43,7 @@ impl<'a> Folder<'a> {
             return None;
         }
         let operands =
-            node.inputs.iter().map(|&input| graph[input].constant.as_ref()).collect::<Option<Vec<_>>>()?;
+            node.inputs.iter().map(|&input| graph[input].constant.as_deref()).collect::<Option<Vec<_>>>()?;
         if node.outputs.iter().any(|&output| graph[output].dynamic) {
             return None;
         }

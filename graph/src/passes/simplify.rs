@@ -62,7 +62,7 @@ fn reshape(graph: &mut Graph, x: ValueId, shape: &[Dim]) -> Option<ValueId> {
 }
 
 fn binary(graph: &mut Graph, function: Binary, [a, b]: [ValueId; 2], result: ValueId) -> Option<ValueId> {
-    let uniform = |value: ValueId| graph[value].constant.as_ref().and_then(|constant| constant.uniform());
+    let uniform = |value: ValueId| graph[value].constant.as_deref().and_then(|constant| constant.uniform());
     // Adding a positive zero makes a negative one positive.
     let is_nothing = |term: f32| term == 0.0 && (term.is_sign_negative() || !graph.shows_zero_signs(result));
     let same = match function {

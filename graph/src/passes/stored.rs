@@ -23,7 +23,7 @@ impl Stored {
     }
 
     fn behind(graph: &Graph, value: ValueId, depth: usize) -> Option<Self> {
-        if let Some(constant) = &graph[value].constant {
+        if let Some(constant) = graph[value].constant.as_deref() {
             let is_usable = constant.is_float() || matches!(constant.dtype(), DType::U8 | DType::I8);
             return is_usable.then(|| Self {
                 codes: constant.clone(),
@@ -40,13 +40,13 @@ impl Stored {
             (Op::Lookup, &[palettes]) => {
                 let is_whole =
                     |palettes: &Constant| palettes.shape().last() == Some(&(1 << stored.codes.bits()));
-                stored.palettes = Some(graph[palettes].constant.clone().filter(is_whole)?);
+                stored.palettes = Some(graph[palettes].constant.as_deref().cloned().filter(is_whole)?);
                 Some(stored)
             }
             (Op::Dequantize, parameters) if stored.affine[0].is_none() => {
                 let ones = vec![1; stored.codes.shape().len()];
                 for (own, &parameter) in stored.affine.iter_mut().zip(parameters) {
-                    let found = graph[parameter].constant.as_ref()?;
+                    let found = graph[parameter].constant.as_deref()?;
                     let view = if found.shape().is_empty() {
                         found.view().reshape(&ones)?
                     } else {

@@ -174,7 +174,7 @@ impl<'a> Copier<'a> {
         if let Some(&known) = self.values.get(&id) {
             return Ok(known);
         }
-        if let Some(constant) = &self.from[id].constant {
+        if let Some(constant) = self.from[id].constant.as_deref() {
             return self.part.graph.constant(constant.clone());
         }
         if let Some(maker) = self.from[id].producer.filter(|_| self.recipes[id.0]) {

@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 8;
 /// between processors, and are never widened on the way.
 pub fn recipes(graph: &Graph) -> Vec<bool> {
     let mut depths: Vec<Option<usize>> =
-        graph.value_ids().map(|id| graph[id].constant.as_ref().map(|_| 0)).collect();
+        graph.value_ids().map(|id| graph[id].constant.as_deref().map(|_| 0)).collect();
     for node in &graph.nodes {
         let is_kind = match node.op {
             Op::Dequantize | Op::Lookup | Op::Permute(_) | Op::Reshape(_) => node.op.is_pure(),

@@ -308,7 +308,7 @@ fn is_compressed(source: &pteron_graph::Graph, node: &Node) -> bool {
     let (codes, parameters) = (&source[*codes], Vec::from_iter(parameters.iter().map(|&id| &source[id])));
     let mut counts = parameters.iter().flat_map(|parameter| parameter.shape.iter().zip(&codes.shape));
     let has_fields =
-        |value: &pteron_graph::Value| value.constant.as_ref().is_some_and(|constant| constant.has_fields());
+        |value: &pteron_graph::Value| value.constant.as_deref().is_some_and(|constant| constant.has_fields());
     counts.any(|(count, size)| count.bound != 1 && count.bound != size.bound)
         || parameters.len() > 2
         || parameters.iter().skip(1).chain([&codes]).any(|value| value.dtype.is_float() || has_fields(value))

@@ -16,7 +16,7 @@ fn has(graph: &Graph, is_wanted: impl Fn(&Op) -> bool) -> bool {
 /// Whether a value is made of constants, or is one that cannot be read where it lies.
 fn is_narrow_weight(graph: &Graph, value: ValueId) -> bool {
     graph[value].is_settled
-        && graph[value].constant.as_ref().is_none_or(|constant| !constant.is_addressable())
+        && graph[value].constant.as_deref().is_none_or(|constant| !constant.is_addressable())
 }
 
 /// Each walk is skipped where it has nothing to do, since folding legalises a graph for every node that it evaluates.

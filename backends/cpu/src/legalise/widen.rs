@@ -82,7 +82,7 @@ pub(super) fn constants(graph: &mut Graph) -> Result<bool> {
 
 fn evaluate(graph: &mut Graph, node: &Node) -> Result<ValueId> {
     graph.ensure_allowance(graph[node.outputs[0]].max_bytes())?;
-    let stored = graph[node.inputs[0]].constant.as_ref().ok_or_else(|| error!("it is no constant"))?;
+    let stored = graph[node.inputs[0]].constant.as_deref().ok_or_else(|| error!("it is no constant"))?;
     let wide = match node.op {
         Op::Dequantize | Op::Lookup => bind::dequantize(graph, &node.op, &node.inputs)?,
         _ => {

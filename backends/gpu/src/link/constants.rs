@@ -79,7 +79,7 @@ impl Uploader<'_> {
     /// A constant, or what a recipe that no layer or table has taken in makes of constants.
     fn evaluate(&mut self, id: ValueId) -> Result<Constant> {
         let value = &self.graph[id];
-        if let Some(known) = value.constant.as_ref().or(self.evaluated.get(&id)) {
+        if let Some(known) = value.constant.as_deref().or(self.evaluated.get(&id)) {
             return Ok(known.clone());
         }
         let (op, inputs) = self.graph.made_by(id).ok_or_else(|| error!("a constant is missing"))?;

@@ -171,7 +171,7 @@ impl Lowering<'_> {
         [table, scales, indices]: [ValueId; 3],
         zeros: Option<ValueId>,
     ) -> Result<()> {
-        let constant = |value: ValueId| self.graph[value].constant.as_ref();
+        let constant = |value: ValueId| self.graph[value].constant.as_deref();
         let coded = || {
             let (table, scales) = (constant(table)?, constant(scales)?);
             let (&[rows @ (1..), width @ (1..)], DType::I8 | DType::U8) = (table.shape(), table.dtype())

@@ -235,9 +235,9 @@ impl<'b> Array<'b> {
         let graph = self.b.graph.borrow();
         match graph.made_by(self.id) {
             Some((&Op::Cast(to), &[stored])) if working(graph[stored].dtype) == to => {
-                graph[stored].constant.clone()
+                graph[stored].constant.as_deref().cloned()
             }
-            _ => graph[self.id].constant.clone(),
+            _ => graph[self.id].constant.as_deref().cloned(),
         }
     }
 
@@ -265,7 +265,7 @@ impl<'b> Array<'b> {
         }
         let is_short =
             self.count() <= SHORT_VECTOR && self.bounds().iter().filter(|&&size| size > 1).count() <= 1;
-        let constant = self.b.graph.borrow()[self.id].constant.clone().filter(|_| is_short);
+        let constant = self.b.graph.borrow()[self.id].constant.as_deref().cloned().filter(|_| is_short);
         match constant.and_then(|constant| constant.numbers().ok()) {
             Some(numbers) => self.b.numbers(&numbers, dtype, &self.bounds()),
             None => self.op(Op::Cast(dtype)),

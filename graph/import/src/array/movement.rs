@@ -34,7 +34,7 @@ impl<'b> Array<'b> {
     }
 
     pub fn reshape_to(self, shape: &[usize]) -> Result<Self> {
-        let constant = self.b.graph.borrow()[self.id].constant.clone();
+        let constant = self.b.graph.borrow()[self.id].constant.as_deref().cloned();
         let view = constant.as_ref().filter(|_| pteron_runtime::element_count(shape).is_some());
         match view.and_then(|constant| constant.with_view(constant.view().reshape(shape)?)) {
             Some(reshaped) => self.b.stored(reshaped),

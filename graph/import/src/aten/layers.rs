@@ -202,7 +202,7 @@ impl Instruction<'_> {
 
     /// The numbers of those that are present, if all of those are constants.
     fn numbers<const N: usize>(&self, values: [Option<ValueId>; N]) -> Option<[Option<Vec<f32>>; N]> {
-        let all = values.map(|value| self.graph[value?].constant.as_ref()?.floats().ok());
+        let all = values.map(|value| self.graph[value?].constant.as_deref()?.floats().ok());
         all.iter().zip(values).all(|(numbers, value)| numbers.is_some() == value.is_some()).then_some(all)
     }
 

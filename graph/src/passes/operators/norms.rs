@@ -25,7 +25,7 @@ pub(super) fn groups(graph: &mut Graph, call: &Call, inputs: &[ValueId]) -> Opti
     };
     let numbers = |position: usize, absent: f32| match tensor(call, inputs, position) {
         Some(vector) => {
-            graph[vector].constant.as_ref().filter(|vector| vector.shape() == [channels])?.floats().ok()
+            graph[vector].constant.as_deref().filter(|vector| vector.shape() == [channels])?.floats().ok()
         }
         None => Some(vec![absent; channels]),
     };

@@ -18,7 +18,7 @@ pub(super) fn slice(graph: &mut Graph, x: ValueId, source: ValueId, call: &Call)
         !graph[source].dynamic && graph[source].bounds() == shape && graph[source].dtype == graph[x].dtype;
     (fits && len > 0).then_some(())?;
 
-    if let Some(fill) = graph[x].constant.as_ref().and_then(|blank| blank.uniform_element()) {
+    if let Some(fill) = graph[x].constant.as_deref().and_then(|blank| blank.uniform_element()) {
         Constant::encode(fill, graph[x].dtype)?;
         let mut sizes = vec![[0; 2]; shape.len()];
         sizes[axis] = [start, size - start - len];

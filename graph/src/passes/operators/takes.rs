@@ -10,8 +10,10 @@ pub(super) const MAX_AXIS: usize = 1 << 16;
 
 /// What a constant of integers holds, if each is a position on an axis of `len`. With `wraps`, from its end too.
 pub fn positions(graph: &Graph, indices: ValueId, len: usize, wraps: bool) -> Option<Vec<usize>> {
-    let table =
-        graph[indices].constant.as_ref().filter(|table| matches!(table.dtype(), DType::I32 | DType::I64))?;
+    let table = graph[indices]
+        .constant
+        .as_deref()
+        .filter(|table| matches!(table.dtype(), DType::I32 | DType::I64))?;
     let position = |number: Scalar| {
         let index = number.to_i64();
         usize::try_from(if wraps && index < 0 { index + len as i64 } else { index })
