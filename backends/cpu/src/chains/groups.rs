@@ -88,7 +88,7 @@ impl Group {
                 > 1
                 || self.operands.iter().any(is_sliced)
                 || (!has_routine
-                    && !links::needs_integers(graph, last)
+                    && links::wider_lane(graph, last).is_none()
                     && graph[last.outputs[0]].count() >= TINY))
     }
 }

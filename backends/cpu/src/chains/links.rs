@@ -64,14 +64,18 @@ pub(super) fn can_do(graph: &Graph, node: &Node) -> bool {
         && node.inputs.iter().chain(&node.outputs).all(|&v| element(graph[v].dtype).is_some())
 }
 
-/// Whether a chain must turn the node's short integers into `i64`. Floats hold their sums exactly, and the products of
-/// bytes.
-pub(super) fn needs_integers(graph: &Graph, node: &Node) -> bool {
-    match (&node.op, graph[node.inputs[0]].dtype) {
-        (&Op::Binary(function, _), dtype) => function == Binary::Mul && dtype == DType::I16,
-        (op, dtype) => {
-            matches!(op, Op::Unary(_) | Op::Math(_)) && matches!(dtype, DType::U8 | DType::I8 | DType::I16)
+/// The wider lane that a node's integers must be turned into, if any. Floats hold the sums of short ones exactly, and the
+/// products of bytes.
+pub(super) fn wider_lane(graph: &Graph, node: &Node) -> Option<Element> {
+    let dtype = graph[node.inputs[0]].dtype;
+    let is_short = matches!(dtype, DType::U8 | DType::I8 | DType::I16);
+    match node.op {
+        Op::Math(Math::FloorDiv | Math::TruncDiv | Math::Remainder | Math::Fmod) => {
+            (is_short || dtype == DType::I32).then_some(Element::I64)
         }
+        Op::Binary(Binary::Mul, _) if dtype == DType::I16 => Some(Element::I32),
+        Op::Unary(_) | Op::Math(_) if is_short => Some(Element::I32),
+        _ => None,
     }
 }
 
@@ -124,11 +128,20 @@ impl<'a> Links<'a> {
     }
 
     fn number(&mut self, number: Scalar, element: Element) -> usize {
-        self.push(if element.lane() == Element::F32 {
-            Link::Float(number.to_f64() as f32)
-        } else {
-            Link::Integer(number.to_i64())
+        self.push(match element.lane() {
+            Element::F32 => Link::Float(number.to_f64() as f32),
+            Element::I32 => Link::Int(number.to_i64() as i32),
+            _ => Link::Long(number.to_i64()),
         })
+    }
+
+    /// An integer link in a wider lane.
+    fn widened(&mut self, link: usize, lane: Element) -> usize {
+        match self.all[link] {
+            Link::Float(number) => self.number(Scalar::Int(number as i64), lane),
+            Link::Int(number) => self.number(Scalar::Int(number.into()), lane),
+            _ => self.push(Link::Cast(lane, link)),
+        }
     }
 
     /// The link that holds a value.
@@ -150,8 +163,9 @@ impl<'a> Links<'a> {
         let (from, to, mut x) = (self.element(node.inputs[0]), self.element(node.outputs[0]), [0; 3]);
         x.iter_mut().zip(operands(node)).for_each(|(link, &operand)| *link = self.of(operand));
         let count = operands(node).len();
-        if needs_integers(self.graph, node) {
-            x[..count].iter_mut().for_each(|link| *link = self.push(Link::Cast(I64, *link)));
+        let wider = wider_lane(self.graph, node);
+        if let Some(lane) = wider {
+            x[..count].iter_mut().for_each(|link| *link = self.widened(*link, lane));
         }
         let [a, b, c] = x;
         let link = match node.op {
@@ -180,11 +194,12 @@ impl<'a> Links<'a> {
             _ => a,
         };
         let is_exact = match node.op {
-            Op::Cast(_) => matches!(
-                (from, to),
-                (Bool | U8 | I8, I16 | F16 | BF16 | F32) | (I16 | F16 | BF16, F32) | (I32, I64)
-            ),
-            Op::Unary(_) | Op::Binary(..) | Op::Math(_) => matches!(to, F32 | I64 | Bool),
+            Op::Cast(_) => {
+                matches!((from, to), (Bool | U8 | I8, I16 | F16 | BF16 | F32) | (I16 | F16 | BF16, F32))
+            }
+            Op::Unary(_) | Op::Binary(..) | Op::Math(_) => {
+                wider.is_none() && matches!(to, F32 | I32 | I64 | Bool)
+            }
             _ => true,
         };
         // Storing a float rounds it too.

@@ -51,16 +51,6 @@ pub fn binary_in_place(
     unsafe { spread(isa, function, then, axes, (a, b.as_ptr(), a), threads) }
 }
 
-/// Computes a run that is not empty, of operands that are as long or are one number.
-pub(super) fn dense(isa: Isa, function: Binary, a: &[f32], b: &[f32], output: &mut [f32]) {
-    let (columns, repeats) = (output.len(), [a.len() == 1, b.len() == 1]);
-    assert!(columns > 0 && [a, b].iter().all(|x| x.len() == columns || x.len() == 1), "lengths do not match");
-    let (operands, output) = ([a.as_ptr(), b.as_ptr()], output.as_mut_ptr());
-    let block = Block { operands, row_strides: [0; 2], repeats, output, rows: 1, columns };
-    // SAFETY: the lengths were checked.
-    dispatch!(isa, V => unsafe { choose::<V>(function, &block) });
-}
-
 /// Dense rows of the output. Along a row, an operand is dense or one repeated value.
 #[derive(Clone, Copy)]
 struct Block {

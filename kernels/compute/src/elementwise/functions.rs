@@ -18,8 +18,7 @@ use crate::{Isa, Math};
 pub(super) const ROUNDER: f64 = 6_755_399_441_055_744.0;
 const TWO_23: f32 = 8_388_608.0;
 
-/// Computes `y = function(a, b)`. `b` is ignored for a function of one operand. Logic takes 0 and 1. A base of
-/// 2 may be given once for all powers.
+/// Computes `y = function(a, b)`. `b` is ignored for a function of one operand. A base of 2 may be given once for all powers.
 pub(super) fn apply(isa: Isa, function: Math, a: &[f32], b: &[f32], y: &mut [f32]) {
     let is_two = a == [2.0];
     let (a, b) = (&(if is_two && function == Math::Pow { b } else { a })[..y.len()], &b[..y.len()]);
@@ -56,8 +55,6 @@ pub(super) fn apply(isa: Isa, function: Math, a: &[f32], b: &[f32], y: &mut [f32
     #[allow(clippy::unnecessary_cast)]
     match function {
         Math::Round => each!(|x, _| round(x)),
-        Math::Trunc => each!(|x, _| trunc(x)),
-        Math::Sign => each!(|x, _| f32::from(x > 0.0) - f32::from(x < 0.0)),
         Math::Expm1 => each!(|x, _| if x == 0.0 { x.into() } else { exp_m1(x.into()) }),
         Math::Log1p if lanes!(|x, _| vectors::ln_1p(x)) => redo(a, b, y, |x, _| libm::log1pf(x)),
         Math::Log2 if lanes!(|x, _| vectors::log2(x)) => redo(a, b, y, |x, _| libm::log2f(x)),
@@ -94,10 +91,9 @@ pub(super) fn apply(isa: Isa, function: Math, a: &[f32], b: &[f32], y: &mut [f32
         Math::Fmod | Math::Remainder | Math::FloorDiv => {
             each!(|a, b| from_rest(function, a, b, rest(a, b)), from_rest(function, a, b, a % b))
         }
-        Math::Not => y.iter_mut().zip(a).for_each(|(y, a)| *y = 1.0 - a),
-        Math::And => y.iter_mut().zip(a).zip(b).for_each(|((y, a), b)| *y = a * b),
-        Math::Or => y.iter_mut().zip(a).zip(b).for_each(|((y, a), b)| *y = a + b - a * b),
-        Math::Xor => y.iter_mut().zip(a).zip(b).for_each(|((y, a), b)| *y = (a - b).abs()),
+        Math::Trunc | Math::Sign | Math::Not | Math::And | Math::Or | Math::Xor => {
+            unreachable!("it is an instruction")
+        }
         Math::ShiftLeft | Math::ShiftRight => unreachable!("floats have no bits to shift"),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::functions::ROUNDER;
 use crate::simd::dispatch;
-use crate::{Binary, Isa, Math, Unary};
+use crate::{Binary, Compare, Isa, Math, Unary};
 
 #[inline(always)]
 fn each(a: &[i64], b: &[i64], y: &mut [i64], function: impl Fn(i64, i64) -> i64) {
@@ -71,5 +71,31 @@ fn divide(isa: Isa, function: Math, a: &[i64], b: &[i64], y: &mut [i64]) {
             let is_behind = i64::from(floors && rest != 0 && (rest < 0) != (b < 0));
             if gives_rest { rest + is_behind * b } else { quotient - is_behind }
         });
+    }
+}
+
+/// Writes 1 where the relation holds, and 0 elsewhere.
+pub(super) fn compare(isa: Isa, relation: Compare, a: &[i64], b: &[i64], y: &mut [f32]) {
+    let (a, b) = if matches!(relation, Compare::Gt | Compare::Le) { (b, a) } else { (a, b) };
+    const ONE: u32 = 1f32.to_bits();
+    let flip = if matches!(relation, Compare::Ne | Compare::Le | Compare::Ge) { ONE } else { 0 };
+    dispatch!(isa, V => {
+        let (pairs, flip) = (y.iter_mut().zip(a.iter().zip(b)), flip);
+        if matches!(relation, Compare::Eq | Compare::Ne) {
+            for (y, (a, b)) in pairs {
+                *y = f32::from_bits(if a == b { ONE ^ flip } else { flip });
+            }
+        } else {
+            for (y, (a, b)) in pairs {
+                *y = f32::from_bits(if a < b { ONE ^ flip } else { flip });
+            }
+        }
+    })
+}
+
+/// Takes bits of both sides by a mask, since a branch would be mispredicted.
+pub(super) fn select(conditions: &[f32], a: &[i64], b: &[i64], y: &mut [i64]) {
+    for ((y, &condition), (&a, &b)) in y.iter_mut().zip(conditions).zip(a.iter().zip(b)) {
+        *y = b ^ ((a ^ b) & -i64::from(condition != 0.0));
     }
 }

@@ -1,4 +1,4 @@
-//! The two types that chains compute in, and how elements get into and out of them.
+//! The three types that chains compute in, and how elements get into and out of them.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use pteron_parallel::Serial;
@@ -36,7 +36,11 @@ impl Element {
 
     /// The type that it is computed in.
     pub fn lane(self) -> Self {
-        if matches!(self, Self::I32 | Self::I64) { Self::I64 } else { Self::F32 }
+        if matches!(self, Self::I32 | Self::I64) { self } else { Self::F32 }
+    }
+
+    pub(super) fn is_short_integer(self) -> bool {
+        matches!(self, Self::Bool | Self::U8 | Self::I8 | Self::I16)
     }
 
     /// The bits of an `i64` that an integer of this type lacks, and whether it has a sign.
@@ -46,7 +50,7 @@ impl Element {
 }
 
 /// Adding 1.5 × 2²³ to a small integer leaves its two's complement in the low bits.
-const ROUNDER: f32 = 12_582_912.0;
+pub(super) const ROUNDER: f32 = 12_582_912.0;
 
 #[inline(always)]
 fn each<X: bytemuck::Pod, Y: bytemuck::Pod>(x: &[u8], y: &mut [u8], convert: impl Fn(X) -> Y) {
@@ -56,7 +60,7 @@ fn each<X: bytemuck::Pod, Y: bytemuck::Pod>(x: &[u8], y: &mut [u8], convert: imp
 /// Brings elements into their lane.
 pub(super) fn widen(isa: Isa, element: Element, x: &[u8], y: &mut [u8]) {
     match element {
-        Element::F32 | Element::I64 => y.copy_from_slice(x),
+        Element::F32 | Element::I32 | Element::I64 => y.copy_from_slice(x),
         Element::F16 => f16_to_f32(isa, cast_slice(x), cast_slice_mut(y), &Serial),
         Element::BF16 => bf16_to_f32(isa, cast_slice(x), cast_slice_mut(y), &Serial),
         Element::Bool | Element::U8 => {
@@ -65,21 +69,19 @@ pub(super) fn widen(isa: Isa, element: Element, x: &[u8], y: &mut [u8]) {
         }
         Element::I8 => each(x, y, |x: i8| f32::from(x)),
         Element::I16 => each(x, y, |x: i16| f32::from(x)),
-        Element::I32 => each(x, y, |x: i32| i64::from(x)),
     }
 }
 
 /// Stores elements from their lane, in which they already are numbers of their type.
 pub(super) fn narrow(isa: Isa, element: Element, x: &[u8], y: &mut [u8]) {
     match element {
-        Element::F32 | Element::I64 => y.copy_from_slice(x),
+        Element::F32 | Element::I32 | Element::I64 => y.copy_from_slice(x),
         Element::F16 => f32_to_f16(isa, cast_slice(x), cast_slice_mut(y), &Serial),
         Element::BF16 => f32_to_bf16(isa, cast_slice(x), cast_slice_mut(y), &Serial),
         Element::Bool | Element::U8 | Element::I8 => {
             dispatch!(isa, V => each(x, y, #[inline(always)] |x: f32| (x + ROUNDER).to_bits() as u8))
         }
         Element::I16 => each(x, y, |x: f32| (x + ROUNDER).to_bits() as u16),
-        Element::I32 => each(x, y, |x: i64| x as i32),
     }
 }
 
@@ -88,34 +90,30 @@ fn wrap(x: i64, to: Element) -> i64 {
     if is_signed { x << spare >> spare } else { ((x as u64) << spare >> spare) as i64 }
 }
 
-/// Casts from a lane to an element, in that one's lane. Like PyTorch, it truncates and then wraps.
+/// Casts from a lane to an element, in that one's lane, where no [instruction](super::codes) does. Like PyTorch, it
+/// truncates and then wraps. `spare` has four bytes for each element.
 pub(super) fn cast(isa: Isa, [from, to]: [Element; 2], x: &[u8], y: &mut [u8], spare: &mut [u8]) {
     match (from, to) {
-        (Element::F32, Element::F32) => y.copy_from_slice(x),
-        (Element::F32, Element::F16 | Element::BF16) => {
-            let halves = &mut spare[..x.len() / 2];
-            narrow(isa, to, x, halves);
+        (_, Element::F16 | Element::BF16) => {
+            match from {
+                Element::I32 => each(x, y, |x: i32| x as f32),
+                Element::I64 => cast(isa, [from, Element::F32], x, y, spare),
+                _ => {}
+            }
+            let halves = &mut spare[..y.len() / 2];
+            narrow(isa, to, if from == Element::F32 { x } else { y }, halves);
             widen(isa, to, halves, y);
         }
-        (Element::F32, Element::Bool) => each(x, y, |x: f32| f32::from(x != 0.0)),
-        (Element::F32, Element::I32 | Element::I64) => {
-            // No vector converts to i64 before AVX-512, and a conversion that saturates is not vectorised.
-            let is_small = dispatch!(isa, V => {
-                let mut is_small = 1;
-                for (y, &x) in cast_slice_mut::<_, i64>(y).iter_mut().zip(cast_slice::<_, f32>(x)) {
-                    let fits = x.abs() < 2e9;
-                    #[allow(unsafe_code)]
-                    // SAFETY: an i32 holds it.
-                    let whole: i32 = unsafe { if fits { x } else { 0.0 }.to_int_unchecked() };
-                    (*y, is_small) = (whole.into(), is_small & u32::from(fits));
-                }
-                is_small != 0
-            });
-            if !is_small {
-                each(x, y, |x: f32| {
-                    if to == Element::I32 || x.abs() < 9e18 { wrap(x as i64, to) } else { x as i128 as i64 }
-                });
+        (Element::F32, Element::I32) => {
+            if !truncate(isa, x, y) {
+                each(x, y, |x: f32| x as i64 as i32);
             }
+        }
+        (Element::F32, Element::I64) if truncate(isa, x, spare) => {
+            cast(isa, [Element::I32, to], spare, y, &mut [])
+        }
+        (Element::F32, Element::I64) => {
+            each(x, y, |x: f32| if x.abs() < 9e18 { x as i64 } else { x as i128 as i64 })
         }
         (Element::F32, _) => {
             let (spare, is_signed) = to.spare_bits();
@@ -132,15 +130,26 @@ pub(super) fn cast(isa: Isa, [from, to]: [Element; 2], x: &[u8], y: &mut [u8], s
                 each(x, y, |x: f32| wrap(x as i64, to) as f32);
             }
         }
+        (Element::I32, _) => dispatch!(isa, V => each(x, y, #[inline(always)] |x: i32| i64::from(x))),
         (_, Element::Bool) => each(x, y, |x: i64| f32::from(x != 0)),
         (_, Element::F32) => each(x, y, |x: i64| x as f32),
-        (_, Element::F16 | Element::BF16) => {
-            each(x, y, |x: i64| x as f32);
-            let halves = &mut spare[..y.len() / 2];
-            narrow(isa, to, y, halves);
-            widen(isa, to, halves, y);
-        }
-        (_, Element::I32 | Element::I64) => each(x, y, |x: i64| wrap(x, to)),
+        (_, Element::I32) => each(x, y, |x: i64| x as i32),
+        (_, Element::I64) => y.copy_from_slice(x),
         _ => each(x, y, |x: i64| wrap(x, to) as f32),
     }
+}
+
+/// Turns floats into i32, and says whether all fit. A conversion that saturates is not vectorised.
+fn truncate(isa: Isa, x: &[u8], y: &mut [u8]) -> bool {
+    dispatch!(isa, V => {
+        let mut is_small = 1;
+        for (y, &x) in cast_slice_mut::<_, i32>(y).iter_mut().zip(cast_slice::<_, f32>(x)) {
+            let fits = x.abs() < 2e9;
+            #[allow(unsafe_code)]
+            // SAFETY: an i32 holds it.
+            let whole = unsafe { if fits { x } else { 0.0 }.to_int_unchecked() };
+            (*y, is_small) = (whole, is_small & u32::from(fits));
+        }
+        is_small != 0
+    })
 }

@@ -2,11 +2,13 @@
 
 pub(crate) mod binary;
 pub(crate) mod chain;
-mod choices;
+mod codes;
 pub(crate) mod convert;
 pub(crate) mod functions;
 mod integers;
+mod job;
 pub(crate) mod lanes;
+mod strips;
 pub(crate) mod tiling;
 pub(crate) mod unary;
 mod vectors;

@@ -56,6 +56,7 @@ fn the_rarer_functions_are_within_a_few_units_in_the_last_place() {
     let functions: [(Math, Exact); _] = [
         (Math::Round, &|x, _| x.round_ties_even()),
         (Math::Trunc, &|x, _| x.trunc()),
+        (Math::Sign, &|x, _| f64::from(x > 0.0) - f64::from(x < 0.0)),
         (Math::Expm1, &|x, _| x.exp_m1()),
         (Math::Log1p, &|x, _| x.ln_1p()),
         (Math::Log2, &|x, _| x.log2()),
@@ -253,5 +254,56 @@ fn comparisons_choose_between_operands_and_numbers() {
             run::<i64, i64>(isa, &links, &[&whole_a, &whole_b], Element::I64),
             Vec::from_iter(expected)
         );
+    }
+}
+
+#[test]
+fn int32_wraps_shifts_and_compares_in_its_own_lane() {
+    let (a, b) = pairs(&[i32::MIN, -70_000, -129, -1, 0, 1, 7, 31, 32, 200, 0x7fa0_0001, i32::MAX]);
+    let shifted = |a: i32, b| if (0..32).contains(&b) { a << b } else { 0 };
+    type Exact<'a> = &'a dyn Fn(i32, i32) -> i32;
+    let cases: [(Link, Exact); _] = [
+        (Link::Binary(Binary::Add, 0, 1), &i32::wrapping_add),
+        (Link::Binary(Binary::Sub, 0, 1), &i32::wrapping_sub),
+        (Link::Binary(Binary::Mul, 0, 1), &i32::wrapping_mul),
+        (Link::Binary(Binary::Min, 0, 1), &Ord::min),
+        (Link::Binary(Binary::Max, 0, 2), &|a, _| a.max(-5)),
+        (Link::Unary(Unary::Neg, 0), &|a, _| a.wrapping_neg()),
+        (Link::Unary(Unary::Abs, 0), &|a, _| a.wrapping_abs()),
+        (Link::Unary(Unary::Square, 0), &|a, _| a.wrapping_mul(a)),
+        (Link::Unary(Unary::Clamp { min: -3.0, max: f32::INFINITY }, 0), &|a, _| a.max(-3)),
+        (Link::Math(Math::Not, 0, 0), &|a, _| !a),
+        (Link::Math(Math::And, 0, 1), &|a, b| a & b),
+        (Link::Math(Math::Or, 0, 1), &|a, b| a | b),
+        (Link::Math(Math::Xor, 0, 1), &|a, b| a ^ b),
+        (Link::Math(Math::ShiftLeft, 0, 1), &shifted),
+        (Link::Math(Math::ShiftRight, 0, 1), &|a, b| a >> if (0..32).contains(&b) { b } else { 31 }),
+        (Link::Compare(Compare::Eq, 0, 1), &|a, b| (a == b).into()),
+        (Link::Compare(Compare::Ne, 0, 1), &|a, b| (a != b).into()),
+        (Link::Compare(Compare::Lt, 0, 1), &|a, b| (a < b).into()),
+        (Link::Compare(Compare::Le, 0, 1), &|a, b| (a <= b).into()),
+        (Link::Compare(Compare::Gt, 0, 1), &|a, b| (a > b).into()),
+        (Link::Compare(Compare::Ge, 0, 1), &|a, b| (a >= b).into()),
+        (Link::Select(3, 1, 2), &|a, b| if a != 0 { b } else { -5 }),
+        (Link::Cast(Element::U8, 0), &|a, _| (a as u8).into()),
+        (Link::Cast(Element::I8, 0), &|a, _| (a as i8).into()),
+        (Link::Cast(Element::I16, 0), &|a, _| (a as i16).into()),
+        (Link::Cast(Element::I64, 0), &|a, _| a),
+        (Link::Cast(Element::F32, 0), &|a, _| a as f32 as i64 as i32),
+        (Link::Cast(Element::BF16, 0), &|a, _| half::bf16::from_f32(a as f32).to_f32() as i64 as i32),
+    ];
+    // Whole groups are computed in place, and the rest in registers.
+    for (isa, len) in isas().flat_map(|isa| [(isa, 128), (isa, a.len()), (isa, 3)]) {
+        for (link, exact) in cases {
+            let x = Link::Operand(Element::I32);
+            let links =
+                [x, x, Link::Int(-5), Link::Cast(Element::Bool, 0), link, Link::Cast(Element::I32, 4)];
+            let expected = Vec::from_iter(a.iter().zip(&b).take(len).map(|(&a, &b)| exact(a, b)));
+            assert_eq!(
+                run::<i32, i32>(isa, &links, &[&a[..len], &b[..len]], Element::I32),
+                expected,
+                "{isa:?} {link:?}"
+            );
+        }
     }
 }
