@@ -32,11 +32,12 @@ if [ -n "$target" ]; then
     cargo rustc "$@" --crate-type staticlib --target "$target"
 elif [ "$profile $(uname -sm)" = "compact Linux x86_64" ]; then
     # Frame pointers shorten the unwinding tables. The kernels force the inlining and unrolling that they depend on, so
-    # LLVM may do less of both, above all in the link, where it optimises the whole program once more. Loops stay
-    # aligned, and other functions need not be.
+    # LLVM may do less of both, above all in the link, where it optimises the whole program once more. Nor need it copy
+    # blocks to save jumps. Loops stay aligned, and other functions need not be.
     everywhere='["-Cforce-frame-pointers=yes", "-Cllvm-args=-inline-threshold=50", "--cfg=pteron_compact"]'
     in_link=$(usable llvm-args=-inline-threshold=25 llvm-args=-inlinehint-threshold=25 llvm-args=-unroll-max-count=2 \
-        llvm-args=-align-all-functions=2 link-arg=-Wl,--icf=all link-arg=-Wl,-z,pack-relative-relocs)
+        llvm-args=-tail-dup-placement=false llvm-args=-tail-dup-size=1 llvm-args=-align-all-functions=2 \
+        link-arg=-Wl,--icf=all link-arg=-Wl,-z,pack-relative-relocs)
     # shellcheck disable=SC2086
     cargo rustc "$@" --lib --config "target.'cfg(unix)'.rustflags = $everywhere" -- $in_link
 else

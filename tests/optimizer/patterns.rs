@@ -49,6 +49,37 @@ fn a_row_masked_by_the_lowest_float_attends_evenly() {
 }
 
 #[test]
+fn volumes_are_pooled_along_their_depth_and_then_by_plane() {
+    let shape = [2, 3, 7, 6, 9];
+    let cases: [([i64; 3], [i64; 3], [i64; 3]); _] = [
+        ([2; 3], [2; 3], [0; 3]),
+        ([3; 3], [2, 1, 2], [1, 1, 0]),
+        ([5, 1, 1], [1; 3], [2, 0, 0]),
+        ([1, 3, 2], [1, 2, 3], [0, 1, 1]),
+    ];
+    for ((kernel, stride, pad), kind) in cases.into_iter().flat_map(|case| [0, 1, 2].map(|kind| (case, kind)))
+    {
+        let (m, mut pooled) = (MethodBuilder::new("forward"), shape);
+        (0..3).for_each(|i| {
+            pooled[i + 2] = ((shape[i + 2] as i64 + 2 * pad[i] - kernel[i]) / stride[i] + 1) as usize
+        });
+        let (x, spec) = (m.input(Spec::f32(shape)), Spec::f32(pooled));
+        let y = if kind == 2 {
+            let outs = [spec.clone(), spec.with_dtype(pteron::DType::I64)];
+            m.call_multi(
+                "aten::max_pool3d_with_indices.out",
+                args![x, kernel, stride, pad, [1i64], false],
+                outs,
+            )[0]
+        } else {
+            m.call("aten::avg_pool3d.out", args![x, kernel, stride, pad, false, kind == 1, ()], spec)
+        };
+        let names = compare(m.build([y]).unwrap(), &[vec![shape.into()]], &format!("{kernel:?} {kind}"));
+        assert!(names.iter().all(|name| !name.starts_with("aten")), "{names:?}");
+    }
+}
+
+#[test]
 fn pools_that_round_up_and_nearest_upsampling_are_claimed() {
     for (size, pad, pooled) in [(7, 0, 3), (8, 0, 4), (8, 1, 5), (9, 1, 5)] {
         let m = MethodBuilder::new("forward");

@@ -67,7 +67,7 @@ pub use permute::{copy_runs, copy_strided, permute};
 pub use picks::Picks;
 pub use pool::pool;
 pub use pteron_terms::{Binary, Compare, ConvShape, Math, Pool, Unary, Window};
-pub use reduce::{mean, sum};
+pub use reduce::{best, mean, sum};
 pub use resize::resize_bilinear;
 pub use rows::{Norm, layer_norm, log_softmax, rms_norm, softmax, softmax_columns};
 pub use sample::sample_bilinear;

@@ -1,4 +1,4 @@
-//! Sums and means over one axis.
+//! Sums, means and extremes over one axis.
 
 use pteron_parallel::Parallel;
 
@@ -100,4 +100,29 @@ fn sum_columns<V: Vector>(input: &[f32], rows: usize, stride: usize, divisor: f3
             ((V::read(&output[part()]) + (even + odd)) / divisor).write(&mut output[part()]);
         });
     }
+}
+
+/// The position of a row's first NaN, or else of its first largest or smallest element; 0 for an empty row.
+pub fn best(isa: Isa, row: &[f32], largest: bool) -> usize {
+    /// Only the run that has the winner is read again.
+    const RUN: usize = 256;
+    let sign = if largest { 0 } else { 1 << 31 };
+    let (mut most, mut start) = (f32::NEG_INFINITY, 0);
+    for (index, run) in row.chunks(RUN).enumerate() {
+        let (here, has_nan) = dispatch!(isa, V => {
+            let (lowest, sign) = (V::splat(f32::NEG_INFINITY), V::from_bits(sign));
+            let (mut here, mut nans) = (lowest, V::zero());
+            each_vector!(V, run.len(), part => {
+                let x = V::read_or(&run[part()], lowest ^ sign) ^ sign;
+                (here, nans) = (here.at_least(x), nans | x.if_equal(x, V::zero(), V::splat(1.0)));
+            });
+            (here.largest(), nans.largest() > 0.0)
+        });
+        if has_nan {
+            return index * RUN + run.iter().position(|x| x.is_nan()).unwrap_or(0);
+        }
+        (most, start) = if here > most { (here, index * RUN) } else { (most, start) };
+    }
+    let wanted = f32::from_bits(most.to_bits() ^ sign);
+    start + row[start..].iter().position(|&x| x == wanted).unwrap_or(0)
 }

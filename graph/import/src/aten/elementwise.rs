@@ -51,6 +51,18 @@ impl Instruction<'_> {
         self.unary(Unary::Clamp { min: bound(min, f32::NEG_INFINITY)?, max: bound(max, f32::INFINITY)? }, x)
     }
 
+    pub(super) fn clamp_between(
+        &mut self,
+        x: ValueId,
+        min: Option<ValueId>,
+        max: Option<ValueId>,
+    ) -> Option<ValueId> {
+        min.or(max)?;
+        [(Binary::Max, min), (Binary::Min, max)].into_iter().try_fold(x, |x, (function, bound)| {
+            bound.map_or(Some(x), |bound| self.binary(function, Term::Tensor(x), Term::Tensor(bound)))
+        })
+    }
+
     pub(super) fn binary(&mut self, function: Binary, x: Term, y: Term) -> Option<ValueId> {
         self.combine(Op::Binary(function, None), x, y)
     }

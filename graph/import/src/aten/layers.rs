@@ -1,7 +1,7 @@
-//! Products, convolutions, pools and norms, on f32. So are layers with 16-bit weights, between casts: like PyTorch's, they
+//! Products, convolutions and norms, on f32. So are layers with 16-bit weights, between casts: like PyTorch's, they
 //! sum in f32 and round once. The rest stay calls.
 
-use pteron_graph::{Binary, Constant, ConvShape, Dim, Filter, Form, Norm, Op, Pool, Unary, ValueId, Window};
+use pteron_graph::{Binary, Constant, ConvShape, Dim, Filter, Form, Norm, Op, Unary, ValueId, Window};
 use pteron_runtime::DType;
 
 use super::Instruction;
@@ -15,23 +15,14 @@ pub(super) struct Convolution<'a> {
     pub groups: i64,
 }
 
-pub(super) struct Pooling<'a> {
-    pub kernel: &'a [i64],
-    /// Empty for the kernel's size.
-    pub stride: &'a [i64],
-    pub padding: &'a [i64],
-    pub dilation: &'a [i64],
-    pub rounds_up: bool,
-}
-
 /// One number for both axes, or one for each.
-fn pair(items: &[i64]) -> Option<[usize; 2]> {
+pub(super) fn pair(items: &[i64]) -> Option<[usize; 2]> {
     let (&[both @ first] | &[first, both]) = items else { return None };
     Some([usize::try_from(first).ok()?, usize::try_from(both).ok()?])
 }
 
 impl Instruction<'_> {
-    fn add_on_f32(&mut self, op: Op, inputs: &[ValueId]) -> Option<ValueId> {
+    pub(super) fn add_on_f32(&mut self, op: Op, inputs: &[ValueId]) -> Option<ValueId> {
         inputs.iter().all(|&input| self.graph[input].dtype == DType::F32).then(|| self.add(op, inputs))?
     }
 
@@ -55,13 +46,13 @@ impl Instruction<'_> {
     }
 
     /// Runs an operation whose first operand is NCHW images.
-    fn on_images(&mut self, op: Op, operands: &mut [ValueId]) -> Option<ValueId> {
+    pub(super) fn on_images(&mut self, op: Op, operands: &mut [ValueId]) -> Option<ValueId> {
         operands[0] = self.graph.permute(operands[0], &[0, 2, 3, 1]).ok()?;
         let result = self.add_on_f32(op, operands)?;
         self.graph.permute(result, &[0, 3, 1, 2]).ok()
     }
 
-    fn static_image(&self, x: ValueId) -> Option<[usize; 4]> {
+    pub(super) fn static_image(&self, x: ValueId) -> Option<[usize; 4]> {
         self.fixed_shape(x)?.try_into().ok().filter(|_| self.graph[x].count() > 0)
     }
 
@@ -107,19 +98,6 @@ impl Instruction<'_> {
             }
             _ => None,
         }
-    }
-
-    pub(super) fn pool(&mut self, kind: Pool, x: ValueId, settings: Pooling) -> Option<ValueId> {
-        let (kernel, pad, dilation) =
-            (pair(settings.kernel)?, pair(settings.padding)?, pair(settings.dilation)?);
-        let stride = if settings.stride.is_empty() { kernel } else { pair(settings.stride)? };
-        let mut window = Window { kernel, stride, dilation, pad_before: pad, pad_after: pad };
-        if settings.rounds_up {
-            // An average would count the padding that this adds, or not, by a rule of its own.
-            round_up(&mut window, self.static_image(x).filter(|_| kind == Pool::Max)?)?;
-        }
-        (pad[0] <= kernel[0] / 2 && pad[1] <= kernel[1] / 2)
-            .then(|| self.on_images(Op::Pool(kind, window, None), &mut [x]))?
     }
 
     /// Nearest upsampling by whole factors, which is a broadcast.
@@ -283,17 +261,4 @@ fn factors_and_terms(
         (factor as f32, (of(beta, 0.0) - of(mean, 0.0) * factor) as f32)
     });
     each.unzip().into()
-}
-
-/// Pads the end of each axis for the window that `ceil_mode` adds, unless that would start in the padding.
-fn round_up(window: &mut Window, [_, _, height, width]: [usize; 4]) -> Option<()> {
-    let counts = window.output_size([height, width])?;
-    for (axis, size) in [height, width].into_iter().enumerate() {
-        let (stride, before) = (window.stride[axis], window.pad_before[axis]);
-        let left_over = (size + 2 * before - window.slide(axis).span(1)) % stride;
-        if left_over > 0 && counts[axis] * stride < size + before {
-            window.pad_after[axis] += stride - left_over;
-        }
-    }
-    Some(())
 }

@@ -9,6 +9,7 @@ mod elementwise;
 mod indexing;
 mod layers;
 mod movement;
+mod pools;
 mod quantized;
 mod reductions;
 mod table;

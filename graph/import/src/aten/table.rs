@@ -8,7 +8,8 @@ use pteron_runtime::Scalar;
 
 use super::Instruction;
 use super::arguments::{Absent, One, Parameter, Tensor, Term, Unused, Updated};
-use super::layers::{Convolution, Pooling};
+use super::layers::Convolution;
+use super::pools::{Pooling, average};
 
 /// What a row can give: the first result, or several.
 enum Results {
@@ -69,6 +70,7 @@ table! {
     "sqrt.out" (x: Tensor) => c.unary(Unary::Sqrt, x);
     "tanh.out" (x: Tensor) => c.unary(Unary::Tanh, x);
     "clamp.out" | "hardtanh.out" (x: Tensor, min: Option<Scalar>, max: Option<Scalar>) => c.clamp(x, min, max);
+    "clamp.Tensor_out" (x: Tensor, min: Option<Tensor>, max: Option<Tensor>) => c.clamp_between(x, min, max);
     "elu.out" (x: Tensor, alpha: f64, scale: f64, _input_scale: One) => c.elu(x, alpha, scale);
     "gelu.out" (x: Tensor, approximate: &str) => c.gelu(x, approximate);
     "leaky_relu.out" (x: Tensor, slope: f64) => c.unary(Unary::LeakyRelu { slope: c.setting(x, slope)? }, x);
@@ -180,10 +182,13 @@ table! {
     ) => c.pool(Pool::Max, x, Pooling { kernel, stride, padding, dilation, rounds_up });
     "avg_pool2d.out" (
         x: Tensor, kernel: &[i64], stride: &[i64], padding: &[i64], rounds_up: bool, counts_padding: bool, _divisor: Absent
-    ) => {
-        let kind = if counts_padding { Pool::AverageWithPadding } else { Pool::Average };
-        c.pool(kind, x, Pooling { kernel, stride, padding, dilation: &[1], rounds_up })
-    };
+    ) => c.pool(average(counts_padding), x, Pooling { kernel, stride, padding, dilation: &[1], rounds_up });
+    "max_pool3d_with_indices.out" (
+        x: Tensor, kernel: &[i64], stride: &[i64], padding: &[i64], dilation: &[i64], rounds_up: bool
+    ) => c.pool_volumes(Pool::Max, x, Pooling { kernel, stride, padding, dilation, rounds_up });
+    "avg_pool3d.out" (
+        x: Tensor, kernel: &[i64], stride: &[i64], padding: &[i64], rounds_up: bool, counts_padding: bool, _divisor: Absent
+    ) => c.pool_volumes(average(counts_padding), x, Pooling { kernel, stride, padding, dilation: &[1], rounds_up });
     "upsample_nearest2d.vec_out" (x: Tensor, size: Option<&[i64]>, factors: Option<&[f64]>) =>
         c.repeat_pixels(x, size, factors);
     "upsample_bilinear2d.vec_out" (x: Tensor, size: Option<&[i64]>, aligns_corners: bool, factors: Option<&[f64]>) =>

@@ -7,6 +7,11 @@ kernels! {
     "aten::add.Scalar_out" => binary!(add(Tensor, Scalar, alpha: Scalar)),
     "aten::atan2.out" => binary!(atan2(Tensor, Tensor)),
     "aten::complex.out" => binary!(complex(Tensor, Tensor)),
+    "aten::copysign.out" => binary!(copy_sign(Tensor, Tensor)),
+    "aten::copysign.Scalar_out" => binary!(copy_sign(Tensor, Scalar)),
+    "aten::fmax.out" => binary!(larger_number(Tensor, Tensor)),
+    "aten::fmin.out" => binary!(smaller_number(Tensor, Tensor)),
+    "aten::hypot.out" => binary!(hypot(Tensor, Tensor)),
     "aten::maximum.out" => binary!(maximum(Tensor, Tensor)),
     "aten::minimum.out" => binary!(minimum(Tensor, Tensor)),
     "aten::mul.out" => binary!(mul(Tensor, Tensor), tiny => f32::times),
@@ -81,6 +86,32 @@ pub(super) fn minimum(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut)
         return Ok(());
     }
     map!(cx, [a, b] as out.dtype() => out; f32 | f64 | i64 | u64 => a.smaller(b))
+}
+
+/// Unlike in `maximum`, a number beats NaN.
+fn larger_number(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
+    if !out.dtype().is_float() {
+        return maximum(cx, a, b, out);
+    }
+    map!(cx, [a, b] as out.dtype() => out; f32 | f64 => a.max(b))
+}
+
+fn smaller_number(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
+    if !out.dtype().is_float() {
+        return minimum(cx, a, b, out);
+    }
+    map!(cx, [a, b] as out.dtype() => out; f32 | f64 => a.min(b))
+}
+
+fn copy_sign(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
+    map!(cx, [a, b] as out.dtype() => out; f32 | f64 => a.copysign(b))
+}
+
+fn hypot(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {
+    map!(cx, [a, b] as out.dtype() => out;
+        // No square overflows in f64. An infinite side wins even over a NaN.
+        f32 => if a.is_infinite() | b.is_infinite() { f64::INFINITY } else { (a.as_f64().powi(2) + b.as_f64().powi(2)).sqrt() },
+        f64 => a.hypot(b))
 }
 
 fn atan2(cx: &Context, a: Operand, b: Operand, out: &mut TensorMut) -> Result<()> {

@@ -18,6 +18,7 @@ kernels! {
     "aten::cos.out" => unary!(Unary::Cos, |x| f64 | Complex => x.cos()),
     "aten::cosh.out" => unary!(|x| f64 | Complex => x.cosh()),
     "aten::erf.out" => unary!(Unary::Erf, |x| f64 => libm::erf(x)),
+    "aten::erfc.out" => unary!(|x| f32 => libm::erfcf(x), f64 => libm::erfc(x)),
     "aten::exp.out" => unary!(Unary::Exp, |x| f64 | Complex => x.exp()),
     "aten::exp2.out" => unary!(|x| f32 | f64 => x.exp2(), Complex => (x * core::f64::consts::LN_2).exp()),
     "aten::expm1.out" => unary!(|x| f64 => x.exp_m1(), Complex => x.exp() - 1.0),
@@ -36,6 +37,7 @@ kernels! {
     "aten::sigmoid.out" => unary!(Unary::Sigmoid, |x| f64 | Complex => 1.0 / (1.0 + (-x).exp())),
     #[blind_to_zero_signs]
     "aten::sign.out" => unary!(|x| f32 | f64 => f32::from(i8::from(x > 0.0) - i8::from(x < 0.0)), i64 => x.signum(), u64 => x.min(1)),
+    "aten::signbit.out" => sign_bit,
     "aten::sin.out" => unary!(Unary::Sin, |x| f64 | Complex => x.sin()),
     "aten::sinh.out" => unary!(|x| f64 | Complex => x.sinh()),
     "aten::sqrt.out" => unary!(Unary::Sqrt, |x| f64 | Complex => x.sqrt()),
@@ -60,6 +62,11 @@ fn angle(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {
     map!(cx, [x] as if x.dtype().is_complex() { x.dtype() } else { DType::F64 } => &mut out;
         f64 => if x.is_nan() { x } else if x < 0.0 { core::f64::consts::PI } else { 0.0 },
         Complex => x.arg())
+}
+
+fn sign_bit(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {
+    let x = Operand::from(&x);
+    map!(cx, [x] as DType::F64 => &mut out; f64 => Flag::from(x.is_sign_negative()))
 }
 
 fn conjugate(cx: &mut Context, x: Tensor, mut out: TensorMut) -> Result<()> {

@@ -2,6 +2,9 @@
 
 use crate::support::prelude::*;
 
+/// Shorter rows of floats are not worth a call of the vector kernel.
+const SHORT_ROW: usize = 32;
+
 pub struct Rows<'a, T> {
     values: Values<'a, T>,
     pub len: usize,
@@ -58,6 +61,9 @@ pub fn pairwise<T: Copy, S: Number>(row: &[T], term: impl Fn(T) -> S + Copy) -> 
 
 /// The position of the first NaN, or else of the first largest or smallest element.
 pub fn best<T: Real>(row: &[T], largest: bool) -> usize {
+    if T::DTYPE == DType::F32 && row.len() >= SHORT_ROW {
+        return compute::best(Isa::current(), bytemuck::cast_slice(row), largest);
+    }
     let value = extreme(row, largest);
     row.iter().position(|&x| x == value || x.is_unordered()).unwrap_or(0)
 }
@@ -69,6 +75,9 @@ pub fn extreme<T: Real>(row: &[T], largest: bool) -> T {
         let (chunks, rest) = row.as_chunks::<8>();
         let bests = chunks.iter().fold([row[0]; 8], |best, x| core::array::from_fn(|i| pick(best[i], x[i])));
         bests.iter().chain(rest).copied().fold(row[0], pick)
+    }
+    if T::DTYPE == DType::F32 && row.len() >= SHORT_ROW {
+        return row[best(row, largest)];
     }
     if largest { fold(row, T::larger) } else { fold(row, T::smaller) }
 }

@@ -97,6 +97,26 @@ fn functions_agree_with_the_standard_library() {
 }
 
 #[test]
+fn signs_lengths_and_extremes_that_pass_over_nan() {
+    let (nan, inf) = (f64::NAN, f64::INFINITY);
+    for dtype in [F32, F64] {
+        let of = |values: [f64; 4]| Array::new(dtype, [4], values);
+        let (a, b) = (of([3.0, nan, -5e30, nan]), of([-4.0, 2.0, -12e30, -inf]));
+        check!("aten::fmax.out"(a, b) == of([3.0, 2.0, -5e30, -inf]));
+        check!("aten::fmin.out"(a, b) == of([-4.0, 2.0, -12e30, -inf]));
+        check!("aten::hypot.out"(a, b) == of([5.0, nan, 13e30, inf]));
+        check!("aten::copysign.out"(b, of([1.0, -0.0, 0.0, -1.0])) == of([4.0, -2.0, 12e30, -inf]));
+        check!("aten::copysign.Scalar_out"(b, 2.0) == of([4.0, 2.0, 12e30, inf]));
+        check!("aten::signbit.out"(of([0.0, -0.0, -inf, 1.0])) == Array::new(Bool, [4], [0, 1, 1, 0]));
+        check!("aten::erfc.out"(of([0.0, -inf, 1.0, inf])) == of([1.0, 2.0, 0.157_299_207_050_285_13, 0.0]));
+    }
+    let (a, b) = (Array::new(I32, [2], [-1, 7]), Array::new(I32, [2], [3, -9]));
+    check!("aten::fmax.out"(a, b) == Array::new(I32, [2], [3, 7]));
+    check!("aten::fmin.out"(a, b) == Array::new(I32, [2], [-1, -9]));
+    check!("aten::signbit.out"(a) == Array::new(Bool, [2], [1, 0]));
+}
+
+#[test]
 fn comparisons_promote_as_pytorch_does() {
     let flags = |values: [u8; 2]| Array::new(Bool, [2], values);
     // A scalar or 0-d tensor takes the dtype of a tensor of its kind, but lifts one of a lower kind.

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Norm, layer_norm, log_softmax, mean, rms_norm, softmax, sum};
+use crate::{Norm, best, layer_norm, log_softmax, mean, rms_norm, softmax, sum};
 
 const SHAPES: [[usize; 2]; 9] =
     [[0, 4], [3, 0], [2, 1], [3, 7], [4, 16], [3, 67], [2, 128], [90, 385], [2, 20_000]];
@@ -85,5 +85,24 @@ fn results_that_are_tiny_are_not_zero() {
             "{isa:?}: {odds:?}"
         );
         assert_eq!(odds[3], 0.0);
+    }
+}
+
+#[test]
+fn the_best_element_is_the_first_nan_or_the_first_of_its_equals() {
+    let random = &mut Random(31);
+    for (isa, len) in isas().flat_map(|isa| [1, 15, 33, 256, 257, 1000].map(|len| (isa, len))) {
+        for special in [1.0, f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
+            let mut row = Vec::from_iter(random.floats(len).iter().map(|x| (x * 100.0).round()));
+            (0..2).for_each(|_| row[random.below(len)] = special);
+            for largest in [true, false] {
+                let beats =
+                    |x: f32, y: f32| !y.is_nan() && (x.is_nan() || if largest { x > y } else { x < y });
+                let expected =
+                    (0..len).fold(0, |at, index| if beats(row[index], row[at]) { index } else { at });
+                assert_eq!(best(isa, &row, largest), expected, "{isa:?} {len} {special}");
+                assert_eq!(best(isa, &vec![special; len], largest), 0);
+            }
+        }
     }
 }
