@@ -65,6 +65,14 @@ pub(crate) fn legalise(graph: &mut Graph, cx: &Loading) -> Result<()> {
         }
     }
     if graph.is_optimized {
+        if let Some(kernel) = cx.kernel("aten::convolution.out")
+            && has(graph, filters::is_narrow)
+            && graph
+                .rewrite(&[&|graph: &mut Graph, node: &Node| filters::stay_on_planes(graph, node, kernel)])
+        {
+            let folder = Folder::new(cx);
+            graph.rewrite(&[&|graph: &mut Graph, node: &Node| folder.fold(graph, node)]);
+        }
         let fuse: [Rule; _] = [
             &simplify,
             &blocks::squeeze_excite,
