@@ -17,6 +17,31 @@ fn steps(shape: &[usize], body: impl for<'m> Fn(Var<'m>) -> Var<'m>) -> Vec<Stri
 }
 
 #[test]
+fn a_narrow_pointwise_layer_between_planes_is_not_permuted() {
+    let names = steps(&[2, 3, 9, 8], |x| {
+        (conv(x, 6, 1) + weights(x.builder(), &mut Choices::new(&[], 2), &[6, 1, 1])).relu()
+    });
+    assert_eq!(names, ["aten::convolution.out", "clamp"]);
+    assert_eq!(steps(&[2, 3, 9, 8], |x| conv(conv(x, 6, 1), 4, 3)), ["conv", "conv", "transpose"]);
+}
+
+#[test]
+fn large_packed_weights_outlast_the_instance_that_packed_them() {
+    let (m, shape) = (MethodBuilder::new("forward"), [1, 400, 2, 3]);
+    let y = (0..5).fold(m.input(Spec::f32(shape)), |x, layer| conv(x, 410 + layer, 1).tanh());
+    let program = Program::from_bytes(m.build([y]).unwrap()).unwrap();
+    let numbers = Choices::new(&[], 0).floats(2400, 1.0);
+    let run = |method: &mut pteron::Method| {
+        let outputs = method.run(&[Tensor::new(&numbers, shape).unwrap().into()]).unwrap();
+        outputs[0].as_tensor().unwrap().bytes().to_vec()
+    };
+    let [mut first, mut second] = [(); 2].map(|()| load(&program, &Options::new(), "large"));
+    let expected = run(&mut first);
+    drop(first);
+    assert_eq!(run(&mut second), expected);
+}
+
+#[test]
 fn pads_norms_and_upsampling_stay_with_the_pixels() {
     let names = steps(&[1, 3, 14, 12], |x| {
         let rng = &mut Choices::new(&[], 1);

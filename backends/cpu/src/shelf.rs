@@ -14,7 +14,7 @@ use crate::pages::{HUGE_PAGE, Pages};
 use crate::quant::Quant;
 
 /// Smaller layers go into the holes that the passes have left in the heap.
-const SMALL: usize = 16 << 10;
+const SMALL: usize = 48 << 10;
 /// The most of a huge page that may be expected to stay empty.
 const SLACK: usize = HUGE_PAGE / 4;
 /// Packing can widen weights, and Winograd's transform multiplies them.

@@ -43,10 +43,7 @@ fn softmax_rows(
             &|x, y| dispatch!(isa, V => softmax_row::<V>(x, y, log)),
         );
     }
-    assert!(
-        input.len() == output.len() && input.len().is_multiple_of(columns),
-        "lengths are not the same rows"
-    );
+    check_rows(input, columns, output);
     let turn = |from: &[f32], [rows, columns]: [usize; 2], to: &mut [f32]| {
         copy_strided(isa, 4, cast_slice(from), &[columns, rows], &[1, columns], cast_slice_mut(to), &Serial)
     };
@@ -173,6 +170,14 @@ fn normalise(
 
 type RowKernel<'a> = &'a (dyn Fn(&[f32], &mut [f32]) + Sync);
 
+#[track_caller]
+fn check_rows(input: &[f32], columns: usize, output: &[f32]) {
+    assert!(
+        input.len() == output.len() && input.len().is_multiple_of(columns),
+        "lengths are not the same rows"
+    );
+}
+
 fn each_row(
     input: &[f32],
     columns: usize,
@@ -180,10 +185,7 @@ fn each_row(
     threads: &dyn Parallel,
     kernel: RowKernel<'_>,
 ) {
-    assert!(
-        input.len() == output.len() && input.len().is_multiple_of(columns),
-        "lengths are not the same rows"
-    );
+    check_rows(input, columns, output);
     for_rows(threads, output, columns, 2 * ELEMENT_WORK, &|first, output| {
         let rows = input[first * columns..].chunks_exact(columns);
         rows.zip(output.chunks_exact_mut(columns)).for_each(|(x, y)| kernel(x, y));

@@ -87,7 +87,7 @@ fn body(op: &Op, operands: &[&Value], packer: &Packer) -> Result<Body> {
         Op::Slice(slice) => movement::slice(isa, *slice),
         Op::Strided(view) => movement::gather(isa, view.clone()),
         Op::Pad(pad) => movement::pad(pad, x.dtype)?,
-        Op::Concat(axis) => movement::concat(*axis),
+        Op::Concat(axis) => movement::concat(isa, *axis),
         Op::Cast(_) => pointwise::cast(isa),
         Op::Unary(function) => pointwise::unary(isa, *function),
         Op::Binary(function, then) => pointwise::binary(isa, *function, *then),

@@ -69,7 +69,7 @@ pub(crate) fn broadcast_to<'a, T: Pod>(
     Ok(copy)
 }
 
-pub(super) fn concat(axis: usize) -> Body {
+pub(super) fn concat(isa: Isa, axis: usize) -> Body {
     Box::new(move |_, operands, out| {
         let rows: usize = out.shape()[..axis].iter().product();
         let out = out.bytes_mut();
@@ -77,9 +77,7 @@ pub(super) fn concat(axis: usize) -> Body {
         for index in 0..operands.count {
             let part = operands.args.tensor(index)?.bytes();
             let len = part.len() / rows;
-            for (target, source) in out.chunks_exact_mut(row_len).zip(part.chunks_exact(len.max(1))) {
-                target[start..start + len].copy_from_slice(source);
-            }
+            pteron_compute::copy_runs(isa, (part, len), (&mut out[start..], row_len), [rows, len]);
             start += len;
         }
         Ok(())
