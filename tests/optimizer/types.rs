@@ -105,8 +105,8 @@ fn functions_of_two() {
     });
     let of_tensors = "mul.out maximum.out minimum.out pow.Tensor_Tensor_out floor_divide.out fmod.Tensor_out remainder.Tensor_out";
     check(of_tensors, &numbers(), SAME, |o| args![o.x, o.y].into());
-    check("clamp.Tensor_out", &numbers(), SAME, |o| args![o.x, o.y, ()].into());
-    check("clamp.Tensor_out", &numbers(), SAME, |o| args![o.x, o.y, o.x].into());
+    check("clamp.Tensor_out", &[DType::F32], SAME, |o| args![o.x, o.y, ()].into());
+    check("clamp.Tensor_out", &[DType::F32], SAME, |o| args![o.x, o.y, o.x].into());
     let with_number = "mul.Scalar_out pow.Tensor_Scalar_out fmod.Scalar_out remainder.Scalar_out";
     check(with_number, &numbers(), SAME, |o| args![o.x, 3i64].into());
     check("pow.Tensor_Scalar_out", &numbers(), SAME, |o| args![o.x, 2i64].into());

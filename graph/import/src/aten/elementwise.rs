@@ -57,7 +57,8 @@ impl Instruction<'_> {
         min: Option<ValueId>,
         max: Option<ValueId>,
     ) -> Option<ValueId> {
-        min.or(max)?;
+        // Other types would need the kernels of `maximum` and `minimum`, which a selective build may lack.
+        min.or(max).filter(|_| self.graph[x].dtype == DType::F32)?;
         [(Binary::Max, min), (Binary::Min, max)].into_iter().try_fold(x, |x, (function, bound)| {
             bound.map_or(Some(x), |bound| self.binary(function, Term::Tensor(x), Term::Tensor(bound)))
         })
