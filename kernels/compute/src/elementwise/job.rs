@@ -48,18 +48,22 @@ impl<'a> Job<'a> {
             let number = values.get(index).map_or_else(|| Some(index - values.len()), |value| value.number);
             entry.write(match number {
                 Some(number) => (&raw const numbers[number]).cast_mut().cast(),
-                None => self.scratch.wrapping_add(values[index].register * REGISTER).cast(),
+                None => self.address(values[index].register),
             });
         }
         // SAFETY: each entry has been written; the rest is the caller's contract.
         tiles.for_each(|index| unsafe { self.compute(&self.tiling.tile(index), table.assume_init_mut()) });
     }
 
+    fn address(&self, register: usize) -> *mut u8 {
+        self.scratch.wrapping_add(register * REGISTER).cast()
+    }
+
     /// # Safety
     /// Nothing else may use these bytes of the register meanwhile.
     unsafe fn register<'r>(&self, index: usize, bytes: usize) -> &'r mut [u8] {
         // SAFETY: no tile takes more than a register has.
-        unsafe { from_raw_parts_mut(self.scratch.add(index * REGISTER).cast(), bytes) }
+        unsafe { from_raw_parts_mut(self.address(index), bytes) }
     }
 
     /// `table` says where each link has its part of the tile.
@@ -74,13 +78,17 @@ impl<'a> Job<'a> {
         unsafe {
             for (index, &link) in chain.results.iter().enumerate() {
                 let is_direct = is_whole && element == element.lane();
-                let own = self.register(chain.values[link].register, 0).as_mut_ptr();
-                table[link] = if is_direct { start.add(index * step) } else { own };
+                table[link] = if is_direct {
+                    start.add(index * step)
+                } else {
+                    self.address(chain.values[link].register)
+                };
             }
             for (operand, &link) in chain.operands.iter().enumerate() {
                 let value = chain.values[link];
                 let y = self.register(value.register, len * value.element.lane().size());
-                table[link] = self.load(operand, value.element, tile, y, is_whole).cast_mut();
+                let in_place = self.load(operand, value.element, tile, y, is_whole);
+                table[link] = in_place.map_or(self.address(value.register), <*const u8>::cast_mut);
             }
             for stage in &chain.stages {
                 match stage {
@@ -137,7 +145,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// An operand's elements in its lane: where they lie if they can be, and else in `y`.
+    /// Where an operand's elements lie, if they can be read there. Otherwise it brings them into their lane in `y`.
     unsafe fn load(
         &mut self,
         operand: usize,
@@ -145,17 +153,17 @@ impl<'a> Job<'a> {
         tile: &Tile,
         y: &mut [u8],
         is_whole: bool,
-    ) -> *const u8 {
+    ) -> Option<*const u8> {
         let (runs, width, offset) = (self.tiling.runs[operand], element.size(), tile.offsets[operand]);
         let source = &self.operands[operand][offset * width..];
         if !runs.repeats && runs.len >= tile.len {
             let source = &source[..tile.len * width];
             if element == element.lane() && is_whole {
-                return source.as_ptr();
+                return Some(source.as_ptr());
             }
             lanes::widen(self.isa, element, source, y);
             self.held[operand] = self.held[operand].map(|_| [usize::MAX; 2]);
-            return y.as_ptr();
+            return None;
         }
         // SAFETY: the operand's table and the spare register are apart from each other and from `y`.
         let (starts, spare) = unsafe {
@@ -163,7 +171,7 @@ impl<'a> Job<'a> {
             (cast_slice_mut(starts), self.register(SPARE, tile.len * width))
         };
         match self.held[operand] {
-            Some([held, len]) if held == offset && len >= tile.len => return y.as_ptr(),
+            Some([held, len]) if held == offset && len >= tile.len => return None,
             Some(_) => {}
             None => self.tiling.starts(operand, starts),
         }
@@ -178,6 +186,6 @@ impl<'a> Job<'a> {
         if element != element.lane() {
             lanes::widen(self.isa, element, spare, y);
         }
-        y.as_ptr()
+        None
     }
 }
