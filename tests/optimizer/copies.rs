@@ -26,22 +26,6 @@ fn a_narrow_pointwise_layer_between_planes_is_not_permuted() {
 }
 
 #[test]
-fn large_packed_weights_outlast_the_instance_that_packed_them() {
-    let (m, shape) = (MethodBuilder::new("forward"), [1, 400, 2, 3]);
-    let y = (0..5).fold(m.input(Spec::f32(shape)), |x, layer| conv(x, 410 + layer, 1).tanh());
-    let program = Program::from_bytes(m.build([y]).unwrap()).unwrap();
-    let numbers = Choices::new(&[], 0).floats(2400, 1.0);
-    let run = |method: &mut pteron::Method| {
-        let outputs = method.run(&[Tensor::new(&numbers, shape).unwrap().into()]).unwrap();
-        outputs[0].as_tensor().unwrap().bytes().to_vec()
-    };
-    let [mut first, mut second] = [(); 2].map(|()| load(&program, &Options::new(), "large"));
-    let expected = run(&mut first);
-    drop(first);
-    assert_eq!(run(&mut second), expected);
-}
-
-#[test]
 fn pads_norms_and_upsampling_stay_with_the_pixels() {
     let names = steps(&[1, 3, 14, 12], |x| {
         let rng = &mut Choices::new(&[], 1);

@@ -4,6 +4,7 @@
 //!    layers (`blocks`), element-wise `chains`, merged `copies`, and attention that watches its `cache`.
 //! 2. `lower` plans the workspace and makes a step of each node. `routines` packs the weights and runs the vector
 //!    kernels; for what those lack, `calls` finds a standard operator's kernel.
+#![forbid(unsafe_code)]
 
 mod blocks;
 mod cache;
@@ -16,11 +17,9 @@ mod legalise;
 mod lower;
 mod mixes;
 mod packed;
-mod pages;
 mod quant;
 mod routines;
 mod rows;
-mod shelf;
 #[cfg(test)]
 mod tests;
 

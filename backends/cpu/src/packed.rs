@@ -4,15 +4,14 @@ use std::any::{Any, TypeId};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use pteron_compute::{Compressed, Isa, OutOfMemory, Packing, Stored};
+use pteron_compute::{Compressed, Isa, OutOfMemory, Packing, Store, Stored};
 use pteron_graph::{Loading, Weights};
 use pteron_parallel::Pool;
-use pteron_runtime::{Bytes, Fill, Parallel, Result, error};
+use pteron_runtime::{Buffer, Bytes, Fill, Parallel, Result, error};
 
 use crate::compressed::Source;
 use crate::constants;
 use crate::routines::Turns;
-use crate::shelf::Shelf;
 
 /// Whatever some method still holds, by a description of what it was made from.
 static PACKED: Pool<(TypeId, Vec<u8>), dyn Any + Send + Sync> = Pool::new();
@@ -39,7 +38,6 @@ pub(crate) struct Packer<'a> {
     /// Whether the graph keeps state from run to run, as a decoder does.
     pub has_state: bool,
     pub turns: Turns,
-    pub shelf: Shelf,
 }
 
 impl<'a> Packer<'a> {
@@ -110,7 +108,8 @@ impl<'a> Packer<'a> {
                 };
                 self.fetch(kind, weights, len, fill).ok().map(|bytes| Arc::new(bytes) as Stored)
             };
-            pack(Packing { threads: self.threads(), store: Some(&store) })
+            let store = self.cx.options.weight_cache.is_some().then_some(&store as Store);
+            pack(Packing { threads: self.threads(), store })
         })
     }
 
@@ -132,7 +131,7 @@ impl<'a> Packer<'a> {
 
     /// What `fill` writes, from the weight cache if that has it.
     fn fetch(&self, kind: std::fmt::Arguments, weights: &Weights, len: usize, fill: Fill) -> Result<Bytes> {
-        let Some(cache) = &self.cx.options.weight_cache else { return self.shelf.filled(len, fill) };
+        let Some(cache) = &self.cx.options.weight_cache else { return Buffer::filled(len, fill) };
         let mut description = format!("{kind} {:?}", weights.shape());
         let mut sources: Vec<&[u8]> = [weights.scale(), weights.bias()]
             .map(|numbers| bytemuck::cast_slice(numbers.unwrap_or_default()))

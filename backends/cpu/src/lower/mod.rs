@@ -18,7 +18,6 @@ use self::kept::Kept;
 use self::lifetimes::{Lifetimes, alias_offset};
 use crate::packed::Packer;
 use crate::routines::Turns;
-use crate::shelf::Shelf;
 use crate::{calls, constants, routines};
 
 /// Whether a row-major tensor can stand for the slot. If not, its shape has to be permuted in each run.
@@ -50,7 +49,6 @@ pub(crate) fn lower(part: Part, plan: &mut Plan, cx: &Loading) -> Result<Vec<Ste
             isa: Isa::current(),
             has_state: !graph.states.is_empty(),
             turns: Turns::new(&nodes),
-            shelf: Shelf::new(&graph, &nodes),
         },
         kept,
         graph: &graph,
@@ -210,7 +208,6 @@ impl Emitter<'_> {
 
     fn node(&mut self, index: usize, mut node: Node) -> Result<()> {
         self.origin = node.origin;
-        self.packer.shelf.node.set(index);
         if let Op::Read(state) = node.op {
             self.slots[node.outputs[0].index()] = Some(self.graph.states[state].slot);
         } else if let Some(offset) = alias_offset(&node) {
