@@ -71,13 +71,13 @@ impl<'a> Job<'a> {
         let (chain, isa, len) = (self.chain, self.isa, tile.len);
         let (element, start) = (chain.element, self.output.wrapping_add(tile.start * chain.element.size()));
         let step = self.tiling.count * element.size();
-        // Instructions work on whole groups, for which only registers have room.
-        let is_whole = len.is_multiple_of(strips::GROUP) || chain.program.is_empty();
+        // For less than a group, only registers have the room that instructions need.
+        let has_room = len >= strips::GROUP || chain.program.is_empty();
         // SAFETY: a link's value has the tile's elements in its lane, unless it is a number. No link has the register of
         // one that it reads, and each part of the output belongs to one link.
         unsafe {
             for (index, &link) in chain.results.iter().enumerate() {
-                let is_direct = is_whole && element == element.lane();
+                let is_direct = has_room && element == element.lane();
                 table[link] = if is_direct {
                     start.add(index * step)
                 } else {
@@ -87,7 +87,7 @@ impl<'a> Job<'a> {
             for (operand, &link) in chain.operands.iter().enumerate() {
                 let value = chain.values[link];
                 let y = self.register(value.register, len * value.element.lane().size());
-                let in_place = self.load(operand, value.element, tile, y, is_whole);
+                let in_place = self.load(operand, value.element, tile, y, has_room);
                 table[link] = in_place.map_or(self.address(value.register), <*const u8>::cast_mut);
             }
             for stage in &chain.stages {
@@ -152,13 +152,13 @@ impl<'a> Job<'a> {
         element: Element,
         tile: &Tile,
         y: &mut [u8],
-        is_whole: bool,
+        has_room: bool,
     ) -> Option<*const u8> {
         let (runs, width, offset) = (self.tiling.runs[operand], element.size(), tile.offsets[operand]);
         let source = &self.operands[operand][offset * width..];
         if !runs.repeats && runs.len >= tile.len {
             let source = &source[..tile.len * width];
-            if element == element.lane() && is_whole {
+            if element == element.lane() && has_room {
                 return Some(source.as_ptr());
             }
             lanes::widen(self.isa, element, source, y);

@@ -10,7 +10,7 @@ use crate::simd::{MAX_LANES, Vector, dispatch};
 
 /// The elements of a strip.
 const STRIP: usize = 512;
-/// Instructions take whole groups of this many elements.
+/// Instructions take up to this many elements at once. A strip's last group overlaps the one before.
 pub(super) const GROUP: usize = 4 * MAX_LANES;
 
 /// Copies of one element, which stand for any group.
@@ -27,18 +27,21 @@ pub(super) struct Instruction {
     pub target: usize,
 }
 
-/// Computes `len` elements, and perhaps those up to the next multiple of [`GROUP`].
+/// Computes `len` elements, and at least a [`GROUP`].
 ///
 /// # Safety
-/// The table must have each entry, with that many elements to read or write. Two that overlap must start together.
+/// The table must have each entry, with that many elements to read or write. Two that overlap must start together,
+/// and no instruction may write one of its own sources.
 pub(super) unsafe fn run(isa: Isa, program: &[Instruction], table: &[*mut u8], len: usize) {
     dispatch!(isa, V => {
-        let (program, table, len) = (program, table, len);
-        for start in (0..len).step_by(STRIP) {
+        let (program, table, len, mut start) = (program, table, len.max(GROUP), 0);
+        while start < len {
+            let end = if len - start < STRIP + GROUP { len } else { start + STRIP };
             for instruction in program {
                 // SAFETY: the caller's contract.
-                unsafe { execute::<V>(instruction, table, start, len.min(start + STRIP)) }
+                unsafe { execute::<V>(instruction, table, start, end) }
             }
+            start = end;
         }
     })
 }
@@ -50,20 +53,24 @@ unsafe fn execute<V: Vector>(instruction: &Instruction, table: &[*mut u8], start
     // SSE2 is rare, and takes much code for each vector.
     let is_rare = cfg!(target_arch = "x86_64") && V::LANES == 4;
     let (to, vectors) = (address(instruction.target), if is_rare { 1 } else { 4 });
+    let last = end - vectors * V::LANES;
     macro_rules! each {
         (|$($x:ident),+| $y:expr) => {{
             let ([$($x),+, ..], mut at) = (&instruction.sources, start);
             $(let $x = (address($x.0), $x.1);)+
-            while at < end {
+            loop {
                 for vector in 0..vectors {
                     // An ordinary load would be merged with a choice, and then wait for the comparison.
-                    // SAFETY: the caller vouches for whole groups.
+                    // SAFETY: the caller vouches for the strip, which is at least a group.
                     $(let $x = unsafe { V::load_early($x.0.add(at & $x.1).add(vector * V::LANES)) };)+
                     let y: V = $y;
                     // SAFETY: likewise.
                     unsafe { y.store(to.add(at).add(vector * V::LANES)) };
                 }
-                at += vectors * V::LANES;
+                if at == last {
+                    break;
+                }
+                at = last.min(at + vectors * V::LANES);
             }
         }};
     }

@@ -3,7 +3,6 @@
 use alloc::vec::Vec;
 
 use super::chain::{MAX_OPERANDS, TILE};
-use super::strips::GROUP;
 
 /// Shorter runs are copied element by element.
 const SHORT_RUN: usize = 8;
@@ -80,11 +79,6 @@ impl Tiling {
         }
         let size = self.axes[self.cut].size;
         self.part = (TILE / self.inner).min(size);
-        // Tiles of whole groups are read and written in place.
-        let unit = GROUP >> self.inner.trailing_zeros().min(GROUP.trailing_zeros());
-        if (unit..size).contains(&self.part) {
-            self.part -= self.part % unit;
-        }
         self.tiles = self.count / self.inner / size * size.div_ceil(self.part);
         (0..operands).for_each(|operand| self.runs[operand] = self.runs_of(operand));
     }

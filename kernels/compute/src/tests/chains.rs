@@ -155,8 +155,8 @@ fn operands_may_have_any_strides() {
     let random = &mut Random(29);
     for _ in 0..60 {
         let shape =
-            [random.pick(&[1, 3, 40]), random.pick(&[1, 2, 9, 50]), random.pick(&[0, 1, 2, 16, 1100])];
-        let shape = if shape[2] > 1000 { [shape[0].min(3), shape[1].min(2), shape[2]] } else { shape };
+            [random.pick(&[1, 3, 40]), random.pick(&[1, 2, 9, 50]), random.pick(&[0, 1, 2, 16, 530, 1100])];
+        let shape = if shape[2] > 500 { [shape[0].min(3), shape[1].min(2), shape[2]] } else { shape };
         let dense = [shape[1] * shape[2], shape[2], 1];
         let strides = [(); 3].map(|()| {
             random.pick(&[
@@ -292,7 +292,7 @@ fn int32_wraps_shifts_and_compares_in_its_own_lane() {
         (Link::Cast(Element::F32, 0), &|a, _| a as f32 as i64 as i32),
         (Link::Cast(Element::BF16, 0), &|a, _| half::bf16::from_f32(a as f32).to_f32() as i64 as i32),
     ];
-    // Whole groups are computed in place, and the rest in registers.
+    // A last group may overlap the one before, and less than one is computed in registers.
     for (isa, len) in isas().flat_map(|isa| [(isa, 128), (isa, a.len()), (isa, 3)]) {
         for (link, exact) in cases {
             let x = Link::Operand(Element::I32);
